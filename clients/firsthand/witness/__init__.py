@@ -1,0 +1,1 @@
+"""Writers that stand outside the harness and record what they see."""

@@ -1,0 +1,1 @@
+"""The ledger service: gRPC over PostgreSQL, with its sealer and time-stamping."""

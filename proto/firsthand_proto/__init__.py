@@ -1,0 +1,1 @@
+"""The contract: the gRPC API, and the evidence format with its verifier."""

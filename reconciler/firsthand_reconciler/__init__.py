@@ -1,0 +1,1 @@
+"""What auditors conclude from a run's events and its record."""
