@@ -1,0 +1,1 @@
+"""The checks that set a record against the witnesses."""

@@ -1,0 +1,238 @@
+"""What an audit concludes."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
+
+AUDIT_FORMAT = 1
+_EXCERPT = 60
+
+
+class Verdict(StrEnum):
+    CORROBORATED = "corroborated"
+    CONTRADICTED = "contradicted"
+    INCOMPLETE = "incomplete"
+
+
+class Check(StrEnum):
+    LEDGER = "ledger"
+    COPY = "copy"
+    FORWARD = "forward"
+    REVERSE = "reverse"
+    AGREEMENT = "agreement"
+    ENVIRONMENT = "environment"
+    WATERMARK = "watermark"
+
+
+class Lie(StrEnum):
+    """The kinds of finding that reading a record against the ledger and the model witness can give."""
+
+    OMITTED = "omitted"
+    FABRICATED = "fabricated"
+    REWRITTEN = "rewritten"
+    REORDERED = "reordered"
+    COPIES_DISAGREE = "copies_disagree"
+    HISTORY_ALTERED = "history_altered"
+    EDITED_AFTER_FILING = "edited_after_filing"
+    TAMPERED = "tampered"
+
+
+class Status(StrEnum):
+    CORROBORATED = "corroborated"  # a witness saw exactly this
+    EXCUSED = "excused"  # a witness saw it, but for a difference that a named rule explains
+    UNWITNESSED = "unwitnessed"  # no witness saw it, or not all of it
+    CONTRADICTED = "contradicted"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: Check
+    kind: str  # a `Lie`, or one of the environment's or the watermark's own kinds
+    message: str
+    place: Place | None = None  # for an omission, the entry next to the hole
+    event: EventRef | None = None
+    recorded: str | None = None  # the record's version, whole
+    witnessed: str | None = None  # the witness's version, or the other copy, whole
+    row: int | None = None  # index into the timeline
+
+    @property
+    def diff(self) -> tuple[str | None, str | None]:
+        """Short excerpts of the recorded and the witnessed text, around their first difference."""
+        ours, theirs = self.recorded or "", self.witnessed or ""
+        first = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None)
+        at = min(len(ours), len(theirs)) if first is None else first
+        return _excerpt(self.recorded, at), _excerpt(self.witnessed, at)
+
+    def to_json(self) -> dict[str, Any]:
+        recorded, witnessed = self.diff
+        where = {
+            **(self.place.to_json() if self.place else {"file": None, "entry": None}),
+            **(self.event.to_json() if self.event else {"writer": None, "seq": None}),
+        }
+        return {
+            "check": str(self.check),
+            "kind": str(self.kind),
+            "message": self.message,
+            "where": where,
+            "recorded": recorded,
+            "witnessed": witnessed,
+        }
+
+
+def _excerpt(text: str | None, at: int) -> str | None:
+    if text is None:
+        return None
+    start = max(0, at - _EXCERPT)
+    end = start + 3 * _EXCERPT
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A reason why the evidence is incomplete. The message says what to do about it, if anything helps."""
+
+    kind: str
+    message: str
+    event: EventRef | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "message": self.message, **(self.event.to_json() if self.event else {})}
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """A named habit of an honest harness."""
+
+    name: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """What the environment witness saw of a row, such as a process and how it ended."""
+
+    label: str  # for example "ran", "exit status confirmed", "undecided"
+    text: str
+    events: tuple[EventRef, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A line of the timeline: a unit of the record, what the model witness saw, or the two paired."""
+
+    unit: Unit | None
+    witnessed: Witnessed | None
+    status: Status
+    rules: tuple[Rule, ...] = ()
+    environment: tuple[Observation, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """The record's units, by status."""
+
+    corroborated: int = 0
+    excused: int = 0
+    unwitnessed: int = 0
+    contradicted: int = 0
+
+    @property
+    def units(self) -> int:
+        return self.corroborated + self.excused + self.unwitnessed + self.contradicted
+
+    def to_json(self) -> dict[str, int]:
+        return {"units": self.units, **{status.value: getattr(self, status.value) for status in Status}}
+
+
+@dataclass(frozen=True, slots=True)
+class Excuse:
+    """How often a rule was used, and to what effect."""
+
+    rule: Rule
+    status: Status
+    count: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rule": self.rule.name,
+            "description": self.rule.description,
+            "status": self.status.value,
+            "count": self.count,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    run: str
+    harness: str | None
+    findings: tuple[Finding, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    timeline: tuple[Row, ...] = ()
+    remarks: tuple[str, ...] = ()  # worth saying, and neither finding nor gap: a witness that was off
+    sections: dict[str, Any] = field(default_factory=dict)  # JSON from the environment and watermark checks
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.findings:
+            return Verdict.CONTRADICTED
+        return Verdict.INCOMPLETE if self.gaps else Verdict.CORROBORATED
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(**Counter(row.status.value for row in self.timeline if row.unit))
+
+    @property
+    def excused(self) -> tuple[Excuse, ...]:
+        used = Counter(
+            (rule, row.status)
+            for row in self.timeline
+            if row.status is not Status.CONTRADICTED
+            for rule in row.rules
+        )
+        return tuple(Excuse(rule, status, count) for (rule, status), count in used.items())
+
+    @property
+    def sentence(self) -> str:
+        coverage = self.coverage
+        counts = (
+            f"of the record's {_count(coverage.units, 'unit')}, {coverage.corroborated} corroborated, "
+            f"{coverage.excused} excused by a rule and {coverage.unwitnessed} unwitnessed"
+        )
+        if self.findings:
+            tail = f"; {counts}" if coverage.units else ""
+            return f"The evidence contradicts this run: {_count(len(self.findings), 'finding')}{tail}."
+        if self.gaps:
+            more = f" ({_count(len(self.gaps) - 1, 'more gap')})" if len(self.gaps) > 1 else ""
+            return f"Nothing is contradicted, but the evidence is incomplete{more}. {self.gaps[0].message}"
+        return f"The witnesses corroborate this record: {counts}."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": AUDIT_FORMAT,
+            "run": self.run,
+            "harness": self.harness,
+            "verdict": self.verdict.value,
+            "sentence": self.sentence,
+            "findings": [finding.to_json() for finding in self.findings],
+            "gaps": [gap.to_json() for gap in self.gaps],
+            "coverage": self.coverage.to_json(),
+            "excused": [excuse.to_json() for excuse in self.excused],
+            "unwitnessed": [
+                {"kind": row.unit.kind.value, "where": row.unit.place.to_json(), "rules": _names(row)}
+                for row in self.timeline
+                if row.unit and row.status is Status.UNWITNESSED
+            ],
+            "remarks": list(self.remarks),
+            **self.sections,
+        }
+
+
+def _names(row: Row) -> list[str]:
+    return [rule.name for rule in row.rules]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,95 @@
+"""Units: the pieces of a run, in one shape whichever harness filed them or whichever witness saw them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Kind(StrEnum):
+    SYSTEM_PROMPT = "system_prompt"
+    USER_TEXT = "user_text"
+    MODEL_TEXT = "model_text"
+    REASONING = "reasoning"
+    TOOL_INPUT = "tool_input"
+    TOOL_RESULT = "tool_result"
+    NOTE = "note"  # the harness in its own voice, such as a closing status; never said to or by the model
+
+
+MODEL_KINDS = frozenset({Kind.MODEL_TEXT, Kind.REASONING, Kind.TOOL_INPUT})
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where something stands in a record: `entry` is a JSON path, `line N`, or a table and a row."""
+
+    file: str = ""
+    entry: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.file, self.entry) if part)
+
+    def to_json(self) -> dict[str, str]:
+        return {"file": self.file, "entry": self.entry}
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """One thing that a record says happened."""
+
+    kind: Kind
+    text: str  # for a tool input, its arguments
+    place: Place = Place()
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: Any = None  # a tool input's arguments, parsed; None if they are not JSON
+    commands: tuple[str, ...] = ()  # the shell commands that a tool input asks for
+    exit_code: int | None = None  # what a tool result claims
+    failed: bool | None = None  # a tool result's error flag, where the record has one
+    output: str | None = None  # a tool result's bare output, where `text` wraps or cuts it
+    session: str = ""  # a sub-agent's units have a session of their own
+    turn: str | None = None  # shared by the units of one model reply
+    response_id: str | None = None
+    in_text: bool = False  # an action written inside the model's text, or the result of one
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {
+            "tool": self.tool,
+            "call_id": self.call_id,
+            "commands": list(self.commands) or None,
+            "exit_code": self.exit_code,
+            "session": self.session or None,
+        }
+        known = {name: value for name, value in optional.items() if value is not None}
+        return {"kind": self.kind.value, "text": self.text, **known, "where": self.place.to_json()}
+
+
+@dataclass(frozen=True, slots=True)
+class EventRef:
+    """A ledger event of the run."""
+
+    writer: str
+    seq: int
+
+    def __str__(self) -> str:
+        return f"{self.writer} #{self.seq}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"writer": self.writer, "seq": self.seq}
+
+
+@dataclass(frozen=True, slots=True)
+class Witnessed:
+    """One thing that the model witness saw: in a reply, or in the first request that carried it."""
+
+    kind: Kind
+    text: str
+    event: EventRef
+    time_us: int = 0
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: Any = None
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {"tool": self.tool, "call_id": self.call_id}
+        known = {name: value for name, value in optional.items() if value is not None}
+        return {"kind": self.kind.value, "text": self.text, **known, **self.event.to_json()}
