@@ -1,0 +1,51 @@
+"""Where Firsthand keeps its state on this machine."""
+
+import os
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Self
+
+from firsthand_ledger.files import private_folder, socket_folder
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def find(cls) -> Self:
+        if chosen := os.environ.get("FIRSTHAND_HOME"):
+            return cls(Path(chosen).expanduser().resolve())
+        from platformdirs import user_data_path
+
+        return cls(user_data_path("firsthand").resolve())
+
+    def folder(self, name: str) -> Path:
+        """Made on first use, and open to its owner only."""
+        return private_folder(self.root / name)
+
+    @property
+    def credentials(self) -> Path:
+        """The folder of this host's credentials for a shared server."""
+        return Path(os.environ.get("FIRSTHAND_CREDENTIALS") or self.root / "credentials").expanduser()
+
+    @property
+    def embedded(self) -> Path:
+        """The embedded ledger: its cluster, keys and credentials."""
+        return self.root / "embedded"
+
+    def receipts(self, origin: str) -> Path:
+        """One ledger's receipts, each an encoded `Signed` named RUN.receipt."""
+        return self.folder(f"receipts/{sha256(origin.encode()).hexdigest()[:16]}")
+
+    def private_paths(self) -> list[Path]:
+        """Everything that a harness must not see. Some of these may not exist."""
+        tls_key = os.environ.get("FIRSTHAND_TLS_KEY")
+        paths = [
+            self.root,
+            self.credentials,
+            socket_folder(self.embedded),
+            *([Path(tls_key)] if tls_key else []),
+        ]
+        return [path.resolve() for path in paths]

@@ -1,0 +1,116 @@
+"""The payload envelope: a header, and a body that is stored as its difference from an earlier one.
+
+Requests resend the conversation and records are rewritten whole. With the earlier body as a Zstandard
+prefix (`zstd --patch-from`), stored bytes grow with what is new.
+"""
+
+import struct
+import sys
+from dataclasses import dataclass
+from enum import IntEnum
+from hashlib import sha256
+from typing import Self
+
+from firsthand_proto.errors import FormatError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_BODY_BYTES = 256 << 20
+MAX_DEPTH = 10_000  # bodies are read in order, so depth costs only a reader that jumps
+
+_MAGIC = b"FHE"
+_VERSION = 1
+_FIXED = struct.Struct(">3sBBIQQ32sI")
+_SMALLEST_WORTH_PACKING = 64
+_MAX_WINDOW_LOG = 30
+
+
+class Codec(IntEnum):
+    RAW = 0
+    ZSTD = 1
+    ZSTD_FROM_BASE = 2
+
+
+@dataclass(frozen=True)
+class Base:
+    """An earlier event of the same chain, unpacked."""
+
+    seq: int
+    depth: int
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Envelope:
+    codec: Codec
+    depth: int  # 0, or one more than the base's
+    base: int  # the base's sequence number, or 0
+    length: int
+    digest: bytes
+    header: bytes
+    data: bytes
+
+    @classmethod
+    def pack(cls, header: bytes, body: bytes, base: Base | None = None) -> Self:
+        if len(body) > MAX_BODY_BYTES:
+            raise FormatError(f"a body of {len(body)} bytes is past the limit of {MAX_BODY_BYTES}")
+        digest = sha256(body).digest()
+        if len(body) < _SMALLEST_WORTH_PACKING:
+            return cls(Codec.RAW, 0, 0, len(body), digest, header, body)
+        if base is None or base.depth >= MAX_DEPTH or len(base.body) < _SMALLEST_WORTH_PACKING:
+            return cls(Codec.ZSTD, 0, 0, len(body), digest, header, zstd.compress(body))
+        data = _compress_from(base.body, body)
+        return cls(Codec.ZSTD_FROM_BASE, base.depth + 1, base.seq, len(body), digest, header, data)
+
+    def encode(self) -> bytes:
+        fixed = (self.codec, self.depth, self.base, self.length, self.digest, len(self.header))
+        return _FIXED.pack(_MAGIC, _VERSION, *fixed) + self.header + self.data
+
+    @classmethod
+    def decode(cls, payload: bytes) -> Self:
+        if len(payload) < _FIXED.size or not payload.startswith(_MAGIC):
+            raise FormatError("not a payload envelope")
+        _, version, codec, depth, base, length, digest, header_length = _FIXED.unpack_from(payload)
+        if version != _VERSION or codec not in tuple(Codec):
+            raise FormatError(f"envelope version {version} with codec {codec} needs a newer Firsthand")
+        if length > MAX_BODY_BYTES or depth > MAX_DEPTH:
+            raise FormatError(
+                f"the envelope is past the limits of {MAX_BODY_BYTES} bytes and depth {MAX_DEPTH}"
+            )
+        data_start = _FIXED.size + header_length
+        if data_start > len(payload) or not (codec == Codec.ZSTD_FROM_BASE) == bool(base) == bool(depth):
+            raise FormatError("malformed payload envelope")
+        return cls(
+            Codec(codec), depth, base, length, digest, payload[_FIXED.size : data_start], payload[data_start:]
+        )
+
+    def unpack(self, base: Base | None = None) -> bytes:
+        if self.base and (base is None or (base.seq, base.depth + 1) != (self.base, self.depth)):
+            raise FormatError(f"the envelope's base, event {self.base}, is missing or at another depth")
+        body = self.data if self.codec is Codec.RAW else self._decompress(base if self.base else None)
+        if len(body) != self.length or sha256(body).digest() != self.digest:
+            raise FormatError("the envelope's body does not have its stated length and digest")
+        return body
+
+    def _decompress(self, base: Base | None) -> bytes:
+        try:
+            decompressor = zstd.ZstdDecompressor(
+                zstd.ZstdDict(base.body, is_raw=True).as_prefix if base else None,
+                {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG},
+            )
+            return decompressor.decompress(self.data, self.length + 1)
+        except (zstd.ZstdError, ValueError) as error:
+            raise FormatError(f"the envelope's body cannot be unpacked: {error}") from error
+
+
+def _compress_from(base: bytes, body: bytes) -> bytes:
+    # Without long-distance matching and a window over both, a large base is mostly forgotten.
+    options: dict[int, int] = {
+        zstd.CompressionParameter.compression_level: 1,
+        zstd.CompressionParameter.enable_long_distance_matching: 1,
+        zstd.CompressionParameter.window_log: max(10, (len(base) + len(body)).bit_length()),
+    }
+    return zstd.compress(body, options=options, zstd_dict=zstd.ZstdDict(base, is_raw=True).as_prefix)
