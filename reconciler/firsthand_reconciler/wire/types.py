@@ -105,3 +105,15 @@ class Exchange:
     def reply(self) -> tuple[Item, ...]:
         """The items of the first choice, which is the only one unless several were asked for."""
         return self.choices[0].items if self.choices else ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tunnel:
+    """An attempt to reach a host through the proxy. What passes in a tunnel is not recorded."""
+
+    host: str
+    port: int
+    allowed: bool
+    writer: str
+    seq: int
+    time_us: int

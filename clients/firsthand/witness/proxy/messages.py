@@ -1,0 +1,64 @@
+"""Passing HTTP messages on unchanged, and the proxy's own refusals."""
+
+from collections.abc import Mapping
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+_HOP_BY_HOP = frozenset(
+    "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "  # noqa: SIM905
+    "transfer-encoding upgrade host expect".split()
+)
+_ADDED_BY_AIOHTTP = ("Date", "Server", "Content-Type")
+
+
+class Refusal(Exception):
+    """The proxy answers by itself, in the shape that model clients expect of an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    def response(self) -> web.Response:
+        error = {"type": "firsthand_proxy_error", "message": f"firsthand: {self}"}
+        return web.json_response({"type": "error", "error": error}, status=self.status)
+
+
+class Relayed(web.StreamResponse):
+    """A response that carries the upstream's headers and no others."""
+
+    def __init__(self, status: int, reason: str | None, headers: CIMultiDict[str]) -> None:
+        super().__init__(status=status, reason=reason, headers=headers)
+        self.unwanted = [name for name in _ADDED_BY_AIOHTTP if name not in headers]
+
+
+async def drop_added_headers(_: web.Request, response: web.StreamResponse) -> None:
+    if isinstance(response, Relayed):
+        for name in response.unwanted:
+            response.headers.popall(name, None)
+
+
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    """Leaves out the headers that describe one connection rather than the message."""
+    named = {name.strip().lower() for name in headers.get("Connection", "").split(",")}
+    dropped = _HOP_BY_HOP | named
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
+
+
+async def read_body(request: web.Request, limit: int) -> bytes:
+    too_large = Refusal(413, f"a request may be at most {limit >> 20} MiB")
+    if (request.content_length or 0) > limit:
+        raise too_large
+    pieces, size = [], 0
+    async for piece in request.content.iter_any():
+        pieces.append(piece)
+        size += len(piece)
+        if size > limit:
+            raise too_large
+    return b"".join(pieces)
+
+
+def hang_up(request: web.Request) -> None:
+    """Ends the connection without ending the message, so that the harness sees a cut as a cut."""
+    if request.transport is not None:
+        request.transport.close()

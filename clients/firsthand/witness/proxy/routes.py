@@ -1,0 +1,58 @@
+"""Where a request to the proxy goes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from yarl import URL
+
+from firsthand_proto.errors import FormatError
+
+
+@dataclass(frozen=True)
+class Route:
+    """Sends PREFIX/rest to UPSTREAM/rest. `when_header` settles a tie between equal prefixes."""
+
+    prefix: str
+    upstream: str = field(repr=False)
+    when_header: str | None = None
+
+    def __post_init__(self) -> None:
+        http_url(self.upstream)
+
+    def serves(self, path: str, headers: Mapping[str, str]) -> bool:
+        under = (path + "/").startswith(self.prefix.rstrip("/") + "/")
+        return under and (self.when_header is None or self.when_header in headers)
+
+    def target(self, path: str, query: str) -> URL:
+        """The harness's path and query are kept as it spelled them."""
+        base = http_url(self.upstream)
+        rest = path.removeprefix(self.prefix.rstrip("/"))
+        own = [pair for pair in query.split("&") if pair]
+        added = [pair for pair in base.raw_query_string.split("&") if pair and pair not in own]
+        return URL.build(
+            scheme=base.scheme,
+            authority=base.raw_authority,
+            path=base.raw_path.rstrip("/") + rest or "/",
+            query_string="&".join([*added, query] if query else added),
+            encoded=True,
+        )
+
+
+def choose(routes: Sequence[Route], path: str, headers: Mapping[str, str]) -> Route | None:
+    serving = (route for route in routes if route.serves(path, headers))
+    return max(serving, key=lambda r: (len(r.prefix.rstrip("/")), r.when_header is not None), default=None)
+
+
+def http_url(text: str) -> URL:
+    try:
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and url.port:
+            return url
+    except ValueError:
+        pass
+    # The text is not quoted, because it may hold a password.
+    raise FormatError("an upstream must be an http or https URL, such as https://api.openai.com/v1")
+
+
+def origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.raw_host, url.port

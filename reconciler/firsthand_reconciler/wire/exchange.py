@@ -1,0 +1,154 @@
+"""Reads one request and its reply, in whichever API they speak."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from urllib.parse import unquote
+
+from firsthand_proto.errors import FormatError
+from firsthand_reconciler.wire import anthropic, gemini, openai_chat, openai_responses
+from firsthand_reconciler.wire.api import ModelApi
+from firsthand_reconciler.wire.compression import Decoder
+from firsthand_reconciler.wire.framing import documents
+from firsthand_reconciler.wire.history import History
+from firsthand_reconciler.wire.types import Exchange, Prompt, Reply
+from firsthand_reconciler.wire.utility import is_utility
+from firsthand_reconciler.wire.values import error_in
+
+APIS = (openai_chat.API, openai_responses.API, anthropic.API, gemini.API)
+
+# ValueError is bad JSON; TypeError is a key of the wrong type in JSON that is otherwise good.
+_BAD_INPUT = (FormatError, ValueError, TypeError, RecursionError)
+_ENDINGS = {
+    "client_left": "the harness hung up before the reply ended",
+    "upstream_cut": "the provider's connection broke before the reply ended",
+    "proxy_stopped": "the run ended before the reply did",
+}
+
+
+class ExchangeReader:
+    """Reads a run's exchanges, remembering the messages that they resend.
+
+    An exchange is read in two steps, so that a request's bytes need not be kept until its reply comes.
+    """
+
+    def __init__(self) -> None:
+        self._histories = {api.name: History(api.history_key, api.read_message) for api in APIS}
+
+    def asked(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Exchange:
+        exchange = Exchange("unknown", "unanswered", method, path, headers=headers)
+        route = _route(path)
+        if is_utility(method, route, body):
+            return replace(exchange, api="utility")
+        api = next((api for api in APIS if method in ("POST", "WS") and api.path.search(route)), None)
+        if api is None:
+            return replace(
+                exchange, problem=f"{method} {route[:200] or '/'} is not a model API that is known"
+            )
+        try:
+            prompt = self._prompt(api, body if method == "WS" else _decoded(body, headers))
+        except _BAD_INPUT as error:
+            return replace(exchange, api=api.name, outcome="unreadable", problem=_explain("request", error))
+        named = api.path.search(route)
+        return replace(
+            exchange,
+            api=api.name,
+            request=prompt.messages,
+            model=prompt.model or (named.groupdict().get("model") if named else None),
+            tools=prompt.tools,
+            settings=prompt.settings,
+            previous_response_id=prompt.previous_response_id,
+        )
+
+    def _prompt(self, api: ModelApi, body: bytes) -> Prompt:
+        fields, messages = self._histories[api.name].split(body)
+        prompt = api.read_prompt(fields, messages)
+        # A Responses request may hold nothing but a reference to what the provider has stored.
+        if not prompt.messages and api.history_key not in fields and api is not openai_responses.API:
+            raise FormatError(f"it has no {api.history_key!r}")
+        return prompt
+
+
+def answered(
+    exchange: Exchange, status: int | None, headers: Mapping[str, str], body: bytes, ended: str | None
+) -> Exchange:
+    """Completes what `ExchangeReader.asked` began."""
+    exchange = replace(exchange, status=status, response_headers=headers)
+    refused = ended == "unreachable" or (status or 0) >= 300
+    if exchange.api == "unknown" and exchange.method == "GET" and refused:
+        # Such as a WebSocket upgrade that the provider lacks: nothing was said, and nothing heard.
+        return replace(exchange, api="utility", outcome="error", problem=None)
+    api = next((api for api in APIS if api.name == exchange.api), None)
+    if api is None:
+        return replace(exchange, outcome="error" if refused else "complete" if ended == "complete" else "cut")
+    if refused:
+        return replace(exchange, outcome="error", problem=_refusal(status, headers, body))
+    if exchange.outcome == "unreadable":
+        return exchange
+    try:
+        reply = _reply(api, _decoded(body, headers), ended)
+    except _BAD_INPUT as error:
+        return replace(exchange, outcome="unreadable", problem=_explain("reply", error))
+    return replace(
+        exchange,
+        outcome=reply.outcome,
+        choices=reply.choices,
+        response_id=reply.id,
+        stop_reason=reply.stop_reason,
+        problem=reply.problem,
+    )
+
+
+def parse_exchange(
+    path: str,
+    request: bytes,
+    response: bytes | None,
+    *,
+    method: str = "POST",
+    status: int | None = 200,
+    headers: Mapping[str, str] | None = None,
+    response_headers: Mapping[str, str] | None = None,
+    ended: str = "complete",
+) -> Exchange:
+    """Reads an exchange from its bytes. Bad traffic is reported in the result, and never raised."""
+    exchange = ExchangeReader().asked(method, path, _lowered(headers), request)
+    if response is None:
+        return exchange
+    return answered(exchange, status, _lowered(response_headers), response, ended)
+
+
+def _reply(api: ModelApi, body: bytes, ended: str | None) -> Reply:
+    found = documents(body)
+    reply = api.read_reply(found)
+    if reply.outcome != "cut":
+        return reply
+    barely_begun = found.streamed and not found.said_done
+    if ended == "complete" and body.strip() and not reply.choices and not barely_begun:
+        raise FormatError(f"it is not what {api.name} answers")
+    if ended == "complete" and found.is_one_object and any(choice.items for choice in reply.choices):
+        return replace(reply, outcome="complete")  # whole, from a server that gives no reason for stopping
+    return replace(reply, problem=_ENDINGS.get(ended or "", "the reply stops before its last event"))
+
+
+def _refusal(status: int | None, headers: Mapping[str, str], body: bytes) -> str:
+    try:
+        message = next(filter(None, map(error_in, documents(_decoded(body, headers)).values)), None)
+    except _BAD_INPUT:
+        message = None
+    return f"status {status}: {message[:500]}" if message else f"status {status}"
+
+
+def _route(path: str) -> str:
+    return unquote(path.partition("?")[0]).rstrip("/")
+
+
+def _decoded(body: bytes, headers: Mapping[str, str]) -> bytes:
+    return Decoder(headers.get("content-encoding", "")).feed(body)
+
+
+def _lowered(headers: Mapping[str, str] | None) -> dict[str, str]:
+    return {name.lower(): value for name, value in (headers or {}).items()}
+
+
+def _explain(side: str, error: Exception) -> str:
+    cause = "its JSON is nested too deeply" if isinstance(error, RecursionError) else error
+    return f"the {side} cannot be read: {cause}"
