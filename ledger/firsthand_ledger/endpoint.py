@@ -1,4 +1,4 @@
-"""POSTs to an outside party: within a deadline, for a bounded reply, and to no host but the one named."""
+"""Requests to an outside party: within a deadline, for a bounded reply, and to no host but the one named."""
 
 import base64
 import threading
@@ -46,14 +46,25 @@ class Endpoint:
     def __str__(self) -> str:
         return self._public._replace(query="").geturl()
 
+    def below(self, path: str) -> "Endpoint":
+        return Endpoint(self._parts._replace(path=f"{self._parts.path.rstrip('/')}/{path}").geturl())
+
+    def get(self, timeout: float, max_reply_bytes: int) -> Reply:
+        return self._send(None, {}, timeout, max_reply_bytes)
+
     def post(self, body: bytes, content_type: str, timeout: float, max_reply_bytes: int) -> Reply:
+        return self._send(body, {"Content-Type": content_type}, timeout, max_reply_bytes)
+
+    def _send(
+        self, body: bytes | None, headers: dict[str, str], timeout: float, max_reply_bytes: int
+    ) -> Reply:
         from http.client import HTTPException
 
         outcome: Future[Reply] = Future()
 
         def exchange() -> None:
             try:
-                outcome.set_result(self._exchange(body, content_type, timeout, max_reply_bytes))
+                outcome.set_result(self._exchange(body, headers, timeout, max_reply_bytes))
             except Exception as error:
                 outcome.set_exception(error)
 
@@ -66,11 +77,13 @@ class Endpoint:
         except (OSError, HTTPException, ValueError) as error:
             raise UnreachableError(f"{self} cannot be reached: {getattr(error, 'reason', error)}") from None
 
-    def _exchange(self, body: bytes, content_type: str, timeout: float, max_reply_bytes: int) -> Reply:
+    def _exchange(
+        self, body: bytes | None, headers: dict[str, str], timeout: float, max_reply_bytes: int
+    ) -> Reply:
         from urllib import request
 
         deadline = time.monotonic() + timeout
-        headers = {"Content-Type": content_type, "User-Agent": "firsthand"}
+        headers = {**headers, "User-Agent": "firsthand"}
         if self._parts.username is not None:
             secret = f"{unquote(self._parts.username)}:{unquote(self._parts.password or '')}"
             headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"

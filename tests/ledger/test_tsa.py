@@ -66,8 +66,7 @@ def test_processes_that_race_to_create_the_authority_share_one(local, tmp_path):
     for racer in racers:
         racer.stdin.write(b"\n")
     assert {racer.communicate()[0] for racer in racers} == {local.root_pem}
-    (file,) = (tmp_path / "tsa").iterdir()
-    assert file.stat().st_mode & 0o077 == 0
+    assert (tmp_path / "tsa/authority.pem").stat().st_mode & 0o077 == 0
 
 
 def altered(request, **fields):

@@ -1,10 +1,10 @@
 """The authority that stamps when none is named. Its key is the operator's, and its certificate says so."""
 
-import os
-import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from firsthand_ledger.files import locked, private_folder, write_private
 
 if TYPE_CHECKING:
     from firsthand_ledger.tsa.signer import Signer
@@ -34,22 +34,7 @@ class LocalAuthority:
         from firsthand_ledger.tsa.signer import Signer, new_identity
 
         if not self._file.exists():
-            self._create(new_identity())
+            with locked(private_folder(self._file.parent) / "lock"):
+                if not self._file.exists():
+                    write_private(self._file, new_identity())
         return Signer.load(self._file)
-
-    def _create(self, identity: bytes) -> None:
-        folder = self._file.parent
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, prefix=".new-") as draft:
-            draft.write(identity)
-            draft.flush()
-            os.fsync(draft.fileno())
-            try:
-                os.link(draft.name, self._file)
-            except FileExistsError:
-                return
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
