@@ -1,0 +1,84 @@
+"""The places on this machine that a sandboxed harness must not change or connect to."""
+
+import contextlib
+import importlib.util
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_PACKAGES = ("firsthand", "firsthand_ledger", "firsthand_proto", "firsthand_reconciler")
+_SYSTEM = ("usr", "etc", "boot", "bin", "sbin", "lib", "lib32", "lib64", "sys", "var/spool")
+_START_UP = (
+    *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".profile"),
+    *(".zshrc", ".zshenv", ".zprofile", ".config/fish"),
+    *(".ssh", ".config/systemd", ".config/autostart"),
+)
+# Folders of /run that hold files and programs, where the rest holds services' sockets.
+_RUN_FILES = ("media", "mount", "secrets", "current-system", "opengl-driver", "wrappers")
+
+
+def real(paths: Iterable[str | Path]) -> set[Path]:
+    """Those that exist, with links resolved."""
+    return {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
+
+
+def system_folders() -> set[Path]:
+    return real(Path("/", name) for name in _SYSTEM)
+
+
+def start_up_files() -> set[Path]:
+    """Files that would run the harness's words later, outside the sandbox."""
+    return real(os.path.expanduser(f"~/{name}") for name in _START_UP)
+
+
+def installed_code(workspace: Path) -> set[Path]:
+    """Firsthand, its interpreter and its libraries, but no folder so wide as to hold the user's work."""
+    specs = filter(None, map(importlib.util.find_spec, _PACKAGES))
+    packages = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
+    programs = filter(None, map(shutil.which, ("firsthand", "strace", "bwrap")))
+    libraries = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
+    interpreter = [sys.prefix, sys.base_prefix, os.path.dirname(sys.executable), os.path.dirname(os.__file__)]
+    work = real([workspace, os.path.expanduser("~"), "/tmp"])
+    code = real([*packages, *programs, *libraries, *interpreter])
+    return {path for path in code if not any(folder.is_relative_to(path) for folder in work)}
+
+
+def kept_in_run() -> set[Path]:
+    """What stays visible of /run, which is otherwise replaced by an empty folder."""
+    on_path = [entry for entry in os.get_exec_path() if entry.startswith("/run/")]
+    return {Path(path) for path in (*on_path, *(f"/run/{n}" for n in _RUN_FILES)) if os.path.isdir(path)}
+
+
+def socket_folders() -> set[Path]:
+    """Folders that exist only for sockets. Replacing them also hides the sockets that come later."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    return real(["/run", "/tmp/.X11-unix", f"/tmp/tmux-{os.getuid()}"]) | (
+        {Path(runtime)} if runtime.startswith("/run/") else set()
+    )
+
+
+def unix_sockets() -> set[Path]:
+    """Every socket file that can be found. A network namespace does not keep a process from these."""
+    named = [os.environ.get(name, "").removeprefix("unix://") for name in ("SSH_AUTH_SOCK", "DOCKER_HOST")]
+    found = set()
+    for path in real({*named, *_bound_paths(), *map(str, Path("/tmp").glob(".s.PGSQL.*"))}):
+        with contextlib.suppress(OSError):
+            if path.is_socket():
+                found.add(path)
+    return found
+
+
+def _bound_paths() -> Iterator[str]:
+    # The table is one network namespace's, and Firsthand may be in another than the machine's services.
+    for table in ("/proc/net/unix", "/proc/1/net/unix"):
+        with contextlib.suppress(OSError):
+            for line in Path(table).read_bytes().split(b"\n"):
+                fields = line.split(None, 7)
+                if len(fields) == 8 and fields[7].startswith(b"/"):
+                    yield os.fsdecode(fields[7])
+
+
+def accelerators() -> set[Path]:
+    return {path for name in ("nvidia*", "dri", "kfd", "dxg") for path in Path("/dev").glob(name)}
