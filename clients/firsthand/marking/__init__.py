@@ -1,0 +1,6 @@
+"""Watermarks a trajectory while an agent makes it."""
+
+from firsthand_reconciler.watermark.key import MarkKey
+from firsthand_reconciler.watermark.marker import Marker
+
+__all__ = ["MarkKey", "Marker"]

@@ -1,0 +1,112 @@
+"""Reads the trajectories that `firsthand mark` is given, and writes the ones that it makes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from firsthand_proto.errors import FirsthandError, FormatError
+from firsthand_proto.text import decode_text
+from firsthand_reconciler.records import read_path
+from firsthand_reconciler.records.record import Record
+from firsthand_reconciler.watermark.actions import Action, from_lines, looks_like_lines, sessions, to_lines
+from firsthand_reconciler.watermark.key import MarkKey, Settings
+from firsthand_reconciler.watermark.simulate import simulate
+
+LARGEST_LIST = 256 << 20
+_ONE_RUN_EACH = (".traj.json", ".traj")
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """`damage` is what could not be read of it."""
+
+    sessions: tuple[Sequence[Action], ...]
+    damage: tuple[str, ...] = ()
+
+    @property
+    def actions(self) -> list[Action]:
+        return [action for session in self.sessions for action in session]
+
+
+def of_record(record: Record) -> Trajectory:
+    damage = tuple(f"{part.place}: {part.message}" for part in record.damage)
+    return Trajectory(tuple(sessions(record.units).values()) or ([],), damage)
+
+
+def read_trajectory(path: Path) -> Trajectory:
+    if not _is_list(path):
+        return of_record(read_path(path))
+    if path.stat().st_size > LARGEST_LIST:
+        raise FormatError(f"{path} is larger than {LARGEST_LIST >> 20} MiB, the limit for a list of actions")
+    try:
+        return Trajectory((from_lines(decode_text(path.read_bytes())),))
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from error
+
+
+def _is_list(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return looks_like_lines(decode_text(file.read(1 << 16), "replace"))
+
+
+def expand(names: Iterable[str]) -> list[str]:
+    """A folder of whole trajectories stands for each of them. Any other folder is one record."""
+    expanded = []
+    for name in names:
+        inside = sorted(Path(name).rglob("*")) if os.path.isdir(name) else []
+        whole = [
+            p for p in inside if p.name.endswith(_ONE_RUN_EACH) or (p.suffix == ".jsonl" and _is_list(p))
+        ]
+        expanded += map(str, whole or [name])
+    return expanded
+
+
+def write_simulated(
+    key: MarkKey, settings: Settings, records: Sequence[Path], folder: Path
+) -> list[list[Action]]:
+    """Writes nothing unless every record can be read."""
+    marked = [simulate(key, settings, _unmarked_actions(record)) for record in records]
+    outputs = [folder / name for name in _output_names(records)]
+    if clash := {path.resolve() for path in records}.intersection(path.resolve() for path in outputs):
+        raise FirsthandError(f"{clash.pop()} would be overwritten. Choose another folder for --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for output, actions in zip(outputs, marked, strict=True):
+        output.write_text(to_lines(actions))
+    return marked
+
+
+def _unmarked_actions(record: Path) -> list[Action]:
+    trajectory = read_trajectory(record)
+    if trajectory.damage:
+        raise FormatError(f"{record} is damaged, and its seals would hide that. {trajectory.damage[0]}")
+    if any(action.seal or action.canonical.carried for action in trajectory.actions):
+        raise FormatError(f"{record} is watermarked already")
+    return trajectory.actions
+
+
+def _output_names(records: Sequence[Path]) -> list[str]:
+    names: dict[str, str] = {}
+    for record in records:
+        stem = Path(os.path.abspath(record)).stem.lstrip(".")
+        name, copy = f"{stem}.jsonl", 1
+        while name.casefold() in names:
+            copy += 1
+            name = f"{stem}-{copy}.jsonl"
+        names[name.casefold()] = name
+    return list(names.values())
+
+
+def write_key(path: Path) -> MarkKey:
+    key = MarkKey.generate()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(key.file_text())
+            file.flush()
+            os.fsync(file.fileno())
+    except FileExistsError:
+        raise FirsthandError(f"{path} exists, and a key is never overwritten. Choose another name.") from None
+    return key

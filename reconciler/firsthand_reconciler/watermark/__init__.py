@@ -1,0 +1,1 @@
+"""TrajMark: who produced a trajectory, and where it was changed, from its visible actions alone."""
