@@ -1,0 +1,239 @@
+"""Opens a run, runs the harness under the witnesses, and closes the run whatever happens."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from firsthand.launch.plan import Plan
+from firsthand.launch.signals import HeldSignals
+from firsthand.sandbox import Sandbox, Support, probe, supervise
+from firsthand.sdk.inbox import Inbox
+from firsthand.sdk.ledger import Ledger, OpenRun
+from firsthand.witness.environment import EnvironmentWitness
+from firsthand.witness.environment.secrets import Secrets
+from firsthand.witness.follower import Follower, Traffic
+from firsthand.witness.proxy import Proxy
+from firsthand_proto.errors import FirsthandError
+from firsthand_proto.events import Standing
+from firsthand_proto.payloads import to_json
+
+if TYPE_CHECKING:
+    from firsthand.marking.service import Marking
+
+_SECRET_OPTION = re.compile(r"([\w.-]*(?:key|token|secret|password)|-k)(?:=(.*))?", re.IGNORECASE | re.DOTALL)
+_LOOPBACK = "127.0.0.1,localhost,::1"
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    trace: bool = True
+    sandbox: bool = True
+    require_isolation: bool = False
+    allow_hosts: Sequence[str] = ()
+    allow_ports: Sequence[int] = ()
+    marking: "Marking | None" = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: str
+    status: int  # the exit code, or minus the signal that ended the harness
+    exchanges: int
+
+
+def witness(
+    plan: Plan, options: Options, ledger: Callable[[], Ledger], tell: Callable[[str], None]
+) -> Outcome:
+    """`ledger` is called only once the options are known to be good, while the machine is being probed."""
+    if options.marking:
+        options.marking.check(plan.harness, plan.record.root if plan.record else None)
+    with ThreadPoolExecutor(1) as pool:
+        probing = pool.submit(probe, trace=options.trace, sandbox=options.sandbox)
+        if options.require_isolation:
+            probing.result().require()
+        connected, support = ledger(), probing.result()
+    for remark in (*support.warnings(), *plan.remarks):
+        tell(remark)
+    with HeldSignals() as held:
+        run = _open(connected, plan, options, support)
+        witnessed = _WitnessedRun(run, plan, options, support, connected.home.private_paths(), tell)
+        try:
+            asyncio.run(witnessed.conduct(held))
+        except FirsthandError as error:
+            if witnessed.status is None:
+                raise
+            tell(f"the run's evidence is incomplete: {error}")
+        finally:
+            _close(run, tell)
+    assert witnessed.status is not None
+    return Outcome(run.id, witnessed.status, witnessed.exchanges)
+
+
+def _open(ledger: Ledger, plan: Plan, options: Options, support: Support) -> OpenRun:
+    return ledger.open(
+        [Standing.MODEL, Standing.HARNESS, *([Standing.ENVIRONMENT] if support.trace.works else [])],
+        name=options.name,
+        harness=plan.harness or "",
+        upstream=plan.routing.public_upstream,
+        isolation=support.sandbox.state,
+        marking=options.marking.declaration if options.marking else "",
+        witnesses={
+            "model": "proxy",
+            "record": "follower" if plan.record else "off",
+            "environment": support.trace.state,
+        },
+        labels=options.labels,
+    )
+
+
+def _close(run: OpenRun, tell: Callable[[str], None]) -> None:
+    try:
+        if not run.close():
+            tell("the ledger is out of reach, so the rest of this run waits on disk for the next command")
+    except FirsthandError as error:
+        tell(f"could not close the run: {error}")
+
+
+class _WitnessedRun:
+    def __init__(
+        self,
+        run: OpenRun,
+        plan: Plan,
+        options: Options,
+        support: Support,
+        private: Sequence[Path],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._run, self._plan, self._options, self._support, self._tell = run, plan, options, support, tell
+        self._private = [*private, *([options.marking.key_path] if options.marking else [])]
+        self._traffic = Traffic()
+        self.status: int | None = None
+        self.exchanges = 0
+
+    async def conduct(self, held: HeldSignals) -> None:
+        model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
+        harness.append("launch", to_json(_launch_event(self._plan)))
+        proxy = Proxy(
+            model,
+            self._plan.routing.routes(),
+            keys=self._plan.routing.keys(),
+            allow_hosts=[*self._options.allow_hosts, *self._plan.login_hosts],
+            inbox=Inbox(harness).receive,
+            observe=self._traffic.observe,
+            environ=self._plan.environ,
+        )
+        async with proxy:
+            await self._supervise(proxy, held)
+        self.exchanges = proxy.exchanges
+        model.end()
+        code, signal = (self.status, None) if (self.status or 0) >= 0 else (None, -(self.status or 0))
+        harness.end(to_json({"v": 1, "exit_code": code, "signal": signal}))
+        if refused := sorted(set(proxy.refused)):
+            self._tell(f"the sandbox refused {', '.join(refused[:5])}; --allow-host HOST opens a way there")
+
+    async def _supervise(self, proxy: Proxy, held: HeldSignals) -> None:
+        plan = self._plan
+        argv, environ = plan.bind(proxy.url)
+        environ |= {"FIRSTHAND_RUN": self._run.id, **self._proxy_variables(proxy.url)}
+        writable = [plan.scratch, *plan.state, *([plan.record.root] if plan.record else [])]
+        environment = self._environment_witness(proxy.port)
+        with ExitStack() as stack:
+            if self._options.marking:
+                service = stack.enter_context(self._options.marking.serving())
+                stack.callback(lambda: list(map(self._tell, service.warnings())))
+                environ, writable = service.environment(environ), [*writable, service.folder]
+            self._follow(stack, environment)
+            ports = {port: port for port in (proxy.port, *self._options.allow_ports)}
+            sandbox = (
+                Sandbox(plan.cwd, self._private, writable, ports) if self._support.sandbox.works else None
+            )
+            if held.first:
+                self.status = -held.first
+                return
+            self.status = await supervise(
+                argv, env=environ, cwd=plan.cwd, sandbox=sandbox, witness=environment
+            )
+
+    def _proxy_variables(self, url: str) -> dict[str, str]:
+        if self._support.sandbox.works:
+            changes = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "ALL_PROXY": url, "NO_PROXY": _LOOPBACK}
+        elif any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in self._plan.environ):
+            # The user's own proxy cannot reach ours.
+            direct = self._plan.environ.get("no_proxy") or self._plan.environ.get("NO_PROXY")
+            changes = {"NO_PROXY": direct if direct == "*" else ",".join(filter(None, (direct, _LOOPBACK)))}
+        else:
+            changes = {}
+        return changes | {name.lower(): value for name, value in changes.items()}
+
+    def _environment_witness(self, proxy_port: int) -> EnvironmentWitness | None:
+        if not self._support.trace.works:
+            return None
+        plan, record = self._plan, self._plan.record
+        own = [plan.scratch, *plan.state]
+        if record and not (record.patterns == ("**/*",) and plan.cwd.is_relative_to(record.root)):
+            own += [
+                record.root / pattern.removesuffix("/**/*").removesuffix("**/*")
+                for pattern in record.patterns
+            ]
+        return EnvironmentWitness(
+            self._run.chain(Standing.ENVIRONMENT),
+            workspace=plan.cwd,
+            proxy_port=proxy_port,
+            record_paths=own,
+            private_paths=self._private,
+            environ=plan.environ,
+        )
+
+    def _follow(self, stack: ExitStack, environment: EnvironmentWitness | None) -> None:
+        if (place := self._plan.record) is None:
+            return
+        follower = Follower(
+            self._run.chain(Standing.HARNESS),
+            place,
+            self._traffic,
+            argv=self._plan.command.argv,
+            hidden=self._private,
+            wrote=environment.wrote if environment else None,
+        )
+
+        @stack.callback
+        def report() -> None:
+            for path, reason in list(follower.skipped.items())[:5]:
+                self._tell(f"{place.root / path} was not copied: {reason}")
+            if self._traffic.exchanges and not follower.copied:
+                self._tell(
+                    f"no record was written at {place.root / place.patterns[0]}; name it with --record"
+                )
+
+        stack.enter_context(follower)
+
+
+def _launch_event(plan: Plan) -> dict[str, object]:
+    place = plan.record
+    return {
+        "v": 1,
+        "argv": masked(plan.typed, plan.environ),
+        "cwd": str(plan.cwd),
+        "harness": plan.harness,
+        "record": place and {"root": os.path.realpath(place.root), "patterns": place.patterns},
+    }
+
+
+def masked(argv: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+    secrets, words, is_value = Secrets(environ), [], False
+    for word in argv:
+        option = _SECRET_OPTION.fullmatch(word)
+        if is_value:
+            words.append("[secret]")
+        else:
+            words.append(f"{option[1]}=[secret]" if option and option[2] else secrets.mask(word))
+        is_value = bool(option and option[2] is None and word.startswith("-"))
+    return words
