@@ -74,9 +74,12 @@ def answered(
     """Completes what `ExchangeReader.asked` began."""
     exchange = replace(exchange, status=status, response_headers=headers)
     refused = ended == "unreachable" or (status or 0) >= 300
-    if exchange.api == "unknown" and exchange.method == "GET" and refused:
+    if exchange.api == "unknown" and exchange.method == "GET" and (refused or status is None):
         # Such as a WebSocket upgrade that the provider lacks: nothing was said, and nothing heard.
         return replace(exchange, api="utility", outcome="error", problem=None)
+    if exchange.api == "utility" and not refused and _holds_a_turn(body, headers):
+        problem = f"{exchange.method} {_route(exchange.path)[:200]} was answered with a model's turn"
+        exchange = replace(exchange, api="unknown", problem=problem)
     api = next((api for api in APIS if api.name == exchange.api), None)
     if api is None:
         return replace(exchange, outcome="error" if refused else "complete" if ended == "complete" else "cut")
@@ -127,6 +130,15 @@ def _reply(api: ModelApi, body: bytes, ended: str | None) -> Reply:
     if ended == "complete" and found.is_one_object and any(choice.items for choice in reply.choices):
         return replace(reply, outcome="complete")  # whole, from a server that gives no reason for stopping
     return replace(reply, problem=_ENDINGS.get(ended or "", "the reply stops before its last event"))
+
+
+def _holds_a_turn(body: bytes, headers: Mapping[str, str]) -> bool:
+    """A gateway may route a path otherwise than it reads, so the path alone excuses nothing."""
+    try:
+        found = documents(_decoded(body, headers))
+        return any(choice.items for api in APIS for choice in api.read_reply(found).choices)
+    except _BAD_INPUT:
+        return False
 
 
 def _refusal(status: int | None, headers: Mapping[str, str], body: bytes) -> str:

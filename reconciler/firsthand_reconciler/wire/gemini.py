@@ -58,7 +58,9 @@ def _parts(role: Role, parts: object) -> tuple[Item, ...]:
     # A stream cuts the model's text into parts anywhere, and clients resend them cut or joined.
     merged: list[Item] = []
     for kind, run in groupby(items, lambda item: item.kind):
-        merged += [Item(kind, joined(i.text for i in run))] if kind in ("model_text", "reasoning") else run
+        alike = list(run)
+        is_text = kind in ("model_text", "reasoning")
+        merged += [Item(kind, joined(item.text for item in alike))] if is_text else alike
     return tuple(merged)
 
 

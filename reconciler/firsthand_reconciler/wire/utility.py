@@ -19,7 +19,8 @@ _POSTS = re.compile(
     | /api/(?:show|embed|event_logging(?:/v\d)?/batch)$
     | /count-tokens:rawPredict$
     | :(?:countTokens|embedContent|batchEmbedContents)$
-    | /v1internal:(?:loadCodeAssist|onboardUser|retrieveUserQuota|listExperiments|recordCodeAssistMetrics)$""",
+    | /v1internal:(?:loadCodeAssist|onboardUser|retrieveUserQuota)$
+    | /v1internal:(?:listExperiments|recordCodeAssistMetrics)$""",
     re.VERBOSE,
 )
 _STORED = re.compile(r"/(?:conversations|responses)/[^/]+$")

@@ -21,7 +21,8 @@ WITHHELD = "[withheld]"
 _SECRET_NAME = re.compile(r"auth|key|token(?!s)|secret|cookie|passw|credential|^sig$|signature|jwt", re.I)
 _HARMLESS_HEADER = re.compile(
     r"""accept(-.*)? | content-(type|length|encoding) | user-agent | date | server | cache-control | vary
-    | (x-)?(retry-after.*|should-retry) | .*ratelimit.* | (anthropic|openai)-(version|beta|model|processing-ms)
+    | (x-)?(retry-after.*|should-retry) | .*ratelimit.*
+    | (anthropic|openai)-(version|beta|model|processing-ms)
     | .*(request|session|thread|conversation|agent|task|window)[-_]id | x-session-affinity | x-stainless-.*
     | x-codex-(turn-metadata|beta-features) | x-openai-subagent | x-goog-api-client | x-initiator
     | originator | x-app | x-title""",
@@ -147,9 +148,11 @@ def _secret_values(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
     yield url.password or url.user or ""
     for known, pairs in ((_HARMLESS_HEADER, headers.items()), (_HARMLESS_PARAMETER, _parameters(url))):
         for name, value in pairs:
+            # Long and under a strange name: perhaps a gateway's key.
+            suspect = len(value) >= _SHORTEST_IN_REPLIES and not known.fullmatch(name) and "://" not in value
             if name.lower() == "cookie":
                 yield from (cookie.partition("=")[2].strip(' "') for cookie in value.split(";"))
-            elif _SECRET_NAME.search(name) or (len(value) >= _SHORTEST_IN_REPLIES and not known.fullmatch(name) and "://" not in value):
+            elif _SECRET_NAME.search(name) or suspect:
                 yield from _tokens(value)
 
 

@@ -28,7 +28,7 @@ class Outward:
         self.session = self.new_session()
 
     def new_session(self, *middlewares: ClientMiddlewareType) -> aiohttp.ClientSession:
-        """A client that adds no header, keeps no cookie, decompresses nothing and waits as long as it takes."""
+        """A client that adds no header, keeps no cookie, decompresses nothing and never gives up."""
         return aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,

@@ -68,6 +68,7 @@ class Recording:
         self._status: int | None = None
         self._headers: dict[str, str] = {}
         self._unwritten = bytearray()
+        self._written = 0
         self._observed = b""
         self.ended = False
         header = wire.request_header(
@@ -96,12 +97,13 @@ class Recording:
 
     def write_part(self, ended: wire.Ending | None = None, problem: str | None = None) -> None:
         exact = bytes(self._unwritten)
-        body, headers = self._storable(exact)
+        body, headers = self._storable(exact, whole=bool(ended) and not self._written)
         header = wire.response_header(
             self.seq, self._status, headers, ended=ended, redacted=body != exact, problem=problem
         )
         self._journal.body(wire.RESPONSE, header, body)
         self._unwritten.clear()
+        self._written += len(exact)
         if len(self._observed) < MAX_PART_BYTES:
             self._observed += body
 
@@ -121,18 +123,20 @@ class Recording:
     def _is_error(self) -> bool:
         return (self._status or 0) >= 300
 
-    def _storable(self, body: bytes) -> tuple[bytes, dict[str, str]]:
-        if not self._is_error():
+    def _storable(self, body: bytes, *, whole: bool) -> tuple[bytes, dict[str, str]]:
+        """The exact bytes, unless they quote a credential: then their decoded form, less the credential."""
+        plain = decoded(body, self._headers.get("content-encoding", "")) if whole else None
+        as_decoded = {name: value for name, value in self._headers.items() if name != "content-encoding"}
+        if self._is_error():
+            cleaned = self._secrets.out_of_error(plain or b"")  # what cannot be searched is not kept
+        elif plain is not None:
+            cleaned = self._secrets.out_of_reply(plain, self._request)
+        else:
             return self._secrets.out_of_reply(body, self._request), self._headers
-        decoded = {name: value for name, value in self._headers.items() if name != "content-encoding"}
-        plain = plain_error(body, self._headers.get("content-encoding", ""))
-        if plain is None:  # it cannot be searched for a key, so it is not kept
-            return b"", decoded
-        cleaned = self._secrets.out_of_error(plain)
-        return (body, self._headers) if cleaned == plain else (cleaned, decoded)
+        return (body, self._headers) if cleaned == plain else (cleaned, as_decoded)
 
 
-def plain_error(body: bytes, content_encoding: str) -> bytes | None:
+def decoded(body: bytes, content_encoding: str) -> bytes | None:
     try:
         return Decoder(content_encoding, 2 * MAX_PART_BYTES).feed(body)
     except FormatError:

@@ -11,7 +11,7 @@ from multidict import CIMultiDict
 
 from firsthand.witness.proxy.credentials import Outgoing
 from firsthand.witness.proxy.messages import Relayed, end_to_end, hang_up
-from firsthand.witness.proxy.recording import MAX_PART_BYTES, Recording, Unrecorded, plain_error
+from firsthand.witness.proxy.recording import MAX_PART_BYTES, Recording, Unrecorded, decoded
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire.compression import Decoder
 
@@ -82,7 +82,7 @@ class Relay:
         return response
 
     async def _stream(self, response: web.StreamResponse) -> None:
-        """Passes on all but the last piece. A reply that is already whole is not begun before it is durable."""
+        """Passes on all but the last piece. A reply that is already whole waits to be durable."""
         watch = _EndWatch(self._reply.headers.get("Content-Encoding", ""))
         if not self._reply.content.is_eof():
             await response.prepare(self._request)
@@ -104,7 +104,7 @@ class Relay:
         """An error is read whole, because a key that it quotes can straddle any two pieces."""
         await self._read_on()
         self._cut, self._over = self._cut or not self._over, True
-        plain = plain_error(bytes(self._held), headers.get("Content-Encoding", ""))
+        plain = decoded(bytes(self._held), headers.get("Content-Encoding", ""))
         if plain is not None and (hidden := self._outgoing.with_placeholders(plain)) != plain:
             self._held = bytearray(hidden)
             headers.popall("Content-Encoding", None)

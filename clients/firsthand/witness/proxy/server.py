@@ -137,7 +137,7 @@ class Proxy:
             self._serving.discard(task)
 
     async def _dispatch(self, request: web.Request) -> web.StreamResponse:
-        target = request.message.url
+        target = _target(request)
         to_this_proxy = target.port == self.port and is_local(target.host or "")
         if request.method == "CONNECT" or (target.absolute and not to_this_proxy):
             return await self._tunnels.serve(request, target)
@@ -198,6 +198,16 @@ class Proxy:
             raise Refusal(502, f"no answer from {url.origin()}: {_cause(error)}") from error
         async with reply:
             return await Relay(request, reply, outgoing, recording).run()
+
+
+def _target(request: web.Request) -> URL:
+    """What the request line names: a path, a whole address, or a host and a port."""
+    if request.raw_path.startswith("/"):
+        return request.rel_url
+    try:
+        return URL(("//" if request.method == "CONNECT" else "") + request.raw_path, encoded=True)
+    except ValueError as error:
+        raise Refusal(400, "the request's address cannot be read") from error
 
 
 def _cause(error: Exception) -> str:
