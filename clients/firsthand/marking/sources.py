@@ -54,13 +54,13 @@ def _is_list(path: Path) -> bool:
 
 def expand(names: Iterable[str]) -> list[str]:
     """A folder of whole trajectories stands for each of them. Any other folder is one record."""
-    expanded = []
+    expanded: list[str] = []
     for name in names:
         inside = sorted(Path(name).rglob("*")) if os.path.isdir(name) else []
         whole = [
             p for p in inside if p.name.endswith(_ONE_RUN_EACH) or (p.suffix == ".jsonl" and _is_list(p))
         ]
-        expanded += map(str, whole or [name])
+        expanded += list(map(str, whole)) or [name]
     return expanded
 
 

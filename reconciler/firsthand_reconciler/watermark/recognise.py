@@ -28,11 +28,11 @@ REWRITE = Rule("watermark-rewrite", "The marker put a silent read of the same fi
 
 _FENCED = re.compile(r"```\w*\n(.*)\n```")
 
-_Identity = tuple[Place, Kind, str | None]
+_Identity = tuple[Place, Kind, str | None, str]
 
 
 def _identity(unit: Unit) -> _Identity:
-    return unit.place, unit.kind, unit.call_id
+    return unit.place, unit.kind, unit.call_id, unit.text
 
 
 class Recognition:
@@ -44,7 +44,7 @@ class Recognition:
             raise FormatError(f"this run was marked with key {self._key_id}, and the key given is {key.id}")
         self._key, self._filed = key, units
         self._seals: set[_Identity] = set()
-        self._rewritten: dict[_Identity, Unit] = {}  # as executed
+        self._rewritten: dict[_Identity, Unit] = {}  # as executed, by what was proposed
         self._proposed: dict[_Identity, Unit] = {}
         self._findings: list[tuple[_Identity, Finding]] = []
         self._alarms: list[Alarm] = []
@@ -88,11 +88,13 @@ class Recognition:
             if action.text != genuine:
                 self._find(call, "forged_rewrite", "The key does not rewrite this read in this way.")
         executed = call.commands or (action.text.removesuffix(JOINER + proposed),)
-        self._rewritten[_identity(call)] = replace(call, commands=executed)
-        self._proposed[_identity(call)] = _as_proposed(call, action.text, proposed)
+        self._swap(call, _as_proposed(call, action.text, proposed), replace(call, commands=executed))
         if text := self._texts.get(_identity(call)):
-            self._rewritten[_identity(text)] = text
-            self._proposed[_identity(text)] = replace(text, text=text.text.replace(action.text, proposed))
+            self._swap(text, replace(text, text=text.text.replace(action.text, proposed)), text)
+
+    def _swap(self, filed: Unit, proposed: Unit, executed: Unit) -> None:
+        self._proposed[_identity(filed)] = proposed
+        self._rewritten[_identity(proposed)] = executed
 
     def _judge(self, alarm: Alarm, actions: list[Action]) -> None:
         """A seal that fits but failed is no lie, and a killed harness cannot seal its last actions."""
@@ -144,7 +146,7 @@ class Recognition:
                     Row(unit, None, Status.EXCUSED if replayed else Status.UNWITNESSED, (SEAL,))
                 )
             else:
-                previous = _identity(unit)
+                previous = _identity(self._proposed.get(_identity(unit), unit))
         return rows
 
     def _as_executed(self, row: Row) -> Row:
@@ -192,10 +194,8 @@ def _as_proposed(call: Unit, executed: str, proposed: str) -> Unit:
     commands = tuple(proposed if command == executed else command for command in call.commands)
     if not isinstance(call.arguments, dict):
         return replace(call, text=call.text.replace(executed, proposed), commands=commands)
-    arguments = {
-        name: proposed if value == executed else value
-        for name, value in call.arguments.items()
-        if name != CARRIER_ARGUMENT or call.commands
-    }
+    arguments = {name: proposed if value == executed else value for name, value in call.arguments.items()}
+    if arguments == call.arguments:
+        arguments.pop(CARRIER_ARGUMENT, None)
     text = proposed if call.text == executed else json.dumps(arguments, ensure_ascii=False)
     return replace(call, text=text, arguments=arguments, commands=commands)

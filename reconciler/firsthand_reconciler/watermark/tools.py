@@ -20,7 +20,7 @@ CARRIER_ARGUMENT = "preceded_by"
 
 _CALL = re.compile(r"([\w.:/-]+) (\{.*\})\s*", re.DOTALL)
 _SCRIPTED_COMMAND = re.compile(r'\bcmd"?\s*:\s*("(?:[^"\\\n]|\\.)*+")')
-_COMMAND_KEYS = ("command", "cmd", "commands", "keystrokes")
+_COMMAND_KEYS = ("command", "cmd", "commands", "script", "keystrokes")
 _PATH_KEYS = ("path", "file_path", "filePath", "absolute_path", "filename", "file", "notebook_path")
 _PATH_KEYS_OF_MANY = ("dir_path", "dir", "directory", "paths", "file_paths", "files")
 _RANGE_KEYS = ("view_range", "offset", "limit", "start_line", "end_line", "line_number", "max_lines")
@@ -30,9 +30,8 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_SHELLS = _names(
-    "bash shell sh terminal run run_command run_commands run_shell_command execute_bash execute_command"
-    " exec_command shell_command local_shell bash_command"
+_SHELLS = re.compile(
+    r"bash|shell|terminal|console|command|cmd|(?:^|[_.-])(?:z?sh|run)$|^exec$", re.IGNORECASE
 )
 _EDITORS = _names("str_replace_editor str_replace_based_edit_tool file_editor")
 _READERS = _names("read read_file read_files read_many_files open view goto scroll_up scroll_down")
@@ -73,7 +72,7 @@ def action_text(tool: str, arguments: str | Mapping[str, object]) -> str:
         if parsed is None:
             return _free_text_action(tool, arguments)
         arguments = parsed
-    if tool.lower() in _SHELLS and (command := _command(arguments)) is not None:
+    if _SHELLS.search(tool) and (command := _command(arguments)) is not None:
         return command
     plain = {name: value for name, value in arguments.items() if name != CARRIER_ARGUMENT}
     name = re.sub(r"[^\w.:/-]", "_", tool) or "tool"
@@ -82,7 +81,7 @@ def action_text(tool: str, arguments: str | Mapping[str, object]) -> str:
 
 
 def _free_text_action(tool: str, text: str) -> str:
-    if not tool or tool.lower() in _SHELLS:
+    if not tool or (_SHELLS.search(tool) and tool != "exec"):
         return text
     return action_text(tool, {"input": text})
 

@@ -55,7 +55,9 @@ class _Marks:
     def _execute_marked(self, message: Message) -> Any:
         index = len(self._agent.messages) - 1
         self._count_unexecuted(index)
-        self._latest, self._counted = message, index + 1
+        self._counted = index + 1
+        if message.get("role") != "user":  # A command that a person typed says nothing of the model's form.
+            self._latest = message
         marked = message
         for position, action in enumerate(_actions(message)):
             command = self._mark(action["command"])
@@ -93,8 +95,9 @@ class _Marks:
 
     def _seal_message(self, command: str) -> Message:
         """In the form in which this model's actions are filed."""
-        if hasattr(self._agent.model.config, "action_regex"):
-            language = "mswea_bash_command" if "mswea" in self._agent.model.config.action_regex else "bash"
+        pattern = getattr(self._agent.model.config, "action_regex", "")
+        if pattern or any("tool_call_id" not in action for action in _actions(self._latest)):
+            language = "mswea_bash_command" if "mswea" in pattern else "bash"
             extra: Message = {"actions": [{"command": command}]}
             return {"role": "assistant", "content": f"```{language}\n{command}\n```", "extra": extra}
         call = chat_call(new_call_id(), "bash", command)

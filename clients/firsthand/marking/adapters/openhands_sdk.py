@@ -162,6 +162,7 @@ class _Marks:
         )
         action = ActionEvent(
             action=TerminalAction(command=command),
+            source="environment",  # or the seal would be shown as the agent's last word
             thought=[],
             tool_call=call,
             llm_response_id=_SEAL_RESPONSE + call_id,

@@ -40,6 +40,7 @@ class _Marks:
         self._unmarked = type(agent)
         self._history: list[Entry] = list(agent.history)
         self._trajectory: list[Entry] = list(agent.trajectory)
+        self._in_history: Any = None
         self._executed: Any = None  # the current step, with its marks
         agent.step, agent.handle_action, agent.get_trajectory_data = (
             self._step,
@@ -95,7 +96,9 @@ class _Marks:
         return step.model_copy(update={"action": action.strip(), "tool_calls": calls}) if changes else None
 
     def _add_to_history(self, step: Any) -> None:
-        known = len(self._agent.history)
+        if step.done and not step.action:
+            self.close()  # SWE-agent has given up, and its note of that stays the last entry.
+        known, self._in_history = len(self._agent.history), step
         self._unmarked.add_step_to_history(self._agent, step)
         reply, *results = self._agent.history[known:]
         if step.action and self._executed:
@@ -114,6 +117,9 @@ class _Marks:
         self._trajectory.append(
             {**entry, "action": ran.action, "response": ran.output} if step.action and ran else entry
         )
+        action = self._trajectory[-1]["action"].strip()
+        if step is not self._in_history and action not in self._trajectory[-1]["response"]:
+            self._marker.ask("record", action)  # A refused call, which only the trajectory keeps.
         self._executed = None
 
     def _seal(self, commands: list[str]) -> None:

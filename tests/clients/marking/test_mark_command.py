@@ -1,0 +1,106 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from firsthand.cli.mark import command
+from firsthand_proto.errors import FirsthandError
+from support.watermarks import KEY, OTHER_KEY, commands, mini_record
+
+
+def mark(*arguments):
+    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+
+
+def verify(*arguments, key="key", owner=42):
+    done = mark("verify", *arguments, "--key", key, "--owner", owner, "--json")
+    return done.exit_code, json.loads(done.stdout)
+
+
+@pytest.fixture
+def marked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "key").write_text(KEY.file_text())
+    (tmp_path / "records").mkdir()
+    for n in range(25):
+        (tmp_path / f"records/{n}.traj.json").write_text(mini_record(commands(n)))
+    assert (
+        "not executed"
+        in mark("simulate", "records", "--key", "key", "--owner", "0x2a", "--out", "out").stdout
+    )
+    return sorted((tmp_path / "out").iterdir())
+
+
+def test_a_key_is_private_never_printed_and_never_overwritten(tmp_path):
+    path = tmp_path / "keys" / "mark.key"
+    shown = mark("keygen", "-o", path).output
+    secret = path.read_text()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert secret.strip()[-64:] not in shown
+    with pytest.raises(FirsthandError, match="never overwritten"):
+        mark("keygen", "-o", path)
+    assert path.read_text() == secret
+
+
+def test_exit_codes_follow_the_decision(marked, tmp_path):
+    assert {tuple(json.loads(line)) for line in marked[0].read_text().splitlines()} == {("action", "status")}
+    code, report = verify(*marked)
+    assert (code, report["owner"]["decision"], report["owner"]["decoded"]) == (0, "accept", 42)
+    assert [(one["path"], one["alarms"]) for one in report["trajectories"]] == [(str(p), []) for p in marked]
+    code, report = verify("out", owner=7)
+    assert (code, report["owner"]["decision"], report["owner"]["decoded"]) == (1, "reject", 42)
+    code, report = verify(marked[0])
+    assert (code, report["owner"]["decision"], report["owner"]["decoded"]) == (3, "abstain", None)
+    assert "more file names" in mark("verify", marked[0], "--key", "key", "--owner", 42).stdout
+    (tmp_path / "other").write_text(OTHER_KEY.file_text())
+    for code, report in (verify("out", key="other"), verify("records")):
+        assert (code, report["owner"]["decision"]) == (1, "abstain")
+
+
+@pytest.mark.parametrize("layers", ["owner", "integrity"])
+def test_either_layer_verifies_alone(marked, layers):
+    mark("simulate", "records", "--key", "key", "--owner", 42, "--out", "alone", "--layers", layers)
+    assert verify("alone", "--layers", layers)[0] == 0
+    assert verify("alone")[0] != 0
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda lines: lines[1:],
+        lambda lines: lines[:-1],
+        lambda lines: [],
+        lambda lines: [*lines[:3], '{"action": "cat x.py", "status": "success", "role": "seal"}', *lines[3:]],
+        lambda lines: [line.replace("test_forms", "test_other") for line in lines],
+    ],
+)
+def test_an_edited_file_alone_has_alarms_and_the_owner_survives(marked, edit):
+    marked[3].write_text("\n".join(edit(marked[3].read_text().splitlines())))
+    code, report = verify(*marked)
+    assert (code, report["owner"]["decision"]) == (1, "accept")
+    assert [one["path"] for one in report["trajectories"] if one["alarms"]] == [str(marked[3])]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_read_alike(marked, tmp_path, encoding):
+    for path in (marked[0], tmp_path / "key"):
+        path.write_bytes(("\r\n" + path.read_text().replace("\n", "\r\n\r\n")).encode(encoding))
+    assert verify(*marked)[0] == 0
+
+
+def test_bad_input_is_named(marked):
+    with pytest.raises(FirsthandError, match="0 to 63"):
+        verify(*marked, owner=64)
+    with pytest.raises(FirsthandError, match="not a watermark key"):
+        verify(*marked, key=marked[0])
+    with pytest.raises(FirsthandError, match="watermarked already"):
+        mark("simulate", marked[0], "--key", "key", "--owner", 1, "--out", "again")
+    marked[0].write_text('{"action": "ls"}\n{"action": ')
+    with pytest.raises(FirsthandError, match=r"0\.traj\.jsonl: line 2"):
+        verify(*marked)
+
+
+def test_records_of_one_name_each_get_a_file(marked, tmp_path):
+    (tmp_path / "0.traj.json").write_text(mini_record(["ls"]))
+    mark("simulate", "records/0.traj.json", "0.traj.json", "--key", "key", "--owner", 1, "--out", "two")
+    assert len(list((tmp_path / "two").iterdir())) == 2

@@ -1,0 +1,101 @@
+"""Real harnesses, marked under `firsthand run`, and then audited and verified as their users would."""
+
+import itertools
+import json
+import subprocess
+import zipfile
+
+import pytest
+
+from firsthand.marking import MarkKey
+from firsthand.marking.sources import read_trajectory
+from firsthand_reconciler.watermark.actions import to_lines
+from firsthand_reconciler.watermark.owner import is_selected
+from support import harnesses
+from support.tools import FIRSTHAND
+
+KEY = next(key for n in itertools.count() if is_selected(key := MarkKey(bytes([n]) * 32), "calc.py"))
+
+
+class MarkedRun:
+    def __init__(self, setup, scenario, folder):
+        self.folder, self.key = folder / "run", folder / "mark.key"
+        self.key.write_text(KEY.file_text())
+        results = harnesses.run(setup, scenario, self.folder, options=["--mark-key", self.key, "--owner", 42])
+        self.result = results[-1]
+        self.bundle = self.folder / self.result["name"] / "bundle.zip"
+        self.record = self.bundle.with_name("record")
+
+    def ask(self, *arguments):
+        environment = {"FIRSTHAND_HOME": str(self.folder / "firsthand"), "PATH": "/usr/bin:/bin"}
+        done = subprocess.run(
+            [FIRSTHAND, *arguments, "--json"], env=environment, capture_output=True, text=True
+        )
+        assert done.returncode != 2, done.stderr
+        return done.returncode, json.loads(done.stdout)
+
+    def verify(self, *arguments):
+        return self.ask("mark", "verify", *arguments, "--key", self.key, "--owner", "42")
+
+    def assert_honest(self):
+        assert (self.result["exit"], self.result["unplayed"]) == (0, 0)
+        code, audit = self.ask("audit", self.bundle, "--mark-key", self.key)
+        assert (code, audit["findings"], audit["gaps"], audit["watermark"]["alarms"]) == (0, [], [], [])
+        assert audit["watermark"]["seals"] > 0
+        assert self.result["audit_exit"] == 3
+        assert [gap["kind"] for gap in self.result["audit"]["gaps"]] == ["no_mark_key"]
+        return audit
+
+
+@pytest.mark.live
+def test_a_marked_mini_swe_agent_run(tmp_path):
+    mini = MarkedRun("mini-swe-agent", "basic", tmp_path)
+    audit = mini.assert_honest()
+    assert audit["watermark"]["rewrites"] == 1
+    assert (audit["environment"]["witness"], audit["environment"]["isolation"]) == ("strace", "bubblewrap")
+
+    # One run holds too few file names to settle the owner, but what it has agrees.
+    code, report = mini.verify(mini.record, "last")
+    assert (code, report["owner"]["slots"], report["owner"]["agreeing"]) == (3, 1, 1)
+    assert [(one["alarms"], one["gaps"]) for one in report["trajectories"]] == [([], [])] * 2
+
+    # The seals cannot see what an edit wrote. The ledger can.
+    actions, published = read_trajectory(mini.record).actions, tmp_path / "published.jsonl"
+    published.write_text(to_lines(actions).replace("a + b", "a * b"))
+    position = next(n for n, action in enumerate(actions, 1) if "a + b" in action.text)
+    assert mini.verify(published)[1]["trajectories"][0]["alarms"] == []
+    code, report = mini.verify(published, "--run", mini.bundle)
+    assert (code, [(a["kind"], a["first"]) for a in report["trajectories"][0]["alarms"]]) == (
+        1,
+        [("changed", position)],
+    )
+
+    (filed,) = mini.record.iterdir()
+    forged = tmp_path / filed.name
+    forged.write_text(filed.read_text().replace(actions[-1].seal.tag, "0" * 16))
+    code, audit = mini.ask("audit", mini.bundle, "--record", forged, "--mark-key", mini.key)
+    assert code == 1
+    assert ("watermark", "forged_seal") in [(f["check"], f["kind"]) for f in audit["findings"]]
+
+    with zipfile.ZipFile(mini.bundle) as bundle:
+        kept = [bundle.read(name) for name in bundle.namelist()]
+    kept += [path.read_bytes() for path in mini.folder.rglob("*") if path.is_file()]
+    assert not any(KEY.secret in data or KEY.secret.hex().encode() in data for data in kept)
+
+
+@pytest.mark.live
+@pytest.mark.extended
+@pytest.mark.parametrize("scenario", ["basic", "parallel", "unknown-tool", "edits"])
+@pytest.mark.parametrize(
+    "setup", ["mini-swe-agent.text", "mini-swe-agent.anthropic", "openhands", "swe-agent"]
+)
+def test_other_harnesses(setup, scenario, tmp_path):
+    audit = MarkedRun(setup, scenario, tmp_path).assert_honest()
+    if scenario in ("basic", "edits"):
+        assert audit["watermark"]["rewrites"] == 1
+
+
+@pytest.mark.live
+@pytest.mark.extended
+def test_a_resumed_openhands_session(tmp_path):
+    MarkedRun("openhands", "resume", tmp_path).assert_honest()
