@@ -1,12 +1,15 @@
 """What verifying concludes: what is wrong, what is missing, and what the rest stands on."""
 
 from dataclasses import asdict, dataclass
+from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
 from firsthand_proto.text import format_time
 
 VERIFICATION_FORMAT = 1
+
+_LATE = timedelta(minutes=5)
 
 
 class Outcome(StrEnum):
@@ -57,6 +60,7 @@ class Stamped:
     authority: str  # the subject of the signer's certificate
     time_us: int
     independent: bool
+    after_closing_us: int = 0  # by the closer's clock
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,9 @@ class Basis:
     def _time_sentence(self) -> str:
         if self.stamp is None:
             return "The time is not checked: no token from an authority that you chose covers this."
-        stamped = f"Time-stamped at {format_time(self.stamp.time_us)} by"
+        delay = timedelta(seconds=self.stamp.after_closing_us // 1_000_000)
+        late = f", {delay} after the run says that it closed," if delay > _LATE else ""
+        stamped = f"Time-stamped at {format_time(self.stamp.time_us)}{late} by"
         if self.stamp.independent:
             return f"{stamped} {self.stamp.authority}."
         return f"{stamped} the ledger's own local authority, which is not independent."

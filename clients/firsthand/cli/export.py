@@ -1,0 +1,48 @@
+"""`firsthand export`."""
+
+from pathlib import Path
+
+import click
+
+from firsthand.cli.output import one_line, say, say_json, tell
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="Default: the run's short id, and .zip."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+def command(run: str, output: Path | None, as_json: bool) -> None:
+    """Write a run's evidence to one zip that can be checked offline.
+
+    The bundle holds every prompt and output of the run. Its reader also needs your trust file, by a way
+    that the bundle's bearer cannot tamper with.
+
+    \b
+    Examples:
+      firsthand export last -o run.zip
+      firsthand trust export -o trust.json
+      firsthand verify run.zip --trust trust.json
+    """
+    from firsthand.evidence import export
+    from firsthand.evidence.loading import resolve
+    from firsthand.sdk.ledger import connect
+
+    with connect() as ledger:
+        run_id = resolve(ledger, run).id
+        path = output or Path(f"{run_id[:12]}.zip")
+        verification = export(ledger, run_id, path)
+    size = path.stat().st_size
+    if as_json:
+        say_json(
+            {"format": 1, "run": run_id, "path": str(path), "bytes": size, "outcome": verification.outcome}
+        )
+    else:
+        say(
+            one_line(
+                f"Wrote run {run_id[:12]} to {path} ({verification.basis.events:,} events, {size:,} bytes)."
+            )
+        )
+    if first := next(iter((*verification.problems, *verification.gaps)), None):
+        tell(one_line(f"on this host the bundle verifies as {verification.outcome}. {first.message}"))
