@@ -155,7 +155,7 @@ def end_what_is_left() -> None:
     """Ends the orphans, which all become children of this process. strace would wait for them."""
     for number, patience in _FAREWELL:
         deadline = time.monotonic() + patience
-        told = set()
+        told: set[int] = set()
         while time.monotonic() < deadline:
             try:
                 while os.waitpid(-1, os.WNOHANG)[0]:

@@ -3,6 +3,7 @@
 import fnmatch
 import glob
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -89,18 +90,20 @@ class Scribe:
         if fact.error:
             self._emit("env.exec_failed", {**event, "error": fact.error})
         else:
-            self._emit("env.exec", {"id": fact.id, **event, "sha256": self._digest(fact)})
+            self._emit("env.exec", {"id": fact.id, **event, **self._identity(fact)})
 
-    def _digest(self, fact: Started) -> str | None:
-        """None if the file has gone, or has changed since it was run."""
-        try:
-            current = stamp(os.stat(fact.executable))
-        except OSError:
-            return None
+    def _identity(self, fact: Started) -> dict[str, str | None]:
+        """The executable's digest, unless it has gone or changed since it was run, and a script's #! line."""
         known = self._executables.get(fact.executable)
-        if known is None or known.stamp != current:
-            known = self._executables[fact.executable] = read_content(fact.executable)
-        return known.sha256 if known and known.changed_us <= fact.time_us else None
+        try:
+            if known is None or known.stamp != stamp(os.stat(fact.executable)):
+                known = self._executables[fact.executable] = read_content(fact.executable)
+        except OSError:
+            known = None
+        if known is None or known.changed_us > fact.time_us:
+            return {"sha256": None}
+        script = re.match(rb"#![ \t]*(\S{1,256})", known.data or b"")
+        return {"sha256": known.sha256} | ({"interpreter": os.fsdecode(script[1])} if script else {})
 
     def _touched(self, fact: Touched) -> None:
         if fact.action != "delete":

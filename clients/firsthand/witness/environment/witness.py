@@ -100,7 +100,9 @@ class EnvironmentWitness:
             self._emit("env.changes", {"changes": batch})
         if self._lost:
             self._chain.append(GAP, _encode({"reason": f"{self._lost} events could not be stored"}))
-        self._chain.end(_encode({"scanned_whole": self._workspace.scanned_whole}))
+        self._chain.end(
+            _encode({"scanned_whole": self._workspace.scanned_whole, "links": self._workspace.links})
+        )
 
     def _follow(self) -> None:
         over = False

@@ -19,6 +19,7 @@ from firsthand.witness.environment.contents import LARGEST_DIFFED, Content, read
 from firsthand.witness.environment.secrets import Secrets
 
 MOST_FILES = 200_000
+_MOST_LINKS = 1000
 _KEPT_BYTES = 64 << 20
 _DIFF_BYTES = 16 << 20
 _LONGEST_DIFFED_LINES = 10_000
@@ -46,6 +47,7 @@ class Workspace:
         self._diff_budget = _DIFF_BYTES
         self._baseline_whole = False
         self.scanned_whole = False
+        self.links: dict[str, str] = {}  # an edit is claimed by a link's name, and seen by its target's
 
     def relative(self, path: str) -> str | None:
         inside = path.startswith(self._prefix) and not (path + "/").startswith(self._private)
@@ -88,10 +90,13 @@ class Workspace:
         while folders:
             folder = folders.popleft()
             with contextlib.suppress(OSError), os.scandir(self._prefix + folder) as entries:
-                files = []
+                files: list[str] = []
                 for entry in entries:
                     if entry.name in _GENERATED or (path := self.relative(entry.path)) is None:
                         continue
+                    if entry.is_symlink() and len(self.links) < _MOST_LINKS:
+                        target = os.path.realpath(entry.path)
+                        self.links[path] = self.relative(target) or target
                     (folders if entry.is_dir(follow_symlinks=False) else files).append(path)
                 yield folder, files
 
@@ -99,7 +104,8 @@ class Workspace:
         """Finds changes that the harness did not make, for as long as is small beside the run."""
         ran_seconds = time.time() - (self._started_us or 0) / 1e6
         deadline = time.monotonic() + max(_PATIENCE_SECONDS, ran_seconds / 50)
-        changed, seen = set(), set()
+        changed: set[str] = set()
+        seen: set[str] = set()
         for _, files in self._walk():
             for path in files:
                 if time.monotonic() > deadline:

@@ -1,0 +1,84 @@
+"""The environment witness's events as units, for `firsthand show` and the report."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from firsthand_proto.events import Event
+from firsthand_reconciler.checks.environment.trace import MASK, FileEvent, Program, read_trace
+from firsthand_reconciler.units import EventRef
+
+_BRIEF = 200
+
+
+@dataclass(frozen=True)
+class EnvironmentUnit:
+    kind: str  # exec, exec_failed, file_write, file_rename, file_delete, workspace_change or gap
+    text: str
+    event: EventRef
+    time_us: int
+    details: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "text": self.text, **self.details, **self.event.to_json()}
+
+
+def environment_units(events: Iterable[Event]) -> Iterator[EnvironmentUnit]:
+    """In order of time, with the workspace's diff last."""
+    trace = read_trace(events)
+    units = [*map(_exec, [*trace.programs, *trace.attempts]), *map(_file, trace.files)]
+    yield from sorted(units, key=lambda unit: unit.time_us)
+    for change in trace.changes.values():
+        details = {name: getattr(change, name) for name in ("path", "change", "before", "after", "diff")}
+        yield EnvironmentUnit(
+            "workspace_change", f"{change.change} {change.path}", change.event, change.time_us, details
+        )
+    last_us = max((unit.time_us for unit in units), default=0)
+    yield from (
+        EnvironmentUnit("gap", gap.message, gap.event, last_us, {}) for gap in trace.gaps if gap.event
+    )
+
+
+def command_text(program: Program) -> str:
+    return shlex.join(map(_unmasked, program.argv))
+
+
+def brief(text: str) -> str:
+    """For a sentence."""
+    text = " ".join(_unmasked(text).split())
+    return f"`{text[: _BRIEF - 1]}…`" if len(text) > _BRIEF else f"`{text}`"
+
+
+def _unmasked(text: str) -> str:
+    return text.replace(MASK, "[secret]")
+
+
+def _exec(program: Program) -> EnvironmentUnit:
+    status = program.status
+    details = {
+        "argv": list(map(_unmasked, program.argv)),
+        "executable": _unmasked(program.executable),
+        "sha256": program.sha256,
+        "cwd": program.cwd,
+        "parent": program.parent.event.seq if program.parent else None,
+        "exit_code": status if status is not None and status >= 0 else None,
+        "signal": -status if status is not None and status < 0 else None,
+    }
+    kind, details = (
+        ("exec_failed", details | {"error": program.error}) if program.error else ("exec", details)
+    )
+    return EnvironmentUnit(kind, command_text(program), program.event, program.time_us, details)
+
+
+def _file(file: FileEvent) -> EnvironmentUnit:
+    details = {"path": file.path, "sha256": file.sha256, "program": file.program.event.seq}
+    if file.source:
+        return EnvironmentUnit(
+            "file_rename",
+            f"{file.source} -> {file.path}",
+            file.event,
+            file.time_us,
+            details | {"source": file.source},
+        )
+    return EnvironmentUnit(f"file_{file.action}", file.path, file.event, file.time_us, details)
