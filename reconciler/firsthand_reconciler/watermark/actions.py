@@ -16,6 +16,8 @@ from firsthand_reconciler.watermark.tools import action_text
 
 Status = Literal["success", "failed", "unknown"]
 
+_CONTENT = re.compile(r"[^\s\ufeff]")
+_OPENING = re.compile(r"\s*+(?:[#`/][^\n]*+\s*+)?\[?\s*+(?=\{)")  # past a stray line, which is then named
 _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("success", "succeeded", "ok", "true", "0"), "success"),
     **dict.fromkeys(("failed", "failure", "fail", "error", "false"), "failed"),
@@ -67,30 +69,34 @@ def to_lines(actions: Sequence[Action]) -> str:
     return "".join(json.dumps({"action": action.text, "status": action.status}) + "\n" for action in actions)
 
 
-def looks_like_lines(text: str) -> bool:
-    """Whether this is a list of actions, or what is left of one, and not a harness's record."""
+def looks_like_lines(start: str) -> bool:
+    """Whether a file that starts so is a list of actions, or what is left of one, and no harness's record."""
+    opening = _OPENING.match(start)
+    if not opening:
+        return not start.strip()
     try:
-        first, _ = json.JSONDecoder().raw_decode(text.lstrip() or '{"action": ""}')
+        first = json.JSONDecoder().raw_decode(start, opening.end())[0]
     except (ValueError, RecursionError):
-        return bool(re.match(r'\s*\{\s*"(action|status)"', text))
+        return bool(re.match(r'\{\s*"(action|status)"', start[opening.end() :]))
     # OpenHands's older events have an `action` too, and their `args` beside it.
-    return isinstance(first, dict) and isinstance(first.get("action"), str) and "args" not in first
+    return ("action" in first and "args" not in first) or first.keys() == {"status"}
 
 
 def from_lines(text: str) -> list[Action]:
-    """Any other field of a line is ignored."""
-    return [
-        _action(line, number) for number, line in enumerate(re.split("\r?\n|\r", text), 1) if line.strip()
-    ]
-
-
-def _action(line: str, number: int) -> Action:
-    try:
-        value = json.loads(line.lstrip("\ufeff"))
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict) or not isinstance(value.get("action"), str):
-        raise FormatError(
-            f'line {number} is not an action; write it like {{"action": "ls", "status": "success"}}'
-        )
-    return Action(value["action"], _STATUSES.get(str(value.get("status")).strip().lower(), "unknown"))
+    """Also takes the objects indented or in an array, as `jq` leaves them. Any other field is ignored."""
+    actions, decoder, position = [], json.JSONDecoder(), 0
+    while content := _CONTENT.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, content.start())
+        except (ValueError, RecursionError):
+            value = None
+        for item in value if isinstance(value, list) else [value]:
+            if not isinstance(item, dict) or not isinstance(item.get("action"), str):
+                line = text.count("\n", 0, content.start()) + 1
+                raise FormatError(
+                    f'line {line} is no action; write one like {{"action": "ls", "status": "success"}}'
+                )
+            actions.append(
+                Action(item["action"], _STATUSES.get(str(item.get("status")).strip().lower(), "unknown"))
+            )
+    return actions

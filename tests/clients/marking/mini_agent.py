@@ -27,8 +27,16 @@ reply, model_class = {
     "chat": (chat, test_models.DeterministicToolcallModel),
     "responses": (responses, test_models.DeterministicResponseAPIToolcallModel),
 }[sys.argv[1]]
+
+
+class PrintingModel(model_class):
+    def query(self, messages):
+        print(json.dumps(messages), flush=True)
+        return super().query(messages)
+
+
 agent = DefaultAgent(
-    model_class(outputs=[reply(n, command) for n, command in enumerate(sys.argv[2:])]),
+    PrintingModel(outputs=[reply(n, command) for n, command in enumerate(sys.argv[2:])]),
     LocalEnvironment(timeout=2),
     system_template="You fix bugs.",
     instance_template="Fix it.",
@@ -36,7 +44,4 @@ agent = DefaultAgent(
     step_limit=5,
     cost_limit=0,
 )
-try:
-    agent.run()
-finally:
-    print(json.dumps(agent.messages))
+agent.run()

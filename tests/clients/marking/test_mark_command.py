@@ -88,6 +88,13 @@ def test_files_saved_on_windows_read_alike(marked, tmp_path, encoding):
     assert verify(*marked)[0] == 0
 
 
+def test_a_list_that_went_through_jq_reads_alike(marked):
+    lines = [json.loads(line) for line in marked[0].read_text().splitlines()]
+    marked[0].write_text(json.dumps(lines, indent=2))
+    marked[1].write_text("\n".join(json.dumps(line, indent=2) for line in lines))
+    assert verify(*marked)[0] == 0
+
+
 def test_bad_input_is_named(marked):
     with pytest.raises(FirsthandError, match="0 to 63"):
         verify(*marked, owner=64)
