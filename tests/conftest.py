@@ -1,6 +1,12 @@
+import os
+import shutil
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from firsthand_ledger.cluster import Cluster
+from firsthand_ledger.embedded.cluster import EmbeddedCluster
+from support.ledgers import Served, run_firsthand
 from support.tools import CORPUS, missing
 
 settings.register_profile(
@@ -8,7 +14,60 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# No test may touch the ledger of whoever runs it.
+for _name in [name for name in os.environ if name.startswith("FIRSTHAND_")]:
+    if not _name.startswith(("FIRSTHAND_TEST_", "FIRSTHAND_POSTGRES_", "FIRSTHAND_DEBUG")):
+        del os.environ[_name]
+
 
 def pytest_runtest_setup(item: pytest.Item):
     if item.get_closest_marker("corpus") and not CORPUS.is_dir():
         missing("the corpus (FIRSTHAND_TEST_CORPUS)")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_default_home(tmp_path_factory):
+    os.environ["FIRSTHAND_HOME"] = str(tmp_path_factory.mktemp("default-home"))
+
+
+@pytest.fixture(scope="session")
+def _made_home(tmp_path_factory):
+    path = tmp_path_factory.mktemp("made-home")
+    with EmbeddedCluster(path / "embedded").held():
+        pass
+    return path
+
+
+@pytest.fixture
+def home(_made_home, tmp_path_factory, monkeypatch):
+    """FIRSTHAND_HOME with an empty embedded ledger. All are copies of one, so they share its keys."""
+    path = tmp_path_factory.mktemp("home")
+    shutil.copytree(_made_home, path, dirs_exist_ok=True)
+    monkeypatch.setenv("FIRSTHAND_HOME", str(path))
+    monkeypatch.delenv("FIRSTHAND_SERVER", raising=False)
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("postgres"))
+    cluster.start()
+    yield cluster
+    cluster.stop()
+    shutil.rmtree(cluster.folder)
+
+
+@pytest.fixture
+def served(cluster, tmp_path_factory, monkeypatch):
+    """A shared server of the test's own, which commands and the SDK use."""
+    served = Served(cluster, tmp_path_factory.mktemp("served")).start()
+    monkeypatch.setenv("FIRSTHAND_HOME", str(served.home))
+    monkeypatch.setenv("FIRSTHAND_SERVER", served.address)
+    yield served
+    served.stop()
+
+
+@pytest.fixture
+def cli():
+    return run_firsthand

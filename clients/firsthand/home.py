@@ -35,9 +35,16 @@ class Home:
         """The embedded ledger: its cluster, keys and credentials."""
         return self.root / "embedded"
 
+    @property
+    def embedded_credentials(self) -> Path:
+        return self.embedded / "credentials"
+
     def receipts(self, origin: str) -> Path:
         """One ledger's receipts, each an encoded `Signed` named RUN.receipt."""
-        return self.folder(f"receipts/{sha256(origin.encode()).hexdigest()[:16]}")
+        return self.root / "receipts" / _folder_name(origin)
+
+    def spool(self, origin: str) -> Path:
+        return self.root / "spool" / _folder_name(origin)
 
     def private_paths(self) -> list[Path]:
         """Everything that a harness must not see. Some of these may not exist."""
@@ -49,3 +56,8 @@ class Home:
             *([Path(tls_key)] if tls_key else []),
         ]
         return [path.resolve() for path in paths]
+
+
+def _folder_name(origin: str) -> str:
+    """A server chooses its origin, so it cannot be used as a path."""
+    return sha256(origin.encode()).hexdigest()[:16]

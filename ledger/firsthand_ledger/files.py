@@ -54,6 +54,11 @@ def write_private(path: Path, data: bytes) -> None:
     sync_folder(path.parent)
 
 
+def read_pem(path: Path) -> bytes:
+    """Also one that an editor saved with a byte-order mark."""
+    return decode_text(path.read_bytes()).encode()
+
+
 def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -83,7 +88,7 @@ class KeyFolder:
     def keys(self) -> Iterator[SigningKey]:
         for file in sorted(self.path.glob("*.pem")):
             try:
-                yield SigningKey.from_pem(decode_text(file.read_bytes()).encode())
+                yield SigningKey.from_pem(read_pem(file))
             except FormatError as error:
                 raise FormatError(f"{file}: {error}") from error
 
@@ -92,5 +97,6 @@ class KeyFolder:
             if key.public == public:
                 return key
         raise FirsthandError(
-            f"this ledger's key {public.hex()[:16]} is not in {self.path}; copy it there from the machine that made it"
+            f"this ledger's key {public.hex()[:16]} is not in {self.path}; "
+            "copy it there from the machine that made it"
         )

@@ -10,9 +10,7 @@ from firsthand_proto.envelope import Base, Envelope
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 
-BODY_KINDS = frozenset(
-    {"model.request", "model.response", "model.frame", "record.baseline", "record.file", "env.file"}
-)
+BODY_KINDS = frozenset({"model.request", "model.response", "model.frame", "record.baseline", "record.file"})
 
 _REMEMBERED_BYTES = 128 << 20
 _REMEMBERED_BODIES = 256

@@ -12,7 +12,7 @@ from firsthand_proto.errors import FirsthandError, VerificationError
 
 _SECTIONS = {
     "Witness": ["demo", "run", "doctor"],
-    "Audit": ["runs", "show", "read", "audit", "cite", "examine"],
+    "Audit": ["runs", "show", "read", "audit", "cite", "examine", "sql"],
     "Evidence": ["export", "verify", "verify-timestamp", "trust", "anchor", "monitor"],
     "Provenance": ["mark", "origin"],
     "Operate": ["serve", "writers", "keys", "close", "erase", "bench", "completion"],

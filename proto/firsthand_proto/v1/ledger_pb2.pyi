@@ -6,6 +6,24 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class GetWriterRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Writer(_message.Message):
+    __slots__ = ("ledger", "name", "standing", "key", "max_event_bytes")
+    LEDGER_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    STANDING_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    MAX_EVENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ledger: str
+    name: str
+    standing: str
+    key: bytes
+    max_event_bytes: int
+    def __init__(self, ledger: _Optional[str] = ..., name: _Optional[str] = ..., standing: _Optional[str] = ..., key: _Optional[bytes] = ..., max_event_bytes: _Optional[int] = ...) -> None: ...
+
 class Event(_message.Message):
     __slots__ = ("seq", "kind", "payload", "time_us", "salt", "prev", "commitment", "hash", "signature", "received_us")
     SEQ_FIELD_NUMBER: _ClassVar[int]

@@ -34,6 +34,11 @@ class LedgerStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetWriter = channel.unary_unary(
+                '/firsthand.v1.Ledger/GetWriter',
+                request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.GetWriterRequest.SerializeToString,
+                response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.Writer.FromString,
+                _registered_method=True)
         self.OpenRun = channel.unary_unary(
                 '/firsthand.v1.Ledger/OpenRun',
                 request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.OpenRunRequest.SerializeToString,
@@ -74,6 +79,13 @@ class LedgerStub:
 class LedgerServicer:
     """Missing associated documentation comment in .proto file."""
 
+    def GetWriter(self, request, context):
+        """Whom the token belongs to.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def OpenRun(self, request, context):
         """Opens a run. Opening it again is harmless.
         """
@@ -91,7 +103,7 @@ class LedgerServicer:
     def Append(self, request_iterator, context):
         """Answers each request in order, once its events are committed and flushed. Sending an event again is
         harmless. A refused request writes nothing and ends the stream; where one run was the cause, the
-        trailer `firsthand-run` names it.
+        trailer `firsthand-run` names it. Past a rate limit, `firsthand-retry-ms` says how long to wait.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -127,6 +139,11 @@ class LedgerServicer:
 
 def add_LedgerServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetWriter': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetWriter,
+                    request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.GetWriterRequest.FromString,
+                    response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.Writer.SerializeToString,
+            ),
             'OpenRun': grpc.unary_unary_rpc_method_handler(
                     servicer.OpenRun,
                     request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.OpenRunRequest.FromString,
@@ -172,6 +189,33 @@ def add_LedgerServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Ledger:
     """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def GetWriter(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/firsthand.v1.Ledger/GetWriter',
+            firsthand__proto_dot_v1_dot_ledger__pb2.GetWriterRequest.SerializeToString,
+            firsthand__proto_dot_v1_dot_ledger__pb2.Writer.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def OpenRun(request,

@@ -1,0 +1,65 @@
+"""What the operator's commands share: the database that they work on, named or embedded."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from firsthand.home import Home
+from firsthand_proto.errors import FirsthandError
+
+if TYPE_CHECKING:
+    from firsthand_ledger.admin import Admin
+
+database_option = click.option(
+    "--database",
+    metavar="URL",
+    envvar="FIRSTHAND_DATABASE",
+    show_envvar=True,
+    help="A shared ledger's PostgreSQL, as its owner. Without it, the embedded ledger.",
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    database: str
+    state: Path  # holds the keys
+    credentials: Path
+
+
+@contextmanager
+def place_of(database: str | None) -> Iterator[Place]:
+    home = Home.find()
+    if database:
+        yield Place(database, home.root, home.credentials)
+        return
+    from firsthand_ledger.embedded import EmbeddedServer
+    from firsthand_ledger.embedded.cluster import EmbeddedCluster
+
+    keeper = EmbeddedServer(home.embedded)  # it stops PostgreSQL even if this command is killed
+    try:
+        yield Place(EmbeddedCluster(home.embedded).database, home.embedded, home.embedded_credentials)
+    finally:
+        keeper.stop()
+
+
+def refuse_to_mistake_the_ledger(database: str | None) -> None:
+    if not database and os.environ.get("FIRSTHAND_SERVER"):
+        raise FirsthandError(
+            "FIRSTHAND_SERVER is set, but this command works on the ledger's database, not through its server. "
+            "Give --database URL."
+        )
+
+
+@contextmanager
+def administering(database: str | None) -> Iterator[tuple["Admin", Place]]:
+    from firsthand_ledger.admin import Admin
+    from firsthand_ledger.database import connected
+
+    refuse_to_mistake_the_ledger(database)
+    with place_of(database) as place, connected(place.database) as connection:
+        yield Admin(connection, place.state), place

@@ -1,0 +1,83 @@
+"""Delivers closings, keeps their receipts, and delivers whatever earlier commands had to leave in the spool."""
+
+import logging
+from pathlib import Path
+from typing import BinaryIO
+
+import grpc
+
+from firsthand.home import Home
+from firsthand.sdk import spool
+from firsthand.sdk.channel import Servers, StatusError
+from firsthand.sdk.keyring import Identity, Keyring
+from firsthand.sdk.link import append_once
+from firsthand_ledger.files import private_folder, write_private
+from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError
+from firsthand_proto.statements import Closing, Receipt, Signed
+from firsthand_proto.v1.ledger_pb2 import CloseRunRequest
+
+log = logging.getLogger("firsthand")
+
+
+class Deliveries:
+    def __init__(self, home: Home, origin: str, servers: Servers, keyring: Keyring) -> None:
+        self._home, self._origin, self._servers, self._keyring = home, origin, servers, keyring
+        self.folder = home.spool(origin)
+
+    def close(self, closing: Signed, closer: Identity, patience: float) -> None:
+        request, run = CloseRunRequest(signed_closing=closing.encode()), closing.read(Closing).run
+        closer.reload()
+        answer = self._servers.call("CloseRun", request, closer.credential.token, patience).signed_receipt
+        signed = Signed.decode(answer)
+        signed.verify()
+        receipt = signed.read(Receipt)
+        if (receipt.ledger, receipt.run, receipt.closing) != (self._origin, run, closing.digest):
+            raise VerificationError("the ledger's receipt is for another closing")
+        write_private(self._home.receipts(self._origin) / f"{run}.receipt", answer)
+
+    def close_later(self, closing: Signed) -> None:
+        write_private(self.folder / f"{closing.read(Closing).run}.closing", closing.encode())
+
+    def catch_up(self) -> None:
+        """Never fails the command that it rides on: what cannot be delivered stays."""
+        try:
+            for writer, path, file in spool.orphans(self.folder):
+                self._deliver_events(writer, path, file)
+            for path in self.folder.glob("*.closing"):
+                self._deliver_closing(path)
+        except UnreachableError:
+            return
+        except (FirsthandError, OSError) as error:
+            log.warning("events are waiting in %s: %s", self.folder, error)
+
+    def _deliver_events(self, writer: str, path: Path, file: BinaryIO) -> None:
+        token = self._keyring.named(writer).credential.token
+        refusal: FirsthandError | None = None
+        try:
+            for record in spool.records(file):
+                try:
+                    append_once(self._servers, record, token, patience=0)
+                except StatusError as error:
+                    if not error.run:
+                        raise
+                    refusal = error  # the file's other runs are still delivered
+        except FormatError as error:
+            refusal = error
+        if refusal:
+            kept = path.rename(private_folder(self.folder / "refused") / path.name)
+            log.warning("some spooled events were not delivered (%s); they are kept in %s", refusal, kept)
+        else:
+            path.unlink()
+
+    def _deliver_closing(self, path: Path) -> None:
+        try:
+            closing = Signed.decode(path.read_bytes())
+            self.close(closing, self._keyring.named(closing.read(Closing).closer), patience=0)
+        except FileNotFoundError:
+            return  # another command was quicker
+        except StatusError as error:
+            if error.code is grpc.StatusCode.FAILED_PRECONDITION:
+                return  # its events are still in a running process's spool
+            if error.code is not grpc.StatusCode.ALREADY_EXISTS:
+                raise
+        path.unlink(missing_ok=True)

@@ -1,0 +1,182 @@
+"""A connection to the ledger, embedded or shared, with this host's credentials."""
+
+import getpass
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Self
+
+import grpc
+
+from firsthand.home import Home
+from firsthand.sdk.channel import PATIENCE_SECONDS, Servers, StatusError
+from firsthand.sdk.deliveries import Deliveries
+from firsthand.sdk.keyring import Keyring
+from firsthand.sdk.link import Link, append_once
+from firsthand.sdk.log import LogClient
+from firsthand.sdk.opened import OpenRun
+from firsthand.sdk.reading import Reader, as_event
+from firsthand_ledger.credentials import Credential
+from firsthand_ledger.embedded import EmbeddedServer
+from firsthand_proto.errors import FirsthandError, RefusedError
+from firsthand_proto.events import ERASURE, SALT_BYTES, ChainHasher, Event, Standing, commit, head_message
+from firsthand_proto.payloads import to_json
+from firsthand_proto.statements import Closing, Head, Manifest, Signed
+from firsthand_proto.text import now_us
+from firsthand_proto.v1 import ledger_pb2 as messages
+
+_NONCE_BYTES = 16
+_RACES_FOR_AN_ANNEX = 20
+
+
+def connect(server: str | None = None, home: Home | None = None) -> "Ledger":
+    """To `server`, else to FIRSTHAND_SERVER, else to the embedded ledger. Close it, or use `with`."""
+    return Ledger(server or os.environ.get("FIRSTHAND_SERVER", "").strip(), home or Home.find())
+
+
+class Ledger(Reader):
+    def __init__(self, server: str, home: Home) -> None:
+        self.home, self.embedded = home, not server
+        self._links: dict[Standing, Link] = {}
+        self._linking = threading.Lock()
+        with ExitStack() as resources:
+            if server:
+                servers = Servers(server)
+            else:
+                embedded = EmbeddedServer(home.embedded)
+                resources.callback(embedded.stop)
+                servers = Servers(embedded.address, embedded.revive)
+            resources.callback(servers.close)
+            # `firsthand serve` without a database offers the embedded ledger on a port of this machine.
+            own = self.embedded or (servers.local and not home.credentials.exists())
+            shared = not own or not home.embedded.exists()
+            super().__init__(
+                servers, Keyring(home.credentials if shared else home.embedded_credentials, servers)
+            )
+            self.log = LogClient(self._call_log)
+            if self._keyring.saved:
+                self._deliveries.catch_up()
+            self._resources = resources.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @cached_property
+    def origin(self) -> str:
+        saved = next(iter(self._keyring.saved.values()), None)
+        return saved.ledger if saved else self.log.describe().origin
+
+    def credential(self, standing: Standing) -> Credential:
+        return self._keyring.of_standing(standing).credential
+
+    def open(self, standings: Sequence[Standing], **facts: Any) -> OpenRun:
+        """Opens a run with this host's writers; the first is its opener. `facts` are the manifest's."""
+        links = {standing: self._link(standing) for standing in standings}
+        for link in links.values():
+            link.identity.reload()
+        credentials = [link.identity.credential for link in links.values()]
+        opener, members = credentials[0], tuple(credential.member for credential in credentials)
+        facts = {name: value for name, value in facts.items() if value is not None}
+        manifest = Manifest(self.origin, os.urandom(_NONCE_BYTES), now_us(), opener.name, members, **facts)
+        request = messages.OpenRunRequest(signed_manifest=Signed.by(opener.key, manifest).encode())
+        self._servers.call("OpenRun", request, opener.token)
+        self._deliveries.catch_up()
+        return OpenRun(manifest, links, self._deliveries)
+
+    def close_abandoned(self, run: str) -> None:
+        """Closes a run whose opener died. Its chains have no end, so it stays incomplete."""
+        auditor, info = self._keyring.of_standing(Standing.AUDITOR), self.resolve(run)
+        if info.closed:
+            raise RefusedError(f"run {info.id[:12]} is closed already")
+        found = {head.writer: head for head in self.heads(info.id)}
+        start = bytes.fromhex(info.id)
+        heads = tuple(found.get(member.name, Head(member.name, 0, start)) for member in info.manifest.writers)
+        closing = Closing(info.id, auditor.credential.name, now_us(), heads)
+        self._deliveries.close(Signed.by(auditor.credential.key, closing), auditor, PATIENCE_SECONDS)
+
+    def annotate(self, run: str, kind: str, payload: bytes) -> Event:
+        """Adds an event to this host's auditor's annex of a closed run. It is durable on return."""
+        auditor, info = self.credential(Standing.AUDITOR), self.resolve(run)
+        if not info.closed:
+            raise RefusedError(
+                f"run {info.id[:12]} is not closed. If it was abandoned, use `firsthand close {info.id[:12]}` first."
+            )
+        start = Head(auditor.name, 0, Signed.decode(info.signed_closing).digest)
+        for _ in range(_RACES_FOR_AN_ANNEX):
+            head = next((head for head in self.heads(info.id) if head.writer == auditor.name), start)
+            event = _following(head, info.id, auditor, kind, payload)
+            request = messages.AppendRequest(batches=[messages.Batch(run=info.id, events=[event])])
+            try:
+                append_once(self._servers, request.SerializeToString(), auditor.token, PATIENCE_SECONDS)
+                return as_event(info.id, auditor.name, event)
+            except StatusError as error:
+                if error.code is not grpc.StatusCode.ALREADY_EXISTS:
+                    raise
+        raise RefusedError(f"another process keeps writing as {auditor.name}; try again")
+
+    def erase(self, run: str, reason: str) -> Event:
+        """The database drops the run's payloads in the transaction that records the erasure."""
+        if not reason.strip():
+            raise FirsthandError("an erasure needs a reason")
+        try:
+            event = self.annotate(run, ERASURE, to_json({"version": 1, "reason": reason, "user": _user()}))
+        except StatusError as error:
+            if error.code is grpc.StatusCode.PERMISSION_DENIED:
+                raise RefusedError("only an auditor enrolled with --may-erase can erase a run") from error
+            raise
+        if self.embedded:
+            from firsthand_ledger.embedded.cluster import EmbeddedCluster  # loads psycopg
+
+            EmbeddedCluster(self.home.embedded).scrub()
+        return event
+
+    @cached_property
+    def _deliveries(self) -> Deliveries:
+        return Deliveries(self.home, self.origin, self._servers, self._keyring)
+
+    def _link(self, standing: Standing) -> Link:
+        with self._linking:
+            if standing not in self._links:
+                link = Link(self._servers, self._keyring.of_standing(standing), self._deliveries.folder)
+                self._resources.callback(link.close)
+                self._links[standing] = link
+            return self._links[standing]
+
+    def _call_log(self, method: str, request: object) -> Any:
+        if self._keyring.saved:
+            return self._call(method, request)
+        try:
+            return self._servers.call(method, request, token="")
+        except StatusError as error:
+            if error.code is not grpc.StatusCode.UNAUTHENTICATED:
+                raise
+            raise RefusedError(
+                f"the ledger wants a token for this, and {self.home.credentials} holds no credential. "
+                "Ask its operator for one, or to serve with --public-log."
+            ) from error
+
+
+def _following(head: Head, run: str, writer: Credential, kind: str, payload: bytes) -> messages.Event:
+    event = messages.Event(seq=head.seq + 1, kind=kind, payload=payload, time_us=now_us(), prev=head.hash)
+    event.salt = os.urandom(SALT_BYTES)
+    event.commitment = commit(event.salt, payload)
+    event.hash = ChainHasher(run, writer.name).hash(
+        head.hash, event.seq, event.time_us, event.commitment, kind
+    )
+    event.signature = writer.key.sign(head_message(event.hash)) if writer.key else b""
+    return event
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

@@ -1,0 +1,161 @@
+"""Reads runs and events. Everything returned is the server's word until a verifier has checked it."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
+from typing import Any
+
+import grpc
+
+from firsthand.sdk.channel import Servers, StatusError, bearer, is_passing, unreachable
+from firsthand.sdk.keyring import Keyring
+from firsthand.sdk.log import advanced
+from firsthand_proto.errors import FirsthandError
+from firsthand_proto.events import Event, Standing
+from firsthand_proto.evidence import RunEvidence
+from firsthand_proto.statements import Head, Manifest, Signed
+from firsthand_proto.v1 import ledger_pb2 as messages
+
+_SHORTEST_UNMISTAKABLE_PREFIX = 8
+_FOLLOW_PATIENCE_SECONDS = 30
+
+
+class NoSuchRunError(FirsthandError):
+    pass
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    name: str
+    number: int
+    received_us: int
+    verdict: str
+    signed_manifest: bytes
+    signed_closing: bytes
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Signed.decode(self.signed_manifest).read(Manifest)
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.signed_closing)
+
+
+@dataclass(frozen=True)
+class _Chain:
+    read: Callable[[], Iterator[Event]]
+
+    def __iter__(self) -> Iterator[Event]:
+        return self.read()
+
+
+class Reader:
+    def __init__(self, servers: Servers, keyring: Keyring) -> None:
+        self._servers, self._keyring = servers, keyring
+
+    def runs(self, *, labels: Mapping[str, str] | None = None, **wanted: Any) -> Iterator[RunInfo]:
+        """Newest first. The filters are the fields of `SearchRunsRequest`."""
+        request = messages.SearchRunsRequest(labels=labels, **wanted)
+        while page := self._call("SearchRuns", request).runs:
+            for run in page:
+                yield RunInfo(*(getattr(run, field) for field in RunInfo.__dataclass_fields__))
+            if request.before_number:
+                advanced(page[-1].number, request.before_number)
+            if page[-1].number <= 1:
+                return
+            request.before_number = page[-1].number
+
+    def resolve(self, reference: str) -> RunInfo:
+        """`last`, an id, a name (its newest run), or the start of an id."""
+        if reference == "last":
+            if last := next(self.runs(limit=1), None):
+                return last
+            raise NoSuchRunError(
+                "the ledger has no run yet; make one with `firsthand run` or `firsthand demo`"
+            )
+        could_be_id = re.fullmatch("[0-9a-fA-F]{1,64}", reference)
+        by_id = list(islice(self.runs(id_prefix=reference, limit=2), 2)) if could_be_id else []
+        could_be_name = reference and not re.search("[\0\ud800-\udfff]", reference)
+        named = next(self.runs(name=reference, limit=1), None) if could_be_name else None
+        if by_id and len(reference) == len(by_id[0].id):
+            return by_id[0]
+        # A run must not be able to take another's place by naming itself after its id.
+        if named and (not by_id or len(reference) < _SHORTEST_UNMISTAKABLE_PREFIX):
+            return named
+        if len(by_id) == 1 and not named:
+            return by_id[0]
+        if by_id:
+            raise FirsthandError(f"{reference!r} fits more than one run; give more of the id")
+        raise NoSuchRunError(f"no run has the name or id {reference!r}; `firsthand runs` lists them")
+
+    def heads(self, run: str) -> list[Head]:
+        found = self._call("GetHeads", messages.GetHeadsRequest(run=run)).heads
+        return [Head(head.writer, head.seq, head.hash) for head in found]
+
+    def events(self, run: str, writer: str, after_seq: int = 0) -> Iterator[Event]:
+        request = messages.ReadEventsRequest(run=run, writer=writer, after_seq=after_seq)
+        while page := self._call("ReadEvents", request).events:
+            yield from (as_event(run, writer, event) for event in page)
+            request.after_seq = advanced(request.after_seq, page[-1].seq)
+
+    def follow(self, run: str) -> Iterator[Event]:
+        """Every event of the run, and then each new one, until the run is closed."""
+        request = messages.FollowEventsRequest(run=run)
+        attempts = self._servers.attempts(_FOLLOW_PATIENCE_SECONDS)
+        server = next(attempts)
+        while True:
+            pages = server.calls["FollowEvents"](
+                request, metadata=bearer(self._keyring.widest().credential.token)
+            )
+            try:
+                for page in pages:
+                    for event in page.events:
+                        request.after_seq[page.writer] = event.seq
+                        yield as_event(run, page.writer, event)
+                    attempts = self._servers.attempts(_FOLLOW_PATIENCE_SECONDS)
+                return
+            except grpc.RpcError as error:
+                if not is_passing(error):
+                    raise StatusError(error) from None
+                if (following := next(attempts, None)) is None:
+                    raise unreachable(server, error) from None
+                server = following
+            finally:
+                pages.cancel()
+
+    def evidence(self, run: str) -> RunEvidence:
+        """The run as it stands now. Its chains are fetched anew each time that they are iterated."""
+        self._keyring.of_standing(Standing.AUDITOR)
+        info = self.resolve(run)
+        heads = self.heads(info.id)
+        if not info.closed and (again := self.resolve(info.id)).closed:
+            info, heads = again, self.heads(info.id)  # so that no annex is seen without its closing
+        chains = {head.writer: self._chain(info.id, head) for head in heads}
+        return RunEvidence(info.id, info.signed_manifest, info.signed_closing or None, chains)
+
+    def _chain(self, run: str, head: Head) -> _Chain:
+        return _Chain(lambda: takewhile(lambda event: event.seq <= head.seq, self.events(run, head.writer)))
+
+    def _call(self, method: str, request: object) -> Any:
+        return self._servers.call(method, request, self._keyring.widest().credential.token)
+
+
+def as_event(run: str, writer: str, event: messages.Event) -> Event:
+    return Event(
+        run,
+        writer,
+        event.seq,
+        event.kind,
+        event.time_us,
+        event.prev,
+        event.salt or (b"" if event.HasField("salt") else None),
+        event.payload or (b"" if event.HasField("payload") else None),
+        event.commitment,
+        event.hash,
+        event.signature,
+        event.received_us,
+    )

@@ -1,0 +1,194 @@
+"""The SDK that agents use: open a run, emit events, leave."""
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Mapping
+from typing import Literal, Self, get_args
+
+from firsthand.sdk import inbox
+from firsthand.sdk.client import Client
+from firsthand_proto.errors import FirsthandError, FormatError
+from firsthand_proto.events import UNIT, Standing
+from firsthand_proto.payloads import to_json
+
+UnitKind = Literal["system", "user_text", "model_text", "reasoning", "tool_input", "tool_result"]
+
+
+class _OwnRun:
+    """A run of the agent's own, chained and signed in this process."""
+
+    def __init__(self, name: str, labels: Mapping[str, str] | None, server: str | None) -> None:
+        self._client = Client(server)
+        try:
+            self._run = self._client._ledger.open([Standing.HARNESS], name=name, labels=dict(labels or {}))
+        except BaseException:
+            self._client.close()
+            raise
+        self._chain = self._run.chain(Standing.HARNESS)
+        self.id, self.append, self.flush = self._run.id, self._chain.append, self._chain.flush
+
+    @property
+    def would_block(self) -> bool:
+        return self._chain.would_block
+
+    def close(self) -> None:
+        with self._client:
+            self._chain.end()
+            self._run.close()
+
+
+class _WitnessedRun:
+    """The run that `firsthand run` opened around this process, and will close."""
+
+    would_block = True
+
+    def __init__(self, run: str, proxy_url: str) -> None:
+        self.id, self._proxy_url = run, proxy_url
+
+    def append(self, kind: str, payload: bytes) -> None:
+        inbox.post(self._proxy_url, kind, payload)
+
+    def flush(self) -> None:
+        """Each event was durable before `append` returned."""
+
+    close = flush
+
+
+class Run:
+    """An open run. It is safe to share between threads, and closes at exit if nothing closed it before."""
+
+    def __init__(
+        self, name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None
+    ) -> None:
+        surrounding, proxy_url = os.environ.get("FIRSTHAND_RUN"), os.environ.get("FIRSTHAND_PROXY_URL")
+        self._sink = (
+            _WitnessedRun(surrounding, proxy_url)
+            if surrounding and proxy_url
+            else _OwnRun(name, labels, server)
+        )
+        self._process = os.getpid()
+        self._closed = False
+        self._closing = threading.Lock()
+        self._last_kind: str | None = None
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def id(self) -> str:
+        return self._sink.id
+
+    def emit(self, kind: str, payload: object) -> None:
+        """Adds an event. Bytes are stored as they are, text as UTF-8, and anything else as JSON."""
+        if self._closed:
+            raise FirsthandError("the run is closed")
+        if kind != self._last_kind:
+            inbox.check_agent_kind(kind)
+            self._last_kind = kind
+        self._sink.append(kind, payload if type(payload) is bytes else _as_bytes(payload))
+
+    def unit(
+        self, kind: UnitKind, text: str, *, tool: str = "", call_id: str = "", exit_code: int | None = None
+    ) -> None:
+        """Adds a step of the agent's own record, which `firsthand audit` holds against the witnesses."""
+        self.emit(UNIT, _unit(kind, text, tool, call_id, exit_code))
+
+    def flush(self) -> None:
+        """Returns once every event so far is durable: in the ledger, or in the spool while it is away."""
+        self._sink.flush()
+
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return  # a forked child's exit must not close its parent's run
+        with self._closing:
+            if not self._closed:
+                self._closed = True
+                atexit.unregister(self.close)
+                self._sink.close()
+
+
+class AsyncRun:
+    """`Run` for asyncio, opened by `async with`. Whatever might block happens off the event loop."""
+
+    def __init__(
+        self, name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None
+    ) -> None:
+        self._open = lambda: Run(name, labels=labels, server=server)
+        self._opened: Run | None = None
+        self._in_order = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._opened = await asyncio.to_thread(self._open)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._in_order:
+            await asyncio.to_thread(self._run.close)
+
+    @property
+    def id(self) -> str:
+        return self._run.id
+
+    async def emit(self, kind: str, payload: object) -> None:
+        data = _as_bytes(payload)
+        async with self._in_order:
+            if self._run._sink.would_block:
+                await asyncio.to_thread(self._run.emit, kind, data)
+            else:
+                self._run.emit(kind, data)
+
+    async def unit(
+        self, kind: UnitKind, text: str, *, tool: str = "", call_id: str = "", exit_code: int | None = None
+    ) -> None:
+        await self.emit(UNIT, _unit(kind, text, tool, call_id, exit_code))
+
+    async def flush(self) -> None:
+        await asyncio.to_thread(self._run.flush)
+
+    @property
+    def _run(self) -> Run:
+        if self._opened is None:
+            raise FirsthandError("the run is not open; use `async with firsthand.open_async_run(...) as run`")
+        return self._opened
+
+
+def open_run(name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None) -> Run:
+    """Opens a run. Under `firsthand run` it joins the run that is being witnessed, whose name and labels stand."""
+    return Run(name, labels=labels, server=server)
+
+
+def open_async_run(
+    name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None
+) -> AsyncRun:
+    """`open_run`, for `async with`."""
+    return AsyncRun(name, labels=labels, server=server)
+
+
+def _unit(kind: str, text: str, tool: str, call_id: str, exit_code: int | None) -> dict[str, object]:
+    if kind not in get_args(UnitKind):
+        raise FormatError(f"{kind!r} is not a kind of unit; use one of {', '.join(get_args(UnitKind))}")
+    if not all(isinstance(part, str) for part in (text, tool, call_id)):
+        raise FormatError("a unit's text, tool and call id are strings; give a call's arguments as JSON text")
+    optional = {"tool": tool, "call_id": call_id, "exit_code": exit_code}
+    return {
+        "kind": kind,
+        "text": text,
+        **{key: value for key, value in optional.items() if value not in ("", None)},
+    }
+
+
+def _as_bytes(payload: object) -> bytes:
+    if isinstance(payload, bytes | bytearray | memoryview):
+        return bytes(payload)
+    if isinstance(payload, str):
+        return payload.encode(errors="surrogatepass")
+    try:
+        return to_json(payload)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise FormatError(f"a payload is bytes, text or something that JSON can hold: {error}") from error

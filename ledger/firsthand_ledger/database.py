@@ -1,0 +1,157 @@
+"""Connecting to PostgreSQL, and bringing its schema up to date."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg_pool import AsyncConnectionPool
+
+from firsthand_proto.errors import FirsthandError, UnreachableError
+
+Connection = psycopg.Connection[Any]
+AsyncConnection = psycopg.AsyncConnection[Any]
+Pool = AsyncConnectionPool[AsyncConnection]
+
+OLDEST_POSTGRES = 15
+_MIGRATION_LOCK = 0x46480001
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "firsthand",
+    "target_session_attrs": "read-write",  # with several hosts in the URL, this finds the primary
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 20_000,
+}
+# An acknowledgement means flushed, on a synchronous standby too, whatever the cluster's default is.
+_SESSION = """
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') <> 'remote_apply';
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '20s';
+    SET idle_in_transaction_session_timeout = '60s';
+    SET work_mem = '32MB';
+    SET jit = off
+"""
+
+
+def conninfo(url: str, **overrides: Any) -> str:
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.Error:
+        # libpq's message would repeat the URL, password included.
+        raise FirsthandError("the database URL is not valid; write postgresql://USER@HOST/DATABASE") from None
+    return make_conninfo(**{**_DEFAULTS, **given, **overrides, "client_encoding": "UTF8"})
+
+
+@contextmanager
+def connected(url: str) -> Iterator[Connection]:
+    """One autocommit connection, whose errors are the product's."""
+    try:
+        with psycopg.connect(conninfo(url), autocommit=True) as connection:
+            connection.execute(_SESSION)
+            yield connection
+    except psycopg.OperationalError as error:
+        raise UnreachableError(f"cannot use PostgreSQL: {str(error).strip()}") from error
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise FirsthandError(
+            f"PostgreSQL refused: {error.diag.message_primary}. "
+            "Use the login that owns the ledger's database; it needs CREATEROLE."
+        ) from error
+
+
+async def open_pool(info: str, size: int) -> Pool:
+    """Grows on demand and shrinks to nothing, so that idle writers hold no connection."""
+
+    async def configure(connection: AsyncConnection) -> None:
+        await connection.execute(_SESSION)
+
+    pool: Pool = AsyncConnectionPool(
+        info,
+        min_size=0,
+        max_size=size,
+        open=False,
+        kwargs={"autocommit": True},
+        configure=configure,
+        timeout=10,
+        max_idle=30,
+        reconnect_timeout=1,  # give up soon: the next caller starts afresh, without a long back-off
+        num_workers=1,
+    )
+    await pool.open()
+    return pool
+
+
+def migrate(connection: Connection, *, embedded: bool = False) -> str:
+    """Applies the migrations that are missing, all or none. Returns the ledger's origin."""
+    _check_server(connection)
+    migrations = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
+    if _version(connection) != len(migrations):
+        with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            applied = _version(connection)
+            if applied > len(migrations):
+                raise FirsthandError(
+                    f"a newer Firsthand made this ledger (schema {applied}); upgrade this one"
+                )
+            if applied == 0:
+                connection.execute("CREATE SCHEMA firsthand")
+                connection.execute(
+                    "CREATE TABLE firsthand.migrations (number integer PRIMARY KEY, name text)"
+                )
+            for number, file in enumerate(migrations[applied:], applied + 1):
+                connection.execute(file.read_bytes())
+                connection.execute("INSERT INTO firsthand.migrations VALUES (%s, %s)", [number, file.name])
+            connection.execute(
+                "INSERT INTO firsthand.ledger (origin, embedded) VALUES (%s, %s) ON CONFLICT DO NOTHING",
+                [f"firsthand/{secrets.token_hex(12)}", embedded],
+            )
+    return str(scalar(connection, "SELECT origin FROM firsthand.ledger"))
+
+
+def scalar(connection: Connection, query: str, *parameters: object) -> Any:
+    row = connection.execute(query.encode(), parameters or None).fetchone()
+    return row[0] if row else None
+
+
+async def fetch_all(source: Pool | AsyncConnection, query: str, *parameters: object) -> list[Any]:
+    if isinstance(source, AsyncConnectionPool):
+        async with source.connection() as connection:
+            return await fetch_all(connection, query, *parameters)
+    cursor = await source.execute(query.encode(), parameters or None, binary=True)
+    return await cursor.fetchall() if cursor.description is not None else []
+
+
+async def fetch_one(source: Pool | AsyncConnection, query: str, *parameters: object) -> Any:
+    return next(iter(await fetch_all(source, query, *parameters)), None)
+
+
+async def confirm_durable(connection: AsyncConnection) -> None:
+    """Call before acknowledging rows that were found, not written.
+
+    A commit whose wait for the standby was cut short is visible, though a fail-over could lose it. A
+    later commit that is confirmed confirms it too.
+    """
+    await connection.execute("SELECT pg_logical_emit_message(true, 'firsthand', '')")
+
+
+def _version(connection: Connection) -> int:
+    if not scalar(
+        connection, "SELECT true FROM pg_tables WHERE schemaname = 'firsthand' AND tablename = 'migrations'"
+    ):
+        return 0
+    return int(scalar(connection, "SELECT max(number) FROM firsthand.migrations"))
+
+
+def _check_server(connection: Connection) -> None:
+    if connection.info.server_version < OLDEST_POSTGRES * 10_000:
+        raise FirsthandError(f"the ledger needs PostgreSQL {OLDEST_POSTGRES} or later")
+    if scalar(connection, "SHOW fsync") != "on":
+        raise FirsthandError(
+            "PostgreSQL runs with fsync off, so no acknowledgement could be kept; turn it on"
+        )
+    if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
+        raise FirsthandError("the ledger's database must be created with ENCODING 'UTF8'")

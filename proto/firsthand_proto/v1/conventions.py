@@ -1,0 +1,22 @@
+"""What client and server agree on beside the messages themselves."""
+
+import ipaddress
+
+from firsthand_proto.events import MAX_PAYLOAD_BYTES
+
+DEFAULT_PORT = 7455
+MAX_MESSAGE_BYTES = MAX_PAYLOAD_BYTES + (4 << 20)
+MAX_REQUEST_EVENTS = 10_000
+RUN_TRAILER = "firsthand-run"
+RETRY_TRAILER = "firsthand-retry-ms"
+
+
+def is_local(address: str) -> bool:
+    """Whether plaintext to `host:port` or `unix:PATH` stays on this machine."""
+    host = address.rpartition(":")[0].strip("[]")
+    if address.startswith("unix:") or host == "localhost":
+        return True
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
