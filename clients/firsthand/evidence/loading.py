@@ -20,7 +20,8 @@ from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.proof import ProofCheck
 
 if TYPE_CHECKING:
-    from firsthand.sdk.ledger import Ledger, RunInfo
+    from firsthand.sdk.ledger import Ledger
+    from firsthand.sdk.reading import RunInfo
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{8,64}")
 _MAY_BE_A_RACE = {"unsealed", "unstamped"}

@@ -18,7 +18,8 @@ from firsthand_proto.verify.ledger import LedgerCheck, LedgerVerification
 from firsthand_proto.verify.notes import Notes
 
 if TYPE_CHECKING:
-    from firsthand.sdk.ledger import Ledger, RunInfo
+    from firsthand.sdk.ledger import Ledger
+    from firsthand.sdk.reading import RunInfo
 
 _SAMPLED_PROOFS = 256
 

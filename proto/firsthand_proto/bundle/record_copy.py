@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -11,8 +12,8 @@ from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 from firsthand_proto.payloads import BODY_KINDS, from_json
 
-RECORD_FILE = "record.file"
-
+_FILED = "record.file"
+_CHANGES = frozenset({_FILED, "record.removed"})
 _MAX_FILES = 10_000
 _MAX_FILE_BYTES = 16 << 20
 _MAX_TOTAL_BYTES = 64 << 20
@@ -36,21 +37,18 @@ class RecordIndex:
 
     def watch(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
-            if event.kind == RECORD_FILE and event.payload:
-                self._note(event.seq, event.payload)
+            if event.kind in _CHANGES and event.payload:
+                with suppress(FormatError):
+                    self._note(event.kind, event.seq, event.payload)
             yield event
 
-    def _note(self, seq: int, payload: bytes) -> None:
-        try:
-            envelope = Envelope.decode(payload)
-            header = from_json(envelope.header)
-        except FormatError:
-            return
-        path = header.get("path")
+    def _note(self, kind: str, seq: int, payload: bytes) -> None:
+        envelope = Envelope.decode(payload) if kind == _FILED else None
+        path = from_json(envelope.header if envelope else payload).get("path")
         if not isinstance(path, str):
             return
         earlier = self.files.pop(path, None)
-        if not header.get("deleted") and len(self.files) < _MAX_FILES:
+        if envelope and len(self.files) < _MAX_FILES:
             self.files[path] = Filed(seq, envelope.digest, len(payload) + (earlier.stored if earlier else 0))
 
 
