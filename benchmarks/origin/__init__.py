@@ -1,0 +1,1 @@
+"""Origin attribution on generated histories: `python -m benchmarks.origin --help`."""

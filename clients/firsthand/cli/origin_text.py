@@ -1,0 +1,44 @@
+"""An answer as text."""
+
+from collections.abc import Sequence
+
+from firsthand.cli.output import one_line, say
+from firsthand_reconciler.origin.answer import Answer, Status
+
+_MOST_LINES = 20
+_MOST_DIFF_LINES = 80
+_DIFF_COLOURS = {"+": "green", "-": "red"}
+
+
+def show(answer: Answer) -> None:
+    decided = answer.status in (Status.EXTERNAL, Status.LOCAL)
+    say(one_line(f"{answer.status}: {answer.sentence}"), bold=True, colour=None if decided else "yellow")
+    _section("Missing", answer.missing)
+    if answer.status is Status.INCOMPLETE:
+        _section("The evidence at hand ends at", answer.candidates)
+    _section("Findings", answer.findings, "red")
+    hops = [f"{hop.version} <- {hop.source}  {hop.kind}: {hop.evidence}" for hop in answer.hops]
+    _section("Hops, from the target back", hops)
+    _section("Rivals", answer.rivals)
+    if answer.diff:
+        say("\nThe introducing change", bold=True)
+        lines = answer.diff.splitlines()
+        for line in lines[:_MOST_DIFF_LINES]:
+            say(f"  {line}", colour=_DIFF_COLOURS.get(line[:1]))
+        _more(len(lines) - _MOST_DIFF_LINES)
+    _section("Notes", answer.notes)
+    _section("The ledger's evidence", answer.basis)
+    say(f"\nCost: {answer.cost} ({answer.method} method).")
+
+
+def _section(title: str, items: Sequence[object], colour: str | None = None) -> None:
+    if items:
+        say(f"\n{title}", bold=True)
+    for item in items[:_MOST_LINES]:
+        say(f"  {one_line(str(item))}", colour=colour)
+    _more(len(items) - _MOST_LINES)
+
+
+def _more(count: int) -> None:
+    if count > 0:
+        say(f"  and {count:,} more, which --json and --html show")

@@ -1,0 +1,1 @@
+"""Origin attribution: which agent, at which version, brought an unsafe behaviour into a lineage."""

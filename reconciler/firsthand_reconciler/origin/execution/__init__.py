@@ -1,0 +1,1 @@
+"""Runs untrusted candidate programs against a probe, outside this process."""
