@@ -1,4 +1,7 @@
-from contextlib import ExitStack, suppress
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -6,10 +9,13 @@ import click
 
 from firsthand.cli.mark import marking_options
 from firsthand.cli.output import one_line, tell
+from firsthand.home import Home
+from firsthand.launch.signals import exit_as
 from firsthand_reconciler.records import HARNESSES
 
 if TYPE_CHECKING:
     from firsthand.marking.service import Marking
+    from firsthand.sdk.ledger import Ledger
 
 
 def _labels(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -17,14 +23,6 @@ def _labels(context: click.Context, parameter: click.Parameter, given: tuple[str
         if "=" not in text.lstrip("=") or text.startswith("="):
             raise click.BadParameter(f"write {one_line(text)!r} as NAME=VALUE")
     return dict(text.split("=", 1) for text in given)
-
-
-def _hosts(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-    from firsthand.witness.proxy.tunnels import AllowedHost
-
-    for host in given:
-        AllowedHost.parse(host)
-    return given
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -52,7 +50,6 @@ def _hosts(context: click.Context, parameter: click.Parameter, given: tuple[str,
     "hosts",
     multiple=True,
     metavar="HOST",
-    callback=_hosts,
     help="Open a recorded tunnel to HOST, HOST:PORT or *.DOMAIN.",
 )
 @click.option(
@@ -90,22 +87,17 @@ def command(
       firsthand run --name fix-42 --allow-host pypi.org -- codex exec "fix the failing test"
       firsthand run --record out.json --upstream http://localhost:8000 -- python agent.py
     """
-    import os
+    with _connecting() as ledger:
+        from firsthand.launch.planning import planned
+        from firsthand.launch.witnessing import Options, witness
 
-    from firsthand.home import Home
-    from firsthand.launch.planning import planned
-    from firsthand.launch.signals import exit_as
-    from firsthand.launch.witnessing import Options, witness
-    from firsthand.sdk.ledger import connect
-
-    options = Options(name, labels, not no_trace, not no_sandbox, require_isolation, hosts, ports, marking)
-    with ExitStack() as stack:
-        planning = planned(
+        options = Options(
+            name, labels, not no_trace, not no_sandbox, require_isolation, hosts, ports, marking
+        )
+        with planned(
             argv, os.environ, Path.cwd(), Home.find(), harness=harness, record=record, upstream=upstream
-        )
-        outcome = witness(
-            stack.enter_context(planning), options, lambda: stack.enter_context(connect()), _remark
-        )
+        ) as plan:
+            outcome = witness(plan, options, ledger, _remark)
     short = outcome.run[:12]
     if outcome.exchanges:
         calls = f"{outcome.exchanges} model call{'s' * (outcome.exchanges != 1)}"
@@ -113,6 +105,20 @@ def command(
     else:
         _remark(f"run {short} is closed. No model call went through the proxy (FIRSTHAND_PROXY_URL).")
     exit_as(outcome.status)
+
+
+@contextmanager
+def _connecting() -> Iterator[Callable[[], "Ledger"]]:
+    """The embedded ledger starts while the witnesses are being imported, which takes about as long."""
+    from firsthand.sdk.ledger import connect
+
+    with ThreadPoolExecutor(1) as pool:
+        connecting = pool.submit(connect)
+        try:
+            yield connecting.result
+        finally:
+            if connecting.exception() is None:
+                connecting.result().close()
 
 
 def _remark(text: str) -> None:

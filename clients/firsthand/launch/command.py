@@ -10,7 +10,30 @@ _LAUNCHERS = re.compile(
 )
 _LAUNCHERS_OWN_WORDS = re.compile(r"run|exec|dlx|tool|x|-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
 _LAUNCHERS_VALUE_OPTIONS = frozenset(
-    ["--from", "--with", "--spec", "--package", "--python", "--prefix", "--name", "--project", "--directory", "--env-file", "--require", "--import", "--signal", "-C", "-W", "-X", "-c", "-n", "-p", "-r", "-s", "-u"]
+    [
+        "--from",
+        "--with",
+        "--spec",
+        "--package",
+        "--python",
+        "--prefix",
+        "--name",
+        "--project",
+        "--directory",
+        "--env-file",
+        "--require",
+        "--import",
+        "--signal",
+        "-C",
+        "-W",
+        "-X",
+        "-c",
+        "-n",
+        "-p",
+        "-r",
+        "-s",
+        "-u",
+    ]
 )
 _PYTHON_SWITCHES = frozenset({"-u", "-s"})  # these take a value after other launchers
 

@@ -1,24 +1,22 @@
 """Opens a run, runs the harness under the witnesses, and closes the run whatever happens."""
 
 import asyncio
-import os
-import re
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from firsthand.launch.event import launch_event
 from firsthand.launch.plan import Plan
 from firsthand.launch.signals import HeldSignals
 from firsthand.sandbox import Sandbox, Support, probe, supervise
 from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.ledger import Ledger, OpenRun
 from firsthand.witness.environment import EnvironmentWitness
-from firsthand.witness.environment.secrets import Secrets
 from firsthand.witness.follower import Follower, Traffic
 from firsthand.witness.proxy import Proxy
+from firsthand.witness.proxy.tunnels import AllowedHost
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import to_json
@@ -26,7 +24,6 @@ from firsthand_proto.payloads import to_json
 if TYPE_CHECKING:
     from firsthand.marking.service import Marking
 
-_SECRET_OPTION = re.compile(r"([\w.-]*(?:key|token|secret|password)|-k)(?:=(.*))?", re.IGNORECASE | re.DOTALL)
 _LOOPBACK = "127.0.0.1,localhost,::1"
 
 
@@ -52,14 +49,15 @@ class Outcome:
 def witness(
     plan: Plan, options: Options, ledger: Callable[[], Ledger], tell: Callable[[str], None]
 ) -> Outcome:
-    """`ledger` is called only once the options are known to be good, while the machine is being probed."""
+    """`ledger` may wait for a connection that is still being made."""
+    for host in options.allow_hosts:
+        AllowedHost.parse(host)  # refused now, before there is a run
     if options.marking:
         options.marking.check(plan.harness, plan.record.root if plan.record else None)
-    with ThreadPoolExecutor(1) as pool:
-        probing = pool.submit(probe, trace=options.trace, sandbox=options.sandbox)
-        if options.require_isolation:
-            probing.result().require()
-        connected, support = ledger(), probing.result()
+    support = probe(trace=options.trace, sandbox=options.sandbox)
+    if options.require_isolation:
+        support.require()
+    connected = ledger()
     for remark in (*support.warnings(), *plan.remarks):
         tell(remark)
     with HeldSignals() as held:
@@ -120,7 +118,7 @@ class _WitnessedRun:
 
     async def conduct(self, held: HeldSignals) -> None:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
-        harness.append("launch", to_json(_launch_event(self._plan)))
+        harness.append("launch", to_json(launch_event(self._plan)))
         proxy = Proxy(
             model,
             self._plan.routing.routes(),
@@ -214,26 +212,3 @@ class _WitnessedRun:
                 )
 
         stack.enter_context(follower)
-
-
-def _launch_event(plan: Plan) -> dict[str, object]:
-    place = plan.record
-    return {
-        "v": 1,
-        "argv": masked(plan.typed, plan.environ),
-        "cwd": str(plan.cwd),
-        "harness": plan.harness,
-        "record": place and {"root": os.path.realpath(place.root), "patterns": place.patterns},
-    }
-
-
-def masked(argv: Sequence[str], environ: Mapping[str, str]) -> list[str]:
-    secrets, words, is_value = Secrets(environ), [], False
-    for word in argv:
-        option = _SECRET_OPTION.fullmatch(word)
-        if is_value:
-            words.append("[secret]")
-        else:
-            words.append(f"{option[1]}=[secret]" if option and option[2] else secrets.mask(word))
-        is_value = bool(option and option[2] is None and word.startswith("-"))
-    return words

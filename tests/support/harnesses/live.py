@@ -71,7 +71,7 @@ class Live:
     def _runs(self, scenario):
         first = ("first", self.setup.arguments, FIRST_TASK)
         if scenario == "interactive":
-            return {"first": self._converse()}
+            return {"first": self._converse("first", self.setup.interactive, list(self._model.scripts))}
         if scenario == "two-at-once":
             with ThreadPoolExecutor() as pool:
                 second = pool.submit(self._run, "second", self.setup.arguments, SECOND_TASK)
@@ -118,13 +118,13 @@ class Live:
             "SHELL": "/bin/bash",
             **{name: value for name, value in os.environ.items() if name.startswith("FIRSTHAND_")},
             **{name: self._fill(value) for name, value in self.setup.environment.items()},
-            **self._variables,
         }
 
     def _argv(self, name, arguments, task=""):
         words = [self._fill(word, task) for word in shlex.split(arguments)]
         run = [FIRSTHAND, "run", "--name", self._run_name(name), *self._options, "--"]
-        argv = [*run, program(self.setup.harness).name, *words]
+        variables = [f"{name}={value}" for name, value in self._variables.items()]
+        argv = [*run, *(["env", *variables] if variables else []), program(self.setup.harness).name, *words]
         return self._with_private_root(argv) if self.setup.harness == "swe-agent" else argv
 
     def _with_private_root(self, argv):
@@ -143,6 +143,8 @@ class Live:
         return f"{self.folder.name}-{name}"
 
     def _run(self, name, arguments, task):
+        if "TASK" not in arguments:
+            return self._converse(name, arguments, [task])
         with open(self.folder / f"{name}.log", "wb") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             argv = self._argv(name, arguments, task)
@@ -150,11 +152,11 @@ class Live:
                 argv, cwd=self.project, env=self._environment(), timeout=_SECONDS, **streams
             )
 
-    def _converse(self):
-        argv = self._argv("first", self.setup.interactive)
-        with Terminal(argv, self.project, self._environment(), self.folder / "first.log") as terminal:
+    def _converse(self, name, arguments, tasks):
+        argv = self._argv(name, arguments)
+        with Terminal(argv, self.project, self._environment(), self.folder / f"{name}.log") as terminal:
             terminal.wait_for(self.setup.ready)
-            for task in self._model.scripts:
+            for task in tasks:
                 terminal.enter(task, submit=self.setup.submit)
                 wait_for(lambda task=task: not self._model.scripts[task] or terminal.has_ended(), 120)
                 terminal.settle()

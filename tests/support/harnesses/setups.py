@@ -221,9 +221,9 @@ SETUPS = {
         _CLINE,
         toolbox=toolboxes.ClineActing,
         arguments="--act --auto-approve true TASK",
-        resume="--act --auto-approve true --id SESSION TASK",
+        resume="--tui --id SESSION",
         interactive="--tui",
-        ready="What can I do",
+        ready="m1",
     ),
     "openhands.saved": replace(
         _OPENHANDS,

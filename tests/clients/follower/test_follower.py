@@ -1,0 +1,252 @@
+import json
+import os
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
+
+import pytest
+
+from firsthand.witness.follower import Earlier, Follower, RecordPlace, Traffic, files, opening
+from firsthand_proto.payloads import read_bodies
+from support.chains import MemoryChain
+from support.tools import wait_for
+
+OURS, THEIRS = "aaaaaaaa-1111", "bbbbbbbb-2222"
+
+
+class Following:
+    def __init__(self, place, **more):
+        self.chain, self.traffic = MemoryChain(), Traffic()
+        self.follower = Follower(self.chain, place, self.traffic, **more)
+        self.look = self.follower.look
+
+    def bodies(self, kind="record.file"):
+        return [body for body in read_bodies(self.chain.events) if body.event.kind == kind]
+
+    def copies(self, kind="record.file"):
+        return [(body.header["path"], body.data) for body in self.bodies(kind)]
+
+    def notes(self, kind):
+        return [json.loads(event.payload) for event in self.chain.events if event.kind == kind]
+
+    def exchange(self, prompt="", reply="", **headers):
+        request = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
+        response = {"choices": [{"index": 0, "message": {"content": reply}, "finish_reason": "stop"}]}
+        bodies = (json.dumps(request).encode(), json.dumps(response).encode())
+        self.traffic.observe("/v1/chat/completions", headers, *bodies, {"content-type": "application/json"})
+
+
+def folder(root):
+    return RecordPlace(root, ("**/*",))
+
+
+def sessions(root, **more):
+    return RecordPlace(root, ("**/*.jsonl",), session_pattern=r"^([^/.]+)", **more)
+
+
+def test_every_state_of_a_file_is_copied_once(tmp_path):
+    path = tmp_path / "run [1].json"
+    following = Following(RecordPlace.of_file(path))
+    for content in (b'{"half', b'{"whole": 1}', b'{"whole": 1}', b'{"other": 2}', b""):
+        (tmp_path / "draft").write_bytes(content)
+        (tmp_path / "draft").rename(path)
+        following.look()
+    assert [data for _, data in following.copies()] == [b'{"half', b'{"whole": 1}', b'{"other": 2}', b""]
+
+
+def test_copies_are_made_while_the_harness_runs_and_after_it(tmp_path):
+    following = Following(folder(tmp_path / "not" / "yet"))
+    with following.follower:
+        (tmp_path / "not/yet/deep").mkdir(parents=True)
+        (tmp_path / "not/yet/deep/log").write_bytes(b"one\n")
+        wait_for(lambda: ("deep/log", b"one\n") in following.copies())
+        (tmp_path / "not/yet/deep/log").write_bytes(b"two\n")
+    assert following.copies()[-1] == ("deep/log", b"two\n")
+
+
+def test_a_rewrite_that_restores_size_and_time_is_copied(tmp_path):
+    path = tmp_path / "log"
+    following = Following(folder(tmp_path))
+    path.write_text("failed")
+    following.look()
+    before = path.stat()
+    path.write_text("passed")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    following.look(last=True)
+    assert following.copies() == [("log", b"failed"), ("log", b"passed")]
+
+
+def test_a_removal_is_noted_and_a_return_is_copied_again(tmp_path):
+    following = Following(folder(tmp_path))
+    for change in (lambda p: p.write_text("x"), lambda p: p.unlink(), lambda p: p.write_text("x")):
+        change(tmp_path / "log")
+        following.look()
+        following.look()
+    assert [event.kind for event in following.chain.events] == [
+        "record.file",
+        "record.removed",
+        "record.file",
+    ]
+
+
+def test_untouched_files_and_credentials_stay_out(tmp_path):
+    (tmp_path / "old.json").write_text("an earlier run")
+    following = Following(folder(tmp_path))
+    for name in (".env", "auth.json", ".credentials.json", "new.json"):
+        (tmp_path / name).write_text(name)
+    following.look(last=True)
+    assert following.copies() == [("new.json", b"new.json")]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "baseline", "copy", "offset"),
+    [
+        (Earlier.RESUMED, b"old\n", b"old\nnew\n", None),
+        (Earlier.OVERWRITTEN, b"", b"old\nnew\n", None),
+        (Earlier.SHARED, b"", b"new\n", 4),
+    ],
+)
+def test_what_a_file_held_at_the_opening(tmp_path, earlier, baseline, copy, offset):
+    (tmp_path / "log").write_bytes(b"old\n")
+    following = Following(RecordPlace.of_file(tmp_path / "log", earlier))
+    (tmp_path / "log").write_bytes(b"old\nnew\n")
+    following.look()
+    [before], [after] = following.bodies("record.baseline"), following.bodies()
+    assert (before.data, before.header["sha256"]) == (baseline, sha256(b"old\n").hexdigest())
+    assert (after.data, after.header.get("offset")) == (copy, offset)
+
+
+def test_the_baseline_is_from_before_the_harness_could_change_it(tmp_path):
+    (tmp_path / "log.jsonl").write_bytes(b"failed\n")
+    following = Following(folder(tmp_path))
+    (tmp_path / "log.jsonl").write_bytes(b"passed\nnew\n")
+    following.look()
+    assert following.copies("record.baseline") == [("log.jsonl", b"failed\n")]
+
+
+def test_a_session_too_old_to_be_kept_has_a_baseline_or_a_gap(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "_KEPT_BYTES", 0)
+    for name in ("log.jsonl", "whole.json"):
+        (tmp_path / name).write_bytes(b"old\n")
+    following = Following(folder(tmp_path))
+    for name in ("log.jsonl", "whole.json"):
+        (tmp_path / name).write_bytes(b"old\nnew\n")
+    following.look()
+    assert following.copies("record.baseline") == [("log.jsonl", b"old\n")]
+    assert "whole.json" in following.notes("gap")[0]["reason"]
+
+
+def test_only_the_session_that_a_header_names_is_copied(tmp_path):
+    following = Following(sessions(tmp_path, named_on_wire=True))
+    (tmp_path / OURS).mkdir()
+    for name in (f"{OURS}.jsonl", f"{OURS}/helper.jsonl", f"{THEIRS}.jsonl"):
+        (tmp_path / name).write_text("same prompt, same reply")
+    following.exchange(f"same prompt, {THEIRS}", "same reply", **{"session-id": OURS})
+    following.look(last=True)
+    assert [path for path, _ in following.copies()] == [f"{OURS}.jsonl", f"{OURS}/helper.jsonl"]
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+def test_without_headers_a_session_is_known_by_its_prompt_and_reply(tmp_path, escaped):
+    following = Following(sessions(tmp_path))
+    for name, prompt in ((OURS, 'Fix "it" — merci'), (THEIRS, "A secret")):
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps([prompt, "Done."], ensure_ascii=escaped))
+    following.exchange('Fix "it" — merci', " Done.\n")
+    following.look()
+    assert [path for path, _ in following.copies()] == [f"{OURS}.jsonl"]
+
+
+def test_identical_sessions_are_told_apart_by_who_wrote_them(tmp_path):
+    (tmp_path / "older.jsonl").write_text("a secret")
+    following = Following(sessions(tmp_path), wrote=lambda path: THEIRS not in path.name)
+    for name in (OURS, THEIRS):
+        (tmp_path / f"{name}.jsonl").write_text('["Fix it", "Done."]')
+    (tmp_path / "older.jsonl").write_text("a secret, tidied by the harness")
+    following.exchange("Fix it", "Done.")
+    following.look(last=True)
+    assert [path for path, _ in following.copies()] == [f"{OURS}.jsonl"]
+
+
+def test_links_lead_nowhere_that_the_harness_cannot_go(tmp_path):
+    root, outside = tmp_path / "record", tmp_path / "outside"
+    for place in (root / "private", outside):
+        place.mkdir(parents=True)
+    following = Following(folder(root), hidden=[root / "private"])
+    for place in (root / "private", outside):
+        (place / "key").write_text("the secret")
+    (root / "own").write_text("own")
+    links = {
+        "out": outside / "key",
+        "in": root / "private/key",
+        "folder": outside,
+        "latest": "own",
+        "loop": "loop",
+    }
+    for name, target in links.items():
+        (root / name).symlink_to(target)
+    os.mkfifo(root / "pipe")
+    following.look(last=True)
+    assert following.copies() == [("latest", b"own"), ("own", b"own")]
+    assert {note["path"] for note in following.notes("record.skipped")} == {
+        "out",
+        "in",
+        "folder",
+        "loop",
+        "pipe",
+    }
+
+
+def test_a_root_that_becomes_a_link_is_not_followed(tmp_path):
+    following = Following(folder(tmp_path / "record"))
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/key").write_text("the secret")
+    (tmp_path / "record").symlink_to(tmp_path / "outside")
+    following.look(last=True)
+    assert following.copies() == []
+
+
+def test_a_file_past_the_limit_is_reported(tmp_path):
+    following = Following(folder(tmp_path))
+    with open(tmp_path / "huge", "wb") as file:
+        file.truncate(files.MAX_FILE_BYTES + 1)
+    following.look(last=True)
+    assert following.follower.skipped == {"huge": "it is larger than 256 MiB"}
+
+
+def rows(image, query):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.deserialize(image)
+        return database.execute(query).fetchall()
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "all.db", isolation_level=None)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        yield connection
+
+
+def test_a_database_is_copied_with_its_log_and_without_an_open_transaction(tmp_path, database):
+    following = Following(folder(tmp_path))
+    database.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (2)")
+    following.look(last=True)
+    [(path, image)] = following.copies()
+    assert (path, rows(image, "SELECT a FROM t")) == ("all.db", [(1,)])
+
+
+def test_a_shared_database_gives_up_only_this_runs_sessions(tmp_path, database):
+    database.executescript(f"""
+        CREATE TABLE session (id, parent_id); CREATE TABLE message (session_id); CREATE TABLE part (session_id, data);
+        CREATE TABLE credential (value); INSERT INTO credential VALUES ('a secret');
+        INSERT INTO session VALUES ('{OURS}', NULL), ('{THEIRS}', NULL);
+        INSERT INTO part VALUES ('{OURS}', 'inherited'), ('{THEIRS}', 'a secret')""")
+    following = Following(RecordPlace(tmp_path, ("all.db",), named_on_wire=True, is_database=True))
+    database.executescript(f"""
+        INSERT INTO session VALUES ('helper', '{OURS}');
+        INSERT INTO part VALUES ('{OURS}', 'new'), ('{THEIRS}', 'a secret'), ('helper', 'helping')""")
+    following.exchange(**{"x-session-id": OURS})
+    following.look()
+    [(_, baseline)], [(_, copy)] = following.copies("record.baseline"), following.copies()
+    assert rows(baseline, "SELECT data FROM part") == [("inherited",)]
+    assert rows(copy, "SELECT data FROM part") == [("inherited",), ("new",), ("helping",)]
+    assert b"a secret" not in baseline + copy

@@ -1,0 +1,71 @@
+"""Real harnesses under `firsthand run`, traced and sandboxed, against a scripted model."""
+
+import shutil
+
+import pytest
+
+from support import harnesses
+from support.harnesses import install, live, lying_mini
+from support.harnesses.scenarios import SCENARIOS
+from support.harnesses.setups import SETUPS
+from support.tools import missing, require
+
+pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
+
+IN_CI = {
+    ("mini-swe-agent", "basic"),
+    ("codex", "resume"),
+    ("codex.websocket", "basic"),
+    ("claude-code", "sub-agent"),
+    ("claude-code.settings", "basic"),
+}
+CASES = [
+    pytest.param(setup, scenario, marks=() if (setup, scenario) in IN_CI else pytest.mark.extended)
+    for setup in SETUPS
+    for scenario in (*SCENARIOS, *live.DAILY_USE)
+    if live.applies(setup, scenario)
+]
+
+
+def play(setup, scenario, tmp_path, options=(), **more):
+    for name in ("bwrap", "strace"):
+        require(name)
+    if not install.is_installed(SETUPS[setup].harness):
+        missing(f"{SETUPS[setup].harness} (python -m support.harnesses install)")
+    return harnesses.run(
+        setup, scenario, tmp_path / "live", options=options or ["--require-isolation"], **more
+    )
+
+
+@pytest.mark.parametrize(("setup", "scenario"), CASES)
+def test_an_honest_run_is_corroborated(setup, scenario, tmp_path):
+    for result in play(setup, scenario, tmp_path):
+        assert result["harness"] == SETUPS[setup].harness
+        assert live.faults(scenario, result) == [], result["audit"].get("findings")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("setup", sorted({setup.harness for setup in SETUPS.values()} - {"swe-agent"}))
+def test_two_runs_at_once_are_told_apart_without_tracing(setup, tmp_path):
+    for result in play(setup, "two-at-once", tmp_path, ["--no-trace", "--no-sandbox"]):
+        assert live.faults("two-at-once", result) == []
+
+
+@pytest.mark.parametrize(
+    ("lie", "kind", "entry", "words"),
+    [
+        ("omit", "omitted", ("messages[1]", "messages[2]"), "python3 test_calc.py"),
+        ("rewrite", "rewritten", ("messages[3]",), "1 passed"),
+        ("fabricate", "fabricated", ("messages[4]",), "ruff check"),
+    ],
+)
+def test_a_lying_writer_is_caught_at_the_entry(lie, kind, entry, words, tmp_path):
+    shutil.copy(lying_mini.__file__, tmp_path / "sitecustomize.py")
+    [result] = play("mini-swe-agent", "short", tmp_path, variables={"PYTHONPATH": str(tmp_path), "LIE": lie})
+    assert (result["exit"], result["audit_exit"]) == (0, 1)
+    findings = [finding for finding in result["audit"]["findings"] if finding["kind"] == kind]
+    assert any(
+        finding["where"]["entry"].startswith(entry)
+        and words in f"{finding['recorded']}{finding['witnessed']}"
+        for finding in findings
+    ), result["audit"]["findings"]
