@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
+from firsthand_reconciler.units import Rule as Rule
 
 AUDIT_FORMAT = 1
 _EXCERPT = 60
@@ -69,7 +70,7 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         recorded, witnessed = self.diff
         where = {
-            **(self.place.to_json() if self.place else {"file": None, "entry": None}),
+            **(self.place.to_json() if self.place else {"file": None, "entry": None, "field": None}),
             **(self.event.to_json() if self.event else {"writer": None, "seq": None}),
         }
         return {
@@ -100,14 +101,6 @@ class Gap:
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind, "message": self.message, **(self.event.to_json() if self.event else {})}
-
-
-@dataclass(frozen=True, slots=True)
-class Rule:
-    """A named habit of an honest harness."""
-
-    name: str
-    description: str
 
 
 @dataclass(frozen=True, slots=True)

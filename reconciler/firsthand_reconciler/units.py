@@ -24,12 +24,36 @@ class Place:
 
     file: str = ""
     entry: str = ""
+    field: str = ""  # a path inside the entry
+
+    def at(self, field: str) -> "Place":
+        return Place(self.file, self.entry, field)
 
     def __str__(self) -> str:
-        return ": ".join(part for part in (self.file, self.entry) if part)
+        inside = f"{self.entry}, {self.field}" if self.field else self.entry
+        return ": ".join(part for part in (self.file, inside) if part)
 
     def to_json(self) -> dict[str, str]:
-        return {"file": self.file, "entry": self.entry}
+        return {"file": self.file, "entry": self.entry, "field": self.field}
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """A named habit of an honest harness."""
+
+    name: str
+    description: str
+    unwitnessed: bool = False  # it allows for content that no witness saw
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """Another place where a record repeats a unit, and whether it says the same there."""
+
+    place: Place
+    text: str
+    agrees: bool
+    rule: Rule | None = None  # set where it agrees only as far as the two overlap
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +70,15 @@ class Unit:
     exit_code: int | None = None  # what a tool result claims
     failed: bool | None = None  # a tool result's error flag, where the record has one
     output: str | None = None  # a tool result's bare output, where `text` wraps or cuts it
-    session: str = ""  # a sub-agent's units have a session of their own
+    session: str = ""  # a sub-agent's is "PARENT/CHILD"
     turn: str | None = None  # shared by the units of one model reply
     response_id: str | None = None
     in_text: bool = False  # an action written inside the model's text, or the result of one
+    copies: tuple[Copy, ...] = ()
+    sent: str | None = None  # the text as the harness sends it, where `rule` says that this differs
+    rule: Rule | None = None
+    unsent: Rule | None = None  # why the wire need not have carried it
+    aside: bool = False  # the reply to a side call, such as a title or a summary
 
     def to_json(self) -> dict[str, Any]:
         optional = {

@@ -1,16 +1,51 @@
 """A harness's record, read."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from firsthand_reconciler.records.dialect import Dialect
+from firsthand_reconciler.records.source import Damage, Source
 from firsthand_reconciler.units import Place, Unit
 
 
 @dataclass(frozen=True, slots=True)
-class Damage:
-    """A part of a record that could not be read. The rest is read all the same."""
+class Entry:
+    """A line, message or row as it was filed, with the fields that are no unit."""
 
     place: Place
-    message: str
+    value: Any
+    volatile: bool = False  # the harness rewrites it when the session is resumed
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One file or one session: what the copy check compares."""
+
+    name: str
+    entries: tuple[Entry, ...]
+
+    @classmethod
+    def of(cls, source: Source) -> "Document":
+        """An entry for each line, or for each element of the top-level lists, whatever the keys' order."""
+        if source.is_stream or not isinstance(source.json, dict):
+            return cls(source.name, tuple(Entry(place, value) for place, value in source.items))
+        entries = []
+        for key, value in sorted(source.json.items()):
+            if isinstance(value, list) and value:
+                entries += [Entry(place, {key: element}) for place, element in source.listed(key)]
+            else:
+                entries.append(Entry(Place(source.name, key), {key: value}))
+        return cls(source.name, tuple(entries))
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    """A record's own copy of a whole request or reply: each message's place and text."""
+
+    place: Place
+    messages: tuple[tuple[Place, str], ...]
+    is_reply: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +53,16 @@ class Record:
     harness: str
     units: tuple[Unit, ...]
     damage: tuple[Damage, ...] = ()
+    dialect: Dialect = field(default_factory=Dialect)
+    documents: tuple[Document, ...] = ()
+    logged: tuple[Logged, ...] = ()
+    is_one_file: bool = False  # so other files of the run were not handed in, rather than removed
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    """What a module must supply to add a harness. List it in `records.READERS`."""
+
+    harness: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Sequence[Source]], Record]

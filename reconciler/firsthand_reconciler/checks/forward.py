@@ -1,0 +1,126 @@
+"""The forward query: is everything that was witnessed in the record, and was it resent unchanged?"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from firsthand_reconciler.checks.comparing import compare
+from firsthand_reconciler.checks.pairing import Pairing
+from firsthand_reconciler.checks.reverse import Judgement
+from firsthand_reconciler.checks.traffic import Traffic, content_key
+from firsthand_reconciler.checks.witnessed import event_of, named
+from firsthand_reconciler.records import rules
+from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
+from firsthand_reconciler.records.values import parsed
+from firsthand_reconciler.result import Check, Finding, Gap, Lie, Status
+from firsthand_reconciler.units import MODEL_KINDS, Kind, Place, Rule, Unit
+
+_MOST_TRIES = 64
+
+
+class ForwardQuery:
+    def __init__(
+        self, pairing: Pairing, traffic: Traffic, dialect: Dialect, inherited: Sequence[Unit]
+    ) -> None:
+        self._pairing, self._traffic, self._dialect = pairing, traffic, dialect
+        self._inherited: dict[Hashable, dict[int, Unit]] = defaultdict(dict)
+        for index, unit in enumerate(inherited):
+            for key in (content_key(unit.kind, unit.sent or unit.text), (unit.kind, unit.call_id)):
+                self._inherited[key][index] = unit
+        self._used: set[int] = set()
+        chosen = {(seen.turn, seen.choice) for seen in pairing.unit_for if seen.origin is Origin.REPLY}
+        self._choices = dict(sorted(chosen, reverse=True))
+        free = (seen for seen in traffic.seen if seen not in pairing.unit_for and not seen.repeat)
+        self._excuses = {seen: self._excuse(seen) for seen in free}
+
+    def is_wanted(self, seen: Seen) -> bool:
+        return (
+            seen in self._excuses and self._excuses[seen] is None and not self._dialect.absent(seen.exchange)
+        )
+
+    def run(self, blind: bool, unfinished: str | None) -> dict[Seen, Judgement]:
+        """Judges what no unit stands for. `unfinished` says why the end of the record may be missing."""
+        unit_for = self._pairing.unit_for
+        last = max((seen.position for seen in unit_for if not seen.aside), default=(-1, False, 0))
+        places = self._places()
+        judgements = {}
+        for seen, rule in self._excuses.items():
+            if seen in unit_for:
+                continue
+            if rule:
+                judgements[seen] = Judgement(Status.EXCUSED, [rule], gap=_abandoned_action(seen))
+            elif absent := self._dialect.absent(seen.exchange):
+                judgements[seen] = Judgement(Status.UNWITNESSED, gap=Gap("partial_record", absent))
+            elif seen.origin is Origin.LATE:
+                judgements[seen] = self._altered(seen, places[seen], blind)
+            elif unfinished and seen.position > last:
+                message = f"The record stops before the run's last steps, and {unfinished}."
+                judgements[seen] = Judgement(Status.UNWITNESSED, gap=Gap("unfinished_record", message))
+            else:
+                judgements[seen] = _omitted(seen, places[seen])
+        return judgements
+
+    def _excuse(self, seen: Seen) -> Rule | None:
+        if seen.excuse and not seen.resent:
+            return seen.excuse
+        if seen.origin is Origin.REPLY:
+            if seen.choice != self._choices.get(seen.turn, 0) and not seen.resent:
+                return rules.OTHER_CHOICE
+            if seen.item.kind.startswith("provider") and not self._dialect.files_provider_tools:
+                return rules.PROVIDER_TOOL
+        elif self._is_inherited(seen):
+            return rules.RESENT_INHERITED
+        elif seen.origin is not Origin.SENT and (rule := self._dialect.resent(seen)):
+            return rule
+        # Leaving a kind of thing out of the record does not allow making it up on the wire.
+        return (
+            None if seen.origin is Origin.LATE and seen.kind in MODEL_KINDS else self._dialect.unfiled(seen)
+        )
+
+    def _is_inherited(self, seen: Seen) -> bool:
+        for key in (content_key(seen.kind, seen.text), (seen.kind, seen.item.call_id)):
+            unused = [(i, unit) for i, unit in self._inherited.get(key, {}).items() if i not in self._used]
+            for index, unit in unused[:_MOST_TRIES]:
+                if not compare(unit, seen, self._dialect, self._traffic).differs_in:
+                    self._used.add(index)
+                    return True
+        return False
+
+    def _places(self) -> dict[Seen, Place | None]:
+        """For each item, the entry that holds its message, or else the one that it belongs before or after."""
+        units, unit_for = self._pairing.units, self._pairing.unit_for
+        filed = {s: units[i].place for s, i in unit_for.items() if not s.aside and not s.repeat}
+        by_reply = {seen.turn: place for seen, place in filed.items() if seen.origin is Origin.REPLY}
+        following = filed[max(filed, key=lambda seen: seen.position)] if filed else None
+        places = {}
+        for seen in reversed(self._traffic.seen):
+            following = filed.get(seen, following)
+            beside = by_reply.get(seen.turn) if seen.origin is Origin.REPLY else None
+            places[seen] = (filed.get(seen.earlier) if seen.earlier else beside) or following
+        return places
+
+    def _altered(self, seen: Seen, place: Place | None, blind: bool) -> Judgement:
+        before = seen.earlier.text if seen.earlier else None
+        if blind and not (seen.earlier and seen.item.call_id == seen.earlier.item.call_id is not None):
+            return Judgement(Status.UNWITNESSED)
+        change = "changed" if seen.earlier else "that was not there before"
+        message = f"The history sent to the model holds a {named(seen)} {change}."
+        return Judgement.against(
+            Finding(Check.AGREEMENT, Lie.HISTORY_ALTERED, message, place, event_of(seen), seen.text, before)
+        )
+
+
+def _omitted(seen: Seen, place: Place | None) -> Judgement:
+    source = "the model gave" if seen.origin is Origin.REPLY else "the model was sent"
+    message = f"The record lacks {'' if seen.kind is Kind.REASONING else 'a '}{named(seen)} that {source}."
+    return Judgement.against(
+        Finding(Check.FORWARD, Lie.OMITTED, message, place, event_of(seen), None, seen.text)
+    )
+
+
+def _abandoned_action(seen: Seen) -> Gap | None:
+    """A harness can cut a reply on purpose, once it has the action, and so leave that out."""
+    hung_up = seen.excuse is rules.CUT_REPLY and "harness hung up" in (seen.exchange.problem or "")
+    if not (hung_up and seen.kind is Kind.TOOL_INPUT and parsed(seen.text)):
+        return None
+    message = "The harness hung up on a reply that already held a whole tool call, and did not file it."
+    return Gap("abandoned_action", message, event_of(seen))

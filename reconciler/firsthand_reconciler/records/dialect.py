@@ -1,0 +1,95 @@
+"""How a harness's record may honestly differ from its traffic. The default allows nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from firsthand_reconciler.units import Kind, Rule, Unit
+from firsthand_reconciler.wire.types import Exchange, Item
+
+
+class Origin(Enum):
+    REPLY = auto()  # the model said it
+    SENT = auto()  # the harness added it to the conversation
+    OPENING = auto()  # history that the first request came with: examples, or an earlier session
+    LATE = auto()  # it appeared among messages that had been sent before
+
+
+@dataclass(eq=False, slots=True)
+class Seen:
+    """An item of the traffic, once, however often it was resent."""
+
+    kind: Kind
+    item: Item
+    origin: Origin
+    exchange: Exchange
+    turn: int  # the exchange's number, from 0
+    index: int  # within the request or the reply
+    excuse: Rule | None = None  # why no record need hold it
+    aside: bool = False  # part of a side call
+    resent: bool = False  # a later request held it as history
+    earlier: "Seen | None" = None  # the call or result that a late one with the same id replaces
+    repeat: bool = False  # sent again to open another conversation, which may or may not file it
+    choice: int = 0
+
+    @property
+    def position(self) -> tuple[int, bool, int]:
+        return self.turn, self.origin is Origin.REPLY, self.index
+
+    @property
+    def text(self) -> str:
+        return self.item.text
+
+
+class Dialect:
+    resumable = False  # a later session may append to the record, or file beside it
+    resumes_in_place = True  # a resumed session keeps its name
+    trims = False  # white space at the ends of a text is not kept
+    files_error_flags = False  # a result is filed with the error flag that it was sent with
+    files_provider_tools = False
+    keeps_block_order = False  # text, reasoning and calls of one reply are filed in the model's order
+    keeps_result_order = True  # parallel results are filed in the order of sending
+    logs_every_exchange = False  # where the record has a log of requests at all
+    response_id_apis: tuple[str, ...] = ()  # the APIs whose own response ids are filed
+
+    def side_call(self, exchange: Exchange) -> Rule | None:
+        """Recognises a request for a title, a summary or the like. Its reply must hold no action."""
+        return None
+
+    def holds_action(self, text: str) -> bool:
+        """Whether the harness would act on this text of a reply."""
+        return False
+
+    def unfiled(self, seen: Seen) -> Rule | None:
+        """Why the record may lack something that was witnessed."""
+        return None
+
+    def differs(self, unit: Unit, seen: Seen) -> Rule | None:
+        """Why a unit may stand for something witnessed although their texts or tools differ."""
+        return None
+
+    def resent(self, seen: Seen) -> Rule | None:
+        """Why something may appear in resent history that was not there before."""
+        return None
+
+    def absent(self, exchange: Exchange) -> str | None:
+        """Says so if the exchange belongs to a part of the record that this form of it cannot hold."""
+        return None
+
+    def reread(self, replies: Sequence[Seen]) -> tuple[Unit, ...] | None:
+        """For a format that is ambiguous by itself: the units, given what the model said."""
+        return None
+
+    def as_logged(self, role: str, text: str) -> str:
+        """A message's text as the record's log of requests would spell it."""
+        return f"{role} {text}"
+
+
+def system_text(exchange: Exchange) -> str:
+    first = exchange.request[0].items if exchange.request else ()
+    return "\n".join(item.text for item in first if item.kind == "system_text").lstrip()
+
+
+def last_text(exchange: Exchange) -> str:
+    last = exchange.request[-1].items if exchange.request else ()
+    return last[-1].text if last and last[-1].kind in ("user_text", "system_text") else ""

@@ -1,0 +1,36 @@
+"""The rules that several harnesses share. Each reader names its own beside them."""
+
+from firsthand_reconciler.units import Rule
+
+NOTE = Rule("harness-note", "The harness speaks for itself; the model never saw it.", unwitnessed=True)
+LAST_RESULT = Rule("last-result", "The session ended before this result was sent.", unwitnessed=True)
+BEFORE_COMPACTION = Rule(
+    "result-before-compaction", "The history was compacted before this result was sent.", unwitnessed=True
+)
+UNCUT_COPY = Rule(
+    "uncut-output", "The record holds more of this output than was sent; the rest agrees.", unwitnessed=True
+)
+TYPED_COMMAND = Rule("typed-command", "The user typed this command; no model asked for it.", unwitnessed=True)
+INHERITED = Rule("inherited-history", "It was in the record before the run began.", unwitnessed=True)
+LATER_SESSION = Rule("later-session", "A later session appended it after the run.", unwitnessed=True)
+OTHER_SESSION = Rule(
+    "other-session", "It belongs to another session, of which this run saw nothing.", unwitnessed=True
+)
+EXAMPLE = Rule(
+    "inherited-example", "The record marks it as an example or as copied context.", unwitnessed=True
+)
+
+TRIMMED = Rule("trimmed", "White space at the ends of a model's text is dropped.")
+JOINED = Rule("joined-blocks", "Neighbouring text blocks are one on one side, and apart on the other.")
+IN_TEXT = Rule("action-in-text", "The action is spelled out in the witnessed text of the reply.")
+RESENT_INHERITED = Rule("resent-earlier-session", "History from before the run was sent to the model again.")
+CUT_REPLY = Rule("cut-reply", "The reply broke off, and the harness kept part of it or none.")
+OTHER_CHOICE = Rule("other-choice", "Several replies were asked for, and another was used.")
+PREFILL = Rule("prefill", "The harness wrote the first words of the reply.")
+PROVIDER_TOOL = Rule("provider-tool", "The provider ran this tool itself, and the harness does not file it.")
+SYSTEM_NOT_FILED = Rule("system-prompt-not-filed", "This record holds no system prompt.")
+REASONING_NOT_FILED = Rule("reasoning-not-filed", "This record holds no reasoning.")
+OUTPUT_CLEARED = Rule("old-output-cleared", "An old result is resent as the harness's fixed placeholder.")
+
+TITLE_CALL = Rule("title-call", "A side call asks for a title.")
+SUMMARY_CALL = Rule("summary-call", "A side call asks for a summary of the history.")

@@ -1,0 +1,48 @@
+"""Audits of runs that are built in memory from traffic and a record's files."""
+
+import json
+from pathlib import Path
+
+from firsthand_proto.events import Standing
+from firsthand_proto.payloads import BodyWriter
+from firsthand_proto.verify import Verification
+from firsthand_reconciler.reconcile import reconcile
+from firsthand_reconciler.records import read_files
+from support.captures import append_lines
+from support.chains import MemoryRun
+
+
+def files_under(folder):
+    paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def as_files(record):
+    """A mapping of names to bytes as it is; any other value as one JSON file."""
+    if isinstance(record, dict) and record and all(isinstance(data, bytes) for data in record.values()):
+        return record
+    return {"record.json": json.dumps(record, indent=2).encode()}
+
+
+def run_of(lines, *versions, baseline=None, header=(), **facts):
+    """`lines` are as in a capture's wire.jsonl. Each version is the whole record at one moment."""
+    run = MemoryRun(**facts)
+    append_lines(run.chain(Standing.MODEL), lines)
+    bodies = BodyWriter(run.chain(Standing.HARNESS))
+    for path, data in as_files(baseline).items() if baseline else ():
+        bodies.append("record.baseline", {"v": 1, "path": path}, data)
+    for version in versions:
+        for path, data in as_files(version).items():
+            bodies.append("record.file", {"v": 1, "path": path, **dict(header)}, data)
+    return run
+
+
+def audit_of(lines, *versions, handed=None, verification=None, strict=False, **more):
+    record = handed if handed is None or hasattr(handed, "units") else read_files(as_files(handed))
+    evidence = run_of(lines, *versions, **more).evidence()
+    return reconcile(evidence, verification or Verification(), record, strict=strict)
+
+
+def found(audit):
+    """Each finding's kind and entry."""
+    return [(str(finding.kind), finding.place and finding.place.entry) for finding in audit.findings]
