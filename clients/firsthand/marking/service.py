@@ -9,9 +9,10 @@ import shutil
 import socketserver
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 
 from firsthand.marking import adapters
@@ -35,15 +36,18 @@ class Marking:
     def declaration(self) -> str:
         return declare(self.key, self.settings)
 
-    def check(self, harness: str | None, record: Path | None) -> None:
+    def check(self, harness: str | None, record: Path | None, patterns: Iterable[str] = ("*",)) -> None:
+        """`patterns` name the files under `record` that are copied into the ledger."""
         if harness and harness not in _HARNESSES:
             raise FirsthandError(
                 f"{harness} cannot be watermarked. There are adapters for {', '.join(_HARNESSES)}."
             )
-        if record and self.key_path.resolve().is_relative_to(record.resolve()):
-            raise FirsthandError(
-                f"the key lies in {record}, which is copied into the ledger. Move it elsewhere."
-            )
+        if record and self.key_path.is_relative_to(record.resolve()):
+            inside = self.key_path.relative_to(record.resolve()).as_posix()
+            if any(fnmatch(inside, pattern.replace("**/", "*")) for pattern in patterns):
+                raise FirsthandError(
+                    f"the key would be copied into the ledger with the record. Move it out of {record}."
+                )
 
     @contextmanager
     def serving(self) -> Iterator["Service"]:
@@ -67,14 +71,15 @@ class Service(socketserver.ThreadingUnixStreamServer):
 
     def __init__(self, marking: Marking, folder: Path) -> None:
         self.marking, self.folder, self.used = marking, folder, False
+        self.socket_path = folder / "socket"
         source = Path(adapters.__file__).parent
         shutil.copytree(source, folder / "firsthand_adapters", ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(source.with_name("startup.py"), folder / "sitecustomize.py")
-        super().__init__(str(folder / "socket"), _Trajectory)
+        super().__init__(str(self.socket_path), _Trajectory)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         path = os.pathsep.join(filter(None, (str(self.folder), inherited.get("PYTHONPATH"))))
-        return {**inherited, "PYTHONPATH": path, adapters.SOCKET_VARIABLE: str(self.folder / "socket")}
+        return {**inherited, "PYTHONPATH": path, adapters.SOCKET_VARIABLE: str(self.socket_path)}
 
     def warnings(self) -> list[str]:
         if self.used:

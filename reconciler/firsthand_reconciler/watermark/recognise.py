@@ -74,10 +74,13 @@ class Recognition:
 
     def _set_seal_aside(self, action: Action, call: Unit) -> None:
         self._counts["seals"] += 1
-        self._seals.update(_identity(unit) for unit in (call, action.result) if unit)
+        units = [unit for unit in (call, action.result) if unit]
         text = self._texts.get(_identity(call))
         if text and (fenced := _FENCED.fullmatch(text.text)) and fenced[1] == action.text:
-            self._seals.add(_identity(text))
+            units.append(text)
+        self._seals.update(map(_identity, units))
+        if any(not copy.agrees for unit in units for copy in unit.copies):
+            self._find(call, "forged_seal", "The record's copies of this seal disagree.")
         if _extra_arguments(call):
             self._find(call, "forged_seal", "This seal has arguments that no marker gives it.")
 
