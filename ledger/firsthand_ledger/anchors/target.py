@@ -29,11 +29,11 @@ class Log:
         They are read before it is, so one that another publisher has just added cannot look like a rollback.
         """
         notes = list(held)
+        note = self.latest()
         try:
             earlier = [self.verify(note) for note in notes]
         except VerificationError as error:
             raise ConflictError(f"what is anchored was not signed by this log ({error})") from None
-        note = self.latest()
         newest = self.verify(note)
         for anchored in earlier:
             if anchored.size > newest.size:

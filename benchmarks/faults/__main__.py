@@ -1,0 +1,89 @@
+"""python -m benchmarks.faults [--database single|standby|patroni] [--faults N] [--seed N]"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from benchmarks.faults import databases, kinds, outcome
+from benchmarks.faults.machine import isolated
+from benchmarks.faults.site import Site
+
+_ON_SEVERAL = (kinds.fail_over, kinds.kill_server)
+# The set-up, its faults, and how many by default. An asynchronous standby is the control: it must fail.
+SET_UPS = {
+    "single": (databases.Single, kinds.ON_ONE_DATABASE, 220),
+    "standby": (databases.Standby, _ON_SEVERAL, 20),
+    "patroni": (databases.Patroni, _ON_SEVERAL, 6),
+    "asynchronous": (partial(databases.Standby, synchronous=False), (kinds.fail_over,), 1),
+}
+_MUST_BE_ZERO = ("lost", "doubled", "forked", "closings_lost", "verify_exit", "monitor_exit")
+
+
+def schedule(faults, count, rng):
+    """Each kind equally often, in a seeded order."""
+    rounds = (rng.sample(faults, len(faults)) for _ in range(count))
+    return [fault for shuffled in rounds for fault in shuffled][:count]
+
+
+def run(options):
+    make_database, faults, count = SET_UPS[options.database]
+    faults = [fault for fault in faults if not options.only or fault.__name__ in options.only]
+    rng, injected, slowest, stopped = random.Random(options.seed), Counter(), Counter(), None
+    site = Site(options.inside, make_database)
+    try:
+        site.wait_until_recovered()
+        for fault in schedule(faults, options.faults or count, rng):
+            time.sleep(rng.uniform(0, 0.2))
+            print(f"{injected.total() + 1:4} {fault.__name__}", file=sys.stderr)
+            injected[fault.__name__] += 1
+            fault(site, rng)
+            undone = time.monotonic()
+            site.wait_until_recovered()
+            slowest[fault.__name__] = max(slowest[fault.__name__], round(time.monotonic() - undone, 1))
+    except AssertionError as error:
+        traceback.print_exc()
+        stopped = str(error)
+    outcome.settle(site)
+    result = {"faults": dict(injected), "slowest_recovery_seconds": dict(slowest), "stopped_early": stopped}
+    result |= outcome.count_damage(site) | outcome.check_evidence(site)
+    print(json.dumps(result, indent=2))
+    return int(bool(stopped) or any(result[name] for name in _MUST_BE_ZERO))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults")
+    parser.add_argument("--database", choices=SET_UPS, default="single")
+    parser.add_argument("--faults", type=int, help="how many to inject")
+    parser.add_argument("--only", nargs="+", metavar="KIND", help="only these kinds")
+    parser.add_argument(
+        "--seed", type=int, default=1, help="fixes the faults and their order, not their timing"
+    )
+    parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.inside:
+        if os.getppid() != 1:
+            parser.error("--inside is for the suite's own namespace")
+        return run(options)
+    folder = tempfile.mkdtemp(prefix="firsthand-faults-")
+    code = subprocess.call(
+        isolated([sys.executable, "-m", "benchmarks.faults", *sys.argv[1:], "--inside", folder])
+    )
+    if code:
+        print(f"The logs are in {folder}", file=sys.stderr)
+    else:
+        shutil.rmtree(folder)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

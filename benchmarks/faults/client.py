@@ -1,0 +1,66 @@
+"""The load: writes runs through the SDK until SIGTERM, and journals each acknowledgement.
+
+Any error but an outage or a full disk ends it, which fails the suite.
+"""
+
+import errno
+import json
+import random
+import signal
+import sys
+import time
+from hashlib import shake_128
+
+from firsthand.sdk.ledger import connect
+from firsthand.sdk.spool import SpoolFullError
+from firsthand_proto.errors import UnreachableError
+from firsthand_proto.events import Standing
+
+KINDS = {Standing.HARNESS: "load", Standing.ENVIRONMENT: "env.load"}
+
+
+def payload(run, writer, seq):
+    """Follows from the event's place, so that a doubled or misplaced event shows."""
+    return json.dumps({"text": shake_128(f"{run} {writer} {seq}".encode()).hexdigest(500)}).encode()
+
+
+def persistently(action, *arguments):
+    while True:
+        try:
+            return action(*arguments)
+        except (UnreachableError, SpoolFullError):
+            time.sleep(0.05)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            time.sleep(0.05)
+
+
+def write_run(ledger, journal, stopping):
+    run = persistently(ledger.open, list(KINDS))
+    for _ in range(random.randint(20, 120)):
+        if stopping:
+            break
+        standing = random.choice(list(KINDS))
+        chain = run.chain(standing)
+        for _ in range(random.randint(1, 6)):
+            persistently(chain.append, KINDS[standing], payload(run.id, standing.value, chain.seq + 1))
+        persistently(chain.flush)
+        print(json.dumps({"run": run.id, "writer": standing.value, "seq": chain.seq}), file=journal)
+        time.sleep(0.02)
+    for standing in KINDS:
+        persistently(run.chain(standing).end)
+    persistently(run.close, 1)
+    print(json.dumps({"run": run.id, "closed": True}), file=journal)
+
+
+def main(journal_path):
+    stopping = []
+    signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
+    with open(journal_path, "a", buffering=1) as journal, connect() as ledger:
+        while not stopping:
+            write_run(ledger, journal, stopping)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
