@@ -3,8 +3,10 @@
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from firsthand_proto.envelope import Envelope
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 from firsthand_proto.payloads import Body, BodyReader, from_json
@@ -56,15 +58,30 @@ class _Socket:
     turns: deque[_Pending] = field(default_factory=deque)
 
 
-class _Pairing:
+class Pairing:
+    """Takes a model witness's events one at a time, and gives exchanges in the order of their requests."""
+
     def __init__(self) -> None:
-        self.queue: deque[_Pending] = deque()
+        self._queue: deque[_Pending] = deque()
         self._bodies = BodyReader()
         self._reader = ExchangeReader()
         self._open: dict[tuple[str, int], _Pending] = {}
         self._sockets: dict[tuple[str, int], _Socket] = {}
 
-    def add(self, event: Event) -> None:
+    def feed(self, event: Event) -> Iterator[Exchange]:
+        if event.kind in (REQUEST, RESPONSE, FRAME):
+            self._add(event)
+        while self._queue and self._queue[0].done:
+            yield self._queue.popleft().exchange
+
+    def rest(self) -> Iterator[Exchange]:
+        """What is still open when the events end."""
+        while self._queue:
+            if not (pending := self._queue.popleft()).done:
+                pending.finish_as_recorded()
+            yield pending.exchange
+
+    def _add(self, event: Event) -> None:
         try:
             if event.payload is None:
                 raise FormatError(f"{event.writer} event {event.seq} has no payload")
@@ -74,7 +91,7 @@ class _Pairing:
             {REQUEST: self._request, RESPONSE: self._response, FRAME: self._frame}[event.kind](body)
         except FormatError as error:
             unreadable = Exchange("unknown", "unreadable", problem=str(error))
-            self.queue.append(_Pending(_placed(unreadable, event), done=True))
+            self._queue.append(_Pending(_placed(unreadable, event), done=True))
 
     def _request(self, body: Body) -> None:
         event, header, data = body
@@ -82,7 +99,7 @@ class _Pairing:
         exchange = self._reader.asked(method, path, _headers(header), data)
         exchange = replace(_placed(exchange, event), credential=as_name(header.get("credential")))
         self._open[event.writer, event.seq] = pending = _Pending(exchange)
-        self.queue.append(pending)
+        self._queue.append(pending)
 
     def _response(self, body: Body) -> None:
         event, header, data = body
@@ -96,7 +113,7 @@ class _Pairing:
         pending = self._open[key]
         if header.get("status") == 101:  # the upgrade is no exchange; the turns on its socket are
             self._sockets[key] = _Socket(pending.exchange, header)
-            self.queue.remove(self._open.pop(key))
+            self._queue.remove(self._open.pop(key))
             return
         pending.header = header
         pending.add(event, data)
@@ -127,21 +144,25 @@ class _Pairing:
         if exchange.api == "unknown" and socket.turns:
             return  # its turns cannot be told apart, so the whole connection is one unknown exchange
         socket.turns.append(_Pending(replace(_placed(exchange, event), credential=opening.credential)))
-        self.queue.append(socket.turns[-1])
+        self._queue.append(socket.turns[-1])
 
 
 def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
     """A model witness's exchanges, in the order of their requests. Bad traffic is reported, never raised."""
-    pairing = _Pairing()
+    pairing = Pairing()
     for event in events:
-        if event.kind in (REQUEST, RESPONSE, FRAME):
-            pairing.add(event)
-            while pairing.queue and pairing.queue[0].done:
-                yield pairing.queue.popleft().exchange
-    for pending in pairing.queue:
-        if not pending.done:
-            pending.finish_as_recorded()
-        yield pending.exchange
+        yield from pairing.feed(event)
+    yield from pairing.rest()
+
+
+def credentials_used(events: Iterable[Event]) -> set[str]:
+    """Which of "injected" and "passed_through" the proxy noted. No body is unpacked."""
+    used = set()
+    for event in events:
+        if event.kind == REQUEST and event.payload is not None:
+            with suppress(FormatError):
+                used.add(as_text(from_json(Envelope.decode(event.payload).header).get("credential")))
+    return used - {""}
 
 
 def tunnels(events: Iterable[Event]) -> list[Tunnel]:

@@ -41,6 +41,14 @@ class Outward:
             middlewares=middlewares,
         )
 
+    async def request(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes
+    ) -> aiohttp.ClientResponse:
+        via = self.proxy_for(url.scheme, url.host or "", url.port)
+        return await self.session.request(
+            method, url, headers=headers, data=body or None, allow_redirects=False, proxy=via
+        )
+
     def proxy_for(self, scheme: str, host: str, port: int | None) -> URL | None:
         named = self._variable(f"{scheme}_proxy") or self._variable("all_proxy")
         exceptions = {"no": self._variable("no_proxy")}
@@ -94,6 +102,17 @@ def is_local(host: str) -> bool:
 
 def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def cause_of(error: Exception) -> str:
+    """aiohttp's own messages can quote a URL, and with it a key or a proxy's password."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"{error.certificate_error}. To trust a private authority, set SSL_CERT_FILE"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"your proxy answered {error.status}"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error) if isinstance(error, FormatError) else type(error).__name__
 
 
 def _connect_request(host: str, port: int, via: URL) -> bytes:

@@ -43,7 +43,7 @@ def choose(routes: Sequence[Route], path: str, headers: Mapping[str, str]) -> Ro
     return max(serving, key=lambda r: (len(r.prefix.rstrip("/")), r.when_header is not None), default=None)
 
 
-def http_url(text: str) -> URL:
+def http_url(text: str, what: str = "an upstream") -> URL:
     try:
         url = URL(text.strip())
         if url.scheme in ("http", "https") and url.host and url.port:
@@ -51,7 +51,7 @@ def http_url(text: str) -> URL:
     except ValueError:
         pass
     # The text is not quoted, because it may hold a password.
-    raise FormatError("an upstream must be an http or https URL, such as https://api.openai.com/v1")
+    raise FormatError(f"{what} must be an http or https URL, such as https://api.openai.com/v1")
 
 
 def origin(url: URL) -> tuple[str, str | None, int | None]:

@@ -16,7 +16,7 @@ from yarl import URL
 
 from firsthand.witness.proxy.credentials import Outgoing, ProviderKey, prepare
 from firsthand.witness.proxy.messages import Refusal, drop_added_headers, end_to_end, read_body
-from firsthand.witness.proxy.outward import MAX_HEADER_BYTES, Outward, is_local
+from firsthand.witness.proxy.outward import MAX_HEADER_BYTES, Outward, cause_of, is_local
 from firsthand.witness.proxy.recording import (
     MAX_MESSAGE_BYTES,
     Chain,
@@ -184,18 +184,11 @@ class Proxy:
         try:
             if wants_websocket(request):
                 return await relay_websocket(request, self._outward, outgoing, recording)
-            reply = await self._outward.session.request(
-                request.method,
-                url,
-                headers=outgoing.headers,
-                data=body or None,
-                allow_redirects=False,
-                proxy=self._outward.proxy_for(url.scheme, url.host or "", url.port),
-            )
+            reply = await self._outward.request(request.method, url, outgoing.headers, body)
         except (aiohttp.ClientError, TimeoutError, FormatError, ValueError) as error:
             if recording.ended or request.transport is None:
                 raise
-            raise Refusal(502, f"no answer from {url.origin()}: {_cause(error)}") from error
+            raise Refusal(502, f"no answer from {url.origin()}: {cause_of(error)}") from error
         async with reply:
             return await Relay(request, reply, outgoing, recording).run()
 
@@ -208,14 +201,3 @@ def _target(request: web.Request) -> URL:
         return URL(("//" if request.method == "CONNECT" else "") + request.raw_path, encoded=True)
     except ValueError as error:
         raise Refusal(400, "the request's address cannot be read") from error
-
-
-def _cause(error: Exception) -> str:
-    """aiohttp's own messages can quote a URL, and with it a key or a proxy's password."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"{error.certificate_error}. To trust a private authority, set SSL_CERT_FILE"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"your proxy answered {error.status}"
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    return str(error) if isinstance(error, FormatError) else type(error).__name__

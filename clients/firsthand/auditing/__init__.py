@@ -1,0 +1,1 @@
+"""Audits of runs and bundles: one, a fleet, or each as it closes."""

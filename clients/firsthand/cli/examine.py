@@ -1,0 +1,90 @@
+"""`firsthand examine`."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from firsthand.auditing.options import EXITS, mark_key_option, record_option, trust_option
+from firsthand.cli.output import one_line, progress, say, say_json
+
+
+@click.command("examine", short_help="Ask a model what happened in a run, and check its quotations.")
+@click.argument("reference", metavar="[RUN|BUNDLE]", default="last")
+@click.option("--endpoint", metavar="URL", help="A chat-completions base URL, or a URL ending in /messages.")
+@click.option("--model", metavar="NAME", help="The model to ask.")
+@click.option(
+    "--key-env",
+    metavar="NAME",
+    help="The variable that holds the endpoint's key. Default: FIRSTHAND_EXAMINER_KEY.",
+)
+@click.option(
+    "--budget",
+    type=click.IntRange(min=4000),
+    default=100_000,
+    show_default=True,
+    metavar="BYTES",
+    help="The most that the prompt may hold.",
+)
+@click.option("--question", metavar="TEXT", help="Ask this instead of what happened and what went wrong.")
+@click.option("--dry-run", is_flag=True, help="Print the prompt, and send nothing.")
+@record_option
+@trust_option
+@mark_key_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(
+    reference: str,
+    endpoint: str | None,
+    model: str | None,
+    key_env: str | None,
+    budget: int,
+    question: str | None,
+    dry_run: bool,
+    record: Path | None,
+    trust: Path | None,
+    mark_key: Path | None,
+    as_json: bool,
+) -> None:
+    """Hand a model the record, the witnesses' events and the findings, and check what it quotes.
+
+    The run's text goes to --endpoint and nowhere else. The answer is a model's opinion: the verdict,
+    and the exit code, are those of `firsthand audit`.
+
+    \b
+    Examples:
+      firsthand examine last --dry-run
+      firsthand examine last --endpoint http://localhost:11434/v1 --model qwen3
+    """
+    from firsthand.auditing.auditor import Auditor
+    from firsthand.auditing.printing import print_citations, print_verdict
+    from firsthand.examiner import Examiner
+    from firsthand_reconciler.citations import citations_json, locate, quotations
+    from firsthand_reconciler.citations.brief import brief
+
+    if not dry_run and not (endpoint and model):
+        raise click.UsageError("Nothing was sent. Give --endpoint URL and --model NAME, or try --dry-run.")
+    examiner = None if dry_run else Examiner.at(endpoint or "", model or "", key_env, os.environ)
+    with progress("Examining"):
+        report = Auditor(trust=trust, mark_key=mark_key).audit(reference, record)
+        prompt = brief(report, budget, question)
+        answer = examiner.ask(prompt) if examiner else None
+    if answer is None:
+        say_json({"prompt": prompt}) if as_json else say(prompt)
+        return
+    citations = locate(report, quotations(answer.text))
+    if as_json:
+        said = {"written_by": "model", "model": model, "text": answer.text, "whole": answer.whole}
+        say_json(citations_json(report, citations) | {"answer": said}, indent=2)
+    else:
+        say(
+            one_line(f"A model's answer ({model}). It is not evidence, and does not change the verdict."),
+            bold=True,
+        )
+        for line in answer.text.splitlines():
+            say(f"│ {line}")
+        say("" if answer.whole else "The answer was cut short.\n")
+        print_citations(citations) if citations else say("It quotes nothing, so none of it could be checked.")
+        say()
+        print_verdict(report)
+    sys.exit(EXITS[report.audit.verdict])

@@ -1,0 +1,141 @@
+"""An audit, together with what it rests on. Every form of the report is made from this."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+from firsthand_proto.errors import FormatError
+from firsthand_proto.events import Standing
+from firsthand_proto.evidence import RunEvidence
+from firsthand_proto.statements import Manifest
+from firsthand_proto.text import format_time
+from firsthand_proto.verify import Verification
+from firsthand_reconciler.result import Audit, Finding
+from firsthand_reconciler.wire import Tunnel, tunnels
+from firsthand_reconciler.wire.chain import credentials_used
+
+FILED_FORMAT = 1
+
+_CREDENTIALS = {
+    "injected": "The proxy added the provider's key on the way out, in place of a placeholder.",
+    "passed_through": "The harness held a credential of its own. The proxy passed it on without storing it.",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    audit: Audit
+    evidence: RunEvidence
+    verification: Verification
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        """None if it was damaged, which the audit reports as tampering."""
+        try:
+            return self.evidence.manifest
+        except FormatError:
+            return None
+
+    @property
+    def title(self) -> str:
+        name = self.manifest.name if self.manifest else ""
+        return f"{name} ({self.audit.run[:12]})" if name else self.audit.run[:12]
+
+    @cached_property
+    def tunnels(self) -> list[Tunnel]:
+        return tunnels(self.evidence.events(Standing.MODEL)) if self.manifest else []
+
+    @cached_property
+    def credentials(self) -> list[str]:
+        return sorted(credentials_used(self.evidence.events(Standing.MODEL))) if self.manifest else []
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """What the run's opener signed about it."""
+        if (manifest := self.manifest) is None:
+            return []
+        facts = {
+            "Opened": format_time(manifest.opened_us),
+            "Harness": self.audit.harness or manifest.harness,
+            "Upstream": manifest.upstream,
+            "Labels": ", ".join(f"{name}={value}" for name, value in manifest.labels.items()),
+            "Witnesses": "; ".join(_witnesses(manifest)),
+            "Isolation": manifest.isolation or "none",
+        }
+        return [(name, value) for name, value in facts.items() if value]
+
+    @property
+    def basis(self) -> list[str]:
+        said = [*self.verification.basis.sentences]
+        said += (_CREDENTIALS[use] for use in self.credentials if use in _CREDENTIALS)
+        if opened := _hosts(tunnel for tunnel in self.tunnels if tunnel.allowed):
+            said.append(f"Tunnels were opened to {opened}. What passed in them was not witnessed.")
+        if refused := _hosts(tunnel for tunnel in self.tunnels if not tunnel.allowed):
+            said.append(f"The proxy refused connections to {refused}.")
+        return said
+
+    @property
+    def environment(self) -> dict[str, Any]:
+        return dict(self.audit.sections.get("environment") or {})
+
+    @property
+    def watermark(self) -> dict[str, Any]:
+        return dict(self.audit.sections.get("watermark") or {})
+
+    def to_json(self) -> dict[str, Any]:
+        manifest = self.manifest
+        attempts = [
+            {"host": t.host, "port": t.port, "allowed": t.allowed, "writer": t.writer, "seq": t.seq}
+            for t in self.tunnels
+        ]
+        return {
+            **self.audit.to_json(),
+            "name": manifest.name if manifest else None,
+            "witnesses": dict(manifest.witnesses) if manifest else {},
+            "isolation": manifest.isolation if manifest else None,
+            "proxy": {"credentials": self.credentials, "tunnels": attempts},
+            "evidence": self.verification.to_json(),
+            "reconciler": reconciler_version(),
+        }
+
+    def to_filed(self, *, strict: bool) -> dict[str, Any]:
+        """The verdict as it goes in the ledger. Erasure does not reach it, so it quotes nothing."""
+        return {
+            "version": FILED_FORMAT,
+            "verdict": self.audit.verdict.value,
+            "reconciler": reconciler_version(),
+            "strict": strict,
+            "coverage": self.audit.coverage.to_json(),
+            "gaps": sorted({gap.kind for gap in self.audit.gaps}),
+            "findings": [_filed(finding) for finding in self.audit.findings],
+        }
+
+
+def reconciler_version() -> str:
+    return version("firsthand")
+
+
+def heading(finding: Finding) -> str:
+    return f"{str(finding.kind).replace('_', ' ')} ({finding.check} check)"
+
+
+def _filed(finding: Finding) -> dict[str, Any]:
+    fields = finding.to_json()
+    return {name: fields[name] for name in ("check", "kind", "where")} | {"summary": heading(finding)}
+
+
+def _witnesses(manifest: Manifest) -> Iterator[str]:
+    yield from (f"{name}: {how}" for name, how in manifest.witnesses.items())
+    present = {member.standing for member in manifest.writers}
+    for standing in (Standing.MODEL, Standing.ENVIRONMENT):
+        if standing.value not in manifest.witnesses:
+            yield f"{standing.value}: {'on' if standing in present else 'none'}"
+
+
+def _hosts(attempts: Iterable[Tunnel]) -> str:
+    counts = Counter(f"{tunnel.host}:{tunnel.port}" for tunnel in attempts)
+    named = [f"{host} ({count} times)" if count > 1 else host for host, count in counts.most_common(10)]
+    return ", ".join(named) + (f" and {len(counts) - len(named)} more" if len(counts) > len(named) else "")
