@@ -47,7 +47,8 @@ def planned(
             cleanup=cleanup,
             harness=harness,
         )
-        (PROFILES[harness].prepare if harness in PROFILES else unknown.prepare)(plan)
+        profile = PROFILES.get(harness or "")
+        (profile.prepare if profile else unknown.prepare)(plan)
         if record is not None:
             plan.record = _chosen_record(plan.path(str(record)), plan.record, home)
         yield plan

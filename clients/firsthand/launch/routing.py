@@ -67,7 +67,7 @@ class Routing:
                 bases[provider.header] = url
         return named + [route for header, url in bases.items() for route in _direct_routes(url, header)]
 
-    def keys(self) -> list[ProviderKey]:
+    def provider_keys(self) -> list[ProviderKey]:
         return [
             ProviderKey(placeholder=_placeholder(secret), secret=secret, upstream=origin)
             for name, secret in self._secrets().items()

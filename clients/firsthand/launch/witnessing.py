@@ -1,6 +1,7 @@
 """Opens a run, runs the harness under the witnesses, and closes the run whatever happens."""
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from firsthand.launch.plan import Plan
 from firsthand.launch.signals import HeldSignals
 from firsthand.sandbox import Sandbox, Support, probe, supervise
 from firsthand.sdk.inbox import Inbox
-from firsthand.sdk.ledger import Ledger, OpenRun
+from firsthand.sdk.ledger import Ledger
+from firsthand.sdk.opened import OpenRun
 from firsthand.witness.environment import EnvironmentWitness
 from firsthand.witness.follower import Follower, Traffic
 from firsthand.witness.proxy import Proxy
@@ -22,7 +24,7 @@ from firsthand_proto.events import Standing
 from firsthand_proto.payloads import to_json
 
 if TYPE_CHECKING:
-    from firsthand.marking.service import Marking
+    from firsthand.marking.service import Marking, Service
 
 _LOOPBACK = "127.0.0.1,localhost,::1"
 
@@ -52,8 +54,10 @@ def witness(
     """`ledger` may wait for a connection that is still being made."""
     for host in options.allow_hosts:
         AllowedHost.parse(host)  # refused now, before there is a run
-    if options.marking:
-        options.marking.check(plan.harness, plan.record.root if plan.record else None)
+    if options.marking and plan.record:
+        options.marking.check(plan.harness, plan.record.root, plan.record.patterns)
+    elif options.marking:
+        options.marking.check(plan.harness, None)
     support = probe(trace=options.trace, sandbox=options.sandbox)
     if options.require_isolation:
         support.require()
@@ -122,7 +126,7 @@ class _WitnessedRun:
         proxy = Proxy(
             model,
             self._plan.routing.routes(),
-            keys=self._plan.routing.keys(),
+            keys=self._plan.routing.provider_keys(),
             allow_hosts=[*self._options.allow_hosts, *self._plan.login_hosts],
             inbox=Inbox(harness).receive,
             observe=self._traffic.observe,
@@ -138,27 +142,39 @@ class _WitnessedRun:
             self._tell(f"the sandbox refused {', '.join(refused[:5])}; --allow-host HOST opens a way there")
 
     async def _supervise(self, proxy: Proxy, held: HeldSignals) -> None:
-        plan = self._plan
-        argv, environ = plan.bind(proxy.url)
+        argv, environ = self._plan.bind(proxy.url)
         environ |= {"FIRSTHAND_RUN": self._run.id, **self._proxy_variables(proxy.url)}
-        writable = [plan.scratch, *plan.state, *([plan.record.root] if plan.record else [])]
-        environment = self._environment_witness(proxy.port)
+        environment, marker = self._environment_witness(proxy.port), None
         with ExitStack() as stack:
             if self._options.marking:
-                service = stack.enter_context(self._options.marking.serving())
+                marker = service = stack.enter_context(self._options.marking.serving())
                 stack.callback(lambda: list(map(self._tell, service.warnings())))
-                environ, writable = service.environment(environ), [*writable, service.folder]
+                environ = marker.environment(environ)
             self._follow(stack, environment)
-            ports = {port: port for port in (proxy.port, *self._options.allow_ports)}
-            sandbox = (
-                Sandbox(plan.cwd, self._private, writable, ports) if self._support.sandbox.works else None
-            )
+            sandbox, cwd = self._sandbox(proxy.port, marker), self._plan.cwd
             if held.first:
                 self.status = -held.first
-                return
-            self.status = await supervise(
-                argv, env=environ, cwd=plan.cwd, sandbox=sandbox, witness=environment
-            )
+            else:
+                self.status = await supervise(
+                    argv, env=environ, cwd=cwd, sandbox=sandbox, witness=environment
+                )
+
+    def _sandbox(self, proxy_port: int, marker: "Service | None") -> Sandbox | None:
+        if not self._support.sandbox.works:
+            return None
+        plan = self._plan
+        # A project's own files can say where a harness writes, and that must not open up a hidden folder.
+        asked = [
+            Path(os.path.realpath(path))
+            for path in (*plan.state, *([plan.record.root] if plan.record else []))
+        ]
+        allowed = [path for path in asked if not any(map(path.is_relative_to, self._private))]
+        return Sandbox(
+            workspace=plan.cwd,
+            hidden=self._private,
+            writable=[plan.scratch, *allowed, *([marker.folder] if marker else [])],
+            ports={port: port for port in (proxy_port, *self._options.allow_ports)},
+        )
 
     def _proxy_variables(self, url: str) -> dict[str, str]:
         if self._support.sandbox.works:

@@ -36,7 +36,7 @@ class Launch:
 
     @property
     def key_destinations(self):
-        return {key.upstream for key in self.plan.routing.keys()}
+        return {key.upstream for key in self.plan.routing.provider_keys()}
 
 
 @pytest.fixture

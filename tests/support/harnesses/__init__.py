@@ -15,6 +15,5 @@ def run(setup, scenario, folder, *, options=(), variables=None):
     """
     folder.mkdir(parents=True)
     order = json.dumps([setup, scenario, str(folder), list(map(str, options)), variables or {}])
-    environment = {"FIRSTHAND_HOME": str(folder / "firsthand"), **os.environ}
     argv = loopback_only([sys.executable, "-m", "support.harnesses", "play", order])
-    return json.loads(subprocess.check_output(argv, cwd=PROJECT / "tests", env=environment))
+    return json.loads(subprocess.check_output(argv, cwd=PROJECT / "tests"))

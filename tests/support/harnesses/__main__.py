@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -51,6 +52,7 @@ def live_command(setups, scenarios, keep, options):
         (setup, name) for setup in setups for name in scenarios or _SCENARIOS if live.applies(setup, name)
     ]
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ.setdefault("FIRSTHAND_HOME", str((keep or Path(scratch)) / "firsthand"))
         passed = [_try(*case, keep or Path(scratch), options) for case in cases]
     click.echo(f"{sum(passed)} of {len(passed)} passed")
     sys.exit(0 if all(passed) else 1)

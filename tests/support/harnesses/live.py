@@ -12,7 +12,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from firsthand.evidence import load
+from firsthand.evidence import export, load
+from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import read_bodies
 from support.harnesses.install import NODE, TOOLS, program
@@ -169,8 +170,9 @@ class Live:
         kept.mkdir()
         audit = subprocess.run([FIRSTHAND, "audit", run, "--json"], capture_output=True, text=True)
         (kept / "audit.json").write_text(audit.stdout or audit.stderr)
-        subprocess.run([FIRSTHAND, "export", run, "-o", kept / "bundle.zip"], capture_output=True)
-        evidence = load(run).evidence
+        with connect() as ledger:
+            evidence = load(run, ledger=ledger).evidence
+            export(ledger, evidence.run, kept / "bundle.zip")
         launch = json.loads(next(iter(evidence.events(Standing.HARNESS))).payload)
         bodies = [body for standing in Standing for body in read_bodies(evidence.events(standing))]
         files = {body.header["path"]: body.data for body in bodies if body.event.kind == "record.file"}

@@ -35,7 +35,7 @@ class RecordFiles:
         # Links that are there at the opening are the user's. Any that appear later are the harness's.
         self.root = Path(os.path.realpath(root))
         self._patterns = [tuple(pattern.split("/")) for pattern in patterns]
-        self._hidden = {os.path.realpath(path) for path in (*hidden, "/proc", "/sys")}
+        self._hidden = {os.path.realpath(path) for path in (*hidden, Path("/proc"), Path("/sys"))}
 
     def scan(self) -> dict[str, Stamp]:
         found = (item for parts in self._patterns for item in self._matches(str(self.root), "", parts))
