@@ -16,6 +16,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from firsthand.marking import adapters
+from firsthand.marking.adapters.remote import SOCKET_VARIABLE
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.watermark.key import MarkKey, Settings, declare
 from firsthand_reconciler.watermark.marker import Marker
@@ -79,7 +80,7 @@ class Service(socketserver.ThreadingUnixStreamServer):
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         path = os.pathsep.join(filter(None, (str(self.folder), inherited.get("PYTHONPATH"))))
-        return {**inherited, "PYTHONPATH": path, adapters.SOCKET_VARIABLE: str(self.socket_path)}
+        return {**inherited, "PYTHONPATH": path, SOCKET_VARIABLE: str(self.socket_path)}
 
     def warnings(self) -> list[str]:
         if self.used:

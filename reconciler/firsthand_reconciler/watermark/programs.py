@@ -81,9 +81,8 @@ def _read(subtype: str, paths: list[str], offset: int, *, may_be_folder: bool = 
 def _grep(arguments: list[str], offset: int) -> Canonical:
     paths = _operands(arguments, _GREP_VALUES)
     if "-e" in arguments[:-1]:
-        pattern = arguments[arguments.index("-e") + 1]
-    else:
-        pattern = paths.pop(0) if paths else ""
+        paths.insert(0, arguments[arguments.index("-e") + 1])
+    pattern = paths.pop(0) if paths else ""
     return _read(search_subtype(pattern), paths, offset, may_be_folder=True)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-SOCKET_VARIABLE = "FIRSTHAND_MARKER"
+from .remote import SOCKET_VARIABLE
 
 _ADAPTERS = {
     "minisweagent.agents.default": "mini_swe_agent",

@@ -4,7 +4,8 @@ import copy
 from types import ModuleType
 from typing import Any
 
-from .shared import RemoteMarker, chat_call, new_call_id, sealing, with_arguments, with_fenced_command
+from .remote import RemoteMarker
+from .shared import chat_call, new_call_id, sealing, with_arguments, with_fenced_command
 
 Message = dict[str, Any]
 
@@ -49,7 +50,7 @@ class _Marks:
         self._count_unexecuted(len(messages))
         # mini-swe-agent's tools expect the exit message to be the last.
         has_exited = bool(messages) and messages[-1].get("role") == "exit"
-        self._seal(self._marker.ask("close"), len(messages) - has_exited)
+        self._seal(self._marker.close(), len(messages) - has_exited)
         self._agent.save(self._agent.config.output_path)
 
     def _execute_marked(self, message: Message) -> Any:
@@ -65,20 +66,20 @@ class _Marks:
                 marked = _with_command(marked, position, command)
         self._rewritten[index] = marked
         results = self._execute_actions(marked)
-        self._seal(self._marker.ask("seals"), len(self._agent.messages))
+        self._seal(self._marker.seals(), len(self._agent.messages))
         return results
 
     def _mark(self, command: object) -> Any:
         if isinstance(command, str):
-            command = self._marker.ask("rewrite", command)
-        self._marker.ask("record_call", "bash", {"command": command})
+            command = self._marker.rewrite(command)
+        self._marker.record_call("bash", {"command": command})
         return command
 
     def _count_unexecuted(self, end: int) -> None:
         """Calls that the harness refused are in the trajectory too, inside its complaint."""
         for message in self._agent.messages[self._counted : end]:
             for call in _calls(message.get("extra", {}).get("response") or message):
-                self._marker.ask("record_call", call.get("name") or "", call.get("arguments") or "")
+                self._marker.record_call(call.get("name") or "", call.get("arguments") or "")
         self._counted = end
 
     def _seal(self, commands: list[str], index: int) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .shared import CARRIER_ARGUMENT, RemoteMarker, chat_call, new_call_id, sealing, with_arguments
+from .remote import RemoteMarker
+from .shared import CARRIER_ARGUMENT, chat_call, new_call_id, sealing, with_arguments
 
 _TERMINAL = "terminal"
 _SEAL_RESPONSE = "firsthand-seal-"
@@ -50,7 +51,7 @@ def _mark_actions(agent_class: Any, address: str) -> None:
 
     def marked_step(agent: Any, conversation: Any, *arguments: Any, **options: Any) -> None:
         step(agent, conversation, *arguments, **options)
-        _marks(conversation, address).seal("seals")
+        _marks(conversation, address).seal(closing=False)
 
     agent_class._get_action_event, agent_class._execute_action_event = marked_propose, marked_execute
     agent_class.step = marked_step
@@ -60,7 +61,7 @@ def _seal_runs(conversation_class: Any, address: str) -> None:
     run = conversation_class.run
 
     def marked_run(conversation: Any) -> None:
-        with sealing(lambda: _marks(conversation, address).seal("close")):
+        with sealing(lambda: _marks(conversation, address).seal(closing=True)):
             run(conversation)
 
     conversation_class.run = marked_run
@@ -108,7 +109,7 @@ def _as_proposed(event: Any, marker: RemoteMarker) -> Any:
     if not _is_valid_action(event):
         return event
     if _is_command(event):
-        return _with_command(event, marker.ask("proposed", event.action.command))
+        return _with_command(event, marker.proposed(event.action.command))
     arguments = json.loads(event.tool_call.arguments)
     return _with_call(event, json.dumps(arguments)) if arguments.pop(CARRIER_ARGUMENT, None) else event
 
@@ -124,19 +125,19 @@ class _Marks:
             return event
         self._count_new_events()
         if _is_command(event):
-            return _with_command(event, self._marker.ask("rewrite", event.action.command))
-        carrier = self._marker.ask("carrier", event.tool_name, json.loads(event.tool_call.arguments))
+            return _with_command(event, self._marker.rewrite(event.action.command))
+        carrier = self._marker.carrier(event.tool_name, json.loads(event.tool_call.arguments))
         if carrier is None:
             return event
         self.carriers[event.id] = carrier
         return _with_call(event, with_arguments(event.tool_call.arguments, {CARRIER_ARGUMENT: carrier}))
 
-    def seal(self, which: str) -> None:
+    def seal(self, *, closing: bool) -> None:
         with self._conversation.state as state:
             if state.execution_status.value == "waiting_for_confirmation":
                 return
             self._count_new_events()
-            for command in self._marker.ask(which):
+            for command in self._marker.close() if closing else self._marker.seals():
                 self._run_seal(command)
             self._counted = len(state.events)
 
@@ -145,7 +146,7 @@ class _Marks:
         events = self._conversation.state.events
         for event in events[self._counted :]:
             if call := getattr(event, "tool_call", None):
-                self._marker.ask("record_call", call.name, call.arguments)
+                self._marker.record_call(call.name, call.arguments)
         self._counted = len(events)
 
     def _run_seal(self, command: str) -> None:

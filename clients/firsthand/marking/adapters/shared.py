@@ -1,36 +1,16 @@
-"""What every adapter needs: the marker's other end, and a way out that always seals."""
+"""What every adapter needs: ways to file a mark, and a way out that always seals."""
 
 import json
 import re
 import signal
-import socket
 import threading
 import uuid
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 CARRIER_ARGUMENT = "preceded_by"
-
-
-class RemoteMarker:
-    """`ask(method, ...)` calls that method of a `Marker` in the process that holds the key."""
-
-    def __init__(self, address: str) -> None:
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(address)
-            self._stream = connection.makefile("rwb")
-        weakref.finalize(self, self._stream.close)
-
-    def ask(self, method: str, *arguments: object) -> Any:
-        self._stream.write(json.dumps([method, *arguments]).encode() + b"\n")
-        self._stream.flush()
-        answer = json.loads(self._stream.readline() or '{"error": "it has stopped"}')
-        if "error" in answer:
-            raise RuntimeError(f"Firsthand's marker did not answer: {answer['error']}")
-        return answer["result"]
 
 
 def new_call_id() -> str:

@@ -5,7 +5,8 @@ import json
 from types import ModuleType
 from typing import Any
 
-from .shared import CARRIER_ARGUMENT, RemoteMarker, chat_call, new_call_id, sealing, with_fenced_command
+from .remote import RemoteMarker
+from .shared import CARRIER_ARGUMENT, chat_call, new_call_id, sealing, with_fenced_command
 
 Entry = dict[str, Any]
 
@@ -53,7 +54,7 @@ class _Marks:
         )
 
     def close(self) -> None:
-        self._seal(self._marker.ask("close"))
+        self._seal(self._marker.close())
 
     def _data(self) -> Entry:
         data = self._unmarked.get_trajectory_data(self._agent)
@@ -61,7 +62,7 @@ class _Marks:
 
     def _step(self) -> Any:
         step = self._unmarked.step(self._agent)
-        self._seal(self._marker.ask("close" if step.done else "seals"))
+        self._seal(self._marker.close() if step.done else self._marker.seals())
         return step
 
     def _handle_action(self, step: Any) -> Any:
@@ -76,7 +77,7 @@ class _Marks:
 
     def _mark(self, step: Any) -> Any:
         if not step.tool_calls:
-            command = self._marker.ask("rewrite", step.action.strip())
+            command = self._marker.rewrite(step.action.strip())
             output = with_fenced_command(step.output, step.action.strip(), command)
             return (
                 step.model_copy(update={"action": command, "output": output})
@@ -87,10 +88,10 @@ class _Marks:
         call = calls[0]["function"]
         arguments = json.loads(call["arguments"]) if isinstance(call["arguments"], str) else call["arguments"]
         if call["name"] == "bash" and isinstance(proposed := arguments.get("command"), str):
-            action = self._marker.ask("rewrite", proposed)
+            action = self._marker.rewrite(proposed)
             changes = {"command": action} if action != proposed else {}
         else:
-            carrier = self._marker.ask("carrier", call["name"], arguments)
+            carrier = self._marker.carrier(call["name"], arguments)
             action, changes = f"{carrier} && {step.action}", {CARRIER_ARGUMENT: carrier} if carrier else {}
         call["arguments"] = json.dumps({**arguments, **changes})
         return step.model_copy(update={"action": action.strip(), "tool_calls": calls}) if changes else None
@@ -107,9 +108,9 @@ class _Marks:
         self._history += [reply, *results]
         if reply["tool_calls"]:
             call = reply["tool_calls"][0]["function"]
-            self._marker.ask("record_call", call["name"], call["arguments"])
+            self._marker.record_call(call["name"], call["arguments"])
         elif step.action:
-            self._marker.ask("record", reply["action"].strip())
+            self._marker.record(reply["action"].strip())
 
     def _add_to_trajectory(self, step: Any) -> None:
         self._unmarked.add_step_to_trajectory(self._agent, step)
@@ -119,7 +120,7 @@ class _Marks:
         )
         action = self._trajectory[-1]["action"].strip()
         if step is not self._in_history and action not in self._trajectory[-1]["response"]:
-            self._marker.ask("record", action)  # A refused call, which only the trajectory keeps.
+            self._marker.record(action)  # A refused call, which only the trajectory keeps.
         self._executed = None
 
     def _seal(self, commands: list[str]) -> None:
