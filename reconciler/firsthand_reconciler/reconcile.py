@@ -190,7 +190,9 @@ class _Reconciliation:
         outside: set[tuple[str, str]],
     ) -> Alignment:
         baseline = filing.baseline or Record(record.harness, ())
-        aside = not_this_run(units, baseline.units, traffic, record.dialect)
+        marking = self.evidence.manifest.marking
+        earlier = recognise(baseline.units, None, marking).units if marking else baseline.units
+        aside = not_this_run(units, earlier, traffic, record.dialect)
         blind = self._is_blind(traffic)
         found = align(
             units,

@@ -78,6 +78,7 @@ class Unit:
     sent: str | None = None  # the text as the harness sends it, where `rule` says that this differs
     rule: Rule | None = None
     unsent: Rule | None = None  # why the wire need not have carried it
+    is_fragment: bool = False  # context that is merged with other text for sending
     aside: bool = False  # the reply to a side call, such as a title or a summary
 
     def to_json(self) -> dict[str, Any]:

@@ -8,13 +8,10 @@ from firsthand_reconciler.checks.traffic import Traffic, request_event
 from firsthand_reconciler.checks.witnessed import named
 from firsthand_reconciler.records.dialect import Dialect
 from firsthand_reconciler.records.record import Logged
-from firsthand_reconciler.records.values import canonical_arguments
 from firsthand_reconciler.result import Check, Finding, Lie, Status
 from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import EventRef, Kind, Unit
 from firsthand_reconciler.wire.types import Exchange, Message
-
-_LOGGED_KINDS = ("system_text", "user_text", "model_text", "tool_input", "tool_result")
 
 Spelled = tuple[bool, tuple[str, ...]]  # whether it is a reply, and its messages
 
@@ -40,8 +37,26 @@ def check_copies(unit: Unit, judgement: Judgement, event: EventRef | None) -> No
 
 
 def check_log(logged: Sequence[Logged], traffic: Traffic, dialect: Dialect) -> list[Finding]:
-    """Holds a record's own log of whole requests and replies to the ones that were witnessed."""
-    filed = [next(same) for _, same in groupby((entry for entry in logged if entry.messages), _spelled)]
+    """Holds a record's own log of requests and replies to the ones that were witnessed."""
+    whole = [entry for entry in logged if entry.messages and not entry.is_excerpt]
+    excerpts = [entry for entry in logged if entry.is_excerpt]
+    return _check_whole(whole, traffic, dialect) + _check_excerpts(excerpts, traffic, dialect)
+
+
+def _check_excerpts(logged: list[Logged], traffic: Traffic, dialect: Dialect) -> list[Finding]:
+    messages = {id(m): m for exchange in traffic.exchanges for m in exchange.request} if logged else {}
+    sent = {text for message in messages.values() for text in dialect.logged_texts(message.items)}
+    message = "The record's copy of a request holds something that no witnessed request did."
+    return [
+        Finding(Check.AGREEMENT, Lie.COPIES_DISAGREE, message, place, recorded=text)
+        for entry in logged
+        for place, text in entry.messages
+        if text not in sent
+    ]
+
+
+def _check_whole(logged: list[Logged], traffic: Traffic, dialect: Dialect) -> list[Finding]:
+    filed = [next(same) for _, same in groupby(logged, _spelled)]
     if not filed:
         return []
     sent = [next(same) for _, same in groupby(_witnessed(traffic, dialect), lambda pair: pair[0])]
@@ -71,11 +86,7 @@ def _witnessed(traffic: Traffic, dialect: Dialect) -> Iterator[tuple[Spelled, Ex
 
     def spell(message: Message) -> list[str]:
         if id(message) not in known:
-            known[id(message)] = [
-                dialect.as_logged(i.kind, canonical_arguments(i.text) if i.kind == "tool_input" else i.text)
-                for i in message.items
-                if i.kind in _LOGGED_KINDS
-            ]
+            known[id(message)] = dialect.logged_texts(message.items)
         return known[id(message)]
 
     for turn, exchange in enumerate(traffic.exchanges):

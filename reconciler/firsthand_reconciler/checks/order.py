@@ -28,7 +28,9 @@ def _has_place(seen: Seen | None) -> bool:
 
 def _position(seen: Seen, dialect: Dialect) -> Position:
     if seen.origin is Origin.REPLY:
-        is_free = not dialect.keeps_block_order and seen.item.kind != "tool_input"
+        # Chat completions have a field for each kind of block, and so no order among the kinds.
+        is_ordered = dialect.keeps_block_order and seen.exchange.api != "openai-chat"
+        is_free = not is_ordered and seen.item.kind != "tool_input"
     else:
         is_free = (
             not dialect.keeps_result_order and seen.kind is Kind.TOOL_RESULT and seen.origin is Origin.SENT

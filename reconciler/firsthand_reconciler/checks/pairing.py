@@ -18,6 +18,10 @@ def is_derived(unit: Unit) -> bool:
     return unit.kind is Kind.TOOL_INPUT and unit.in_text
 
 
+def _stands_alone(unit: Unit) -> bool:
+    return unit.kind is not Kind.NOTE and not unit.is_fragment and not is_derived(unit)
+
+
 def _sort(kind: Kind) -> Kind:
     return Kind.USER_TEXT if kind is Kind.TOOL_RESULT else kind
 
@@ -32,9 +36,7 @@ class Pairing:
         self.sessions: dict[str, list[int]] = defaultdict(list)
         for index, unit in enumerate(units):
             self.sessions[unit.session].append(index)
-        self._open = [
-            i for i, unit in enumerate(units) if unit.kind is not Kind.NOTE and not is_derived(unit)
-        ]
+        self._open = [i for i, unit in enumerate(units) if _stands_alone(unit)]
         claimable = [seen for seen in traffic.seen if _is_claimable(seen)]
         self._main = [seen for seen in claimable if not _is_spare(seen)]
         self._spare = [seen for seen in claimable if _is_spare(seen)]

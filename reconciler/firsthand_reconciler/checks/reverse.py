@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from firsthand_reconciler.checks.comparing import compare
 from firsthand_reconciler.checks.order import misplaced
@@ -56,6 +57,13 @@ class ReverseCheck:
         self.judgements: dict[int, Judgement] = {}
         self._source: dict[int, Seen] = {}  # the witnessed item that a unit rests on
 
+    @cached_property
+    def _sent_text(self) -> str:
+        sent = (seen for seen in self._traffic.seen if seen.origin is not Origin.REPLY)
+        return "\0".join(
+            {s.text for s in sent if s.kind is not Kind.TOOL_RESULT or "<system-reminder>" in s.text}
+        )
+
     def run(self) -> dict[int, Judgement]:
         for indices in self._pairing.sessions.values():
             self._session(indices)
@@ -76,6 +84,8 @@ class ReverseCheck:
             if seen:
                 self._source[index] = seen
                 judgement = self._paired(index, seen, asked)
+            elif unit.is_fragment and unit.text in self._sent_text:
+                judgement = Judgement.by(rules.MERGED)
             elif unit.unsent:
                 judgement = Judgement.by(unit.unsent)
             elif unit.kind is Kind.TOOL_INPUT and said is not None and self._is_in_text(unit, said, spelled):

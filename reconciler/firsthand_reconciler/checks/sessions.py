@@ -55,7 +55,8 @@ def _foreign(units: Sequence[Unit], taken: dict[int, Rule], traffic: Traffic) ->
     keys = {root: Counter(content_key(units[i].kind, units[i].text) for i in roots[root]) for root in roots}
     foreign: list[int] = []
     # The best fit goes first; of equals, the latest, since a history file is appended to.
-    for rank, root in enumerate(sorted(list(roots)[::-1], key=lambda root: -(keys[root] & seen).total())):
+    fit = {root: ((keys[root] & seen).total(), order) for order, root in enumerate(roots)}
+    for rank, root in enumerate(sorted(roots, key=fit.__getitem__, reverse=True)):
         shared = keys[root] & seen
         replies = [key for key in keys[root] if key[0] in MODEL_KINDS]
         prompts = [key for key in shared if key[0] is Kind.USER_TEXT]

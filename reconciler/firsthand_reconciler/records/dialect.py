@@ -1,9 +1,10 @@
 """How a harness's record may honestly differ from its traffic. The default allows nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from firsthand_reconciler.records.values import canonical_arguments
 from firsthand_reconciler.units import Kind, Rule, Unit
 from firsthand_reconciler.wire.types import Exchange, Item
 
@@ -83,6 +84,15 @@ class Dialect:
     def as_logged(self, role: str, text: str) -> str:
         """A message's text as the record's log of requests would spell it."""
         return f"{role} {text}"
+
+    def logged_texts(self, items: Iterable[Item]) -> list[str]:
+        return [
+            self.as_logged(
+                item.kind, canonical_arguments(item.text) if item.kind == "tool_input" else item.text
+            )
+            for item in items
+            if item.kind in ("system_text", "user_text", "model_text", "tool_input", "tool_result")
+        ]
 
 
 def system_text(exchange: Exchange) -> str:

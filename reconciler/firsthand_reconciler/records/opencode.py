@@ -57,6 +57,7 @@ _IDS = ("id", "sessionID", "messageID")
 
 class _Opencode(Dialect):
     resumable = True
+    keeps_block_order = True
     keeps_result_order = False
 
     def __init__(self, absent: set[str]) -> None:

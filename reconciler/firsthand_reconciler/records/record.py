@@ -46,6 +46,7 @@ class Logged:
     place: Place
     messages: tuple[tuple[Place, str], ...]
     is_reply: bool = False
+    is_excerpt: bool = False  # only some messages of a request
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ EXAMPLE = Rule(
 
 TRIMMED = Rule("trimmed", "White space at the ends of a model's text is dropped.")
 JOINED = Rule("joined-blocks", "Neighbouring text blocks are one on one side, and apart on the other.")
+MERGED = Rule("merged-context", "Context that is filed by itself was sent, word for word, inside a message.")
 IN_TEXT = Rule("action-in-text", "The action is spelled out in the witnessed text of the reply.")
 RESENT_INHERITED = Rule("resent-earlier-session", "History from before the run was sent to the model again.")
 CUT_REPLY = Rule("cut-reply", "The reply broke off, and the harness kept part of it or none.")

@@ -11,7 +11,6 @@ from firsthand_reconciler.records.record import Document, Logged, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
     call,
-    canonical_arguments,
     dig,
     exact_copy,
     in_session,
@@ -92,14 +91,12 @@ def _read(sources: Sequence[Source]) -> Record:
 
 
 def _query(place: Place, entry: Object) -> Logged:
-    messages = []
-    for index, message in enumerate(map(as_object, as_list(entry["query"]))):
-        read = openai_chat.API.read_message(message)
-        for item in read.items:
-            if item.kind in ("system_text", "user_text", "model_text", "tool_result", "tool_input"):
-                text = canonical_arguments(item.text) if item.kind == "tool_input" else item.text
-                messages.append((place.at(f"query[{index}]"), Dialect().as_logged(item.kind, text)))
-    return Logged(place.at("query"), tuple(messages))
+    messages = tuple(
+        (place.at(f"query[{index}]"), text)
+        for index, message in enumerate(as_list(entry["query"]))
+        for text in Dialect().logged_texts(openai_chat.API.read_message(message).items)
+    )
+    return Logged(place.at("query"), messages)
 
 
 def _conversation(history: list[Message], trajectory: list[Message], rejected: set[str]) -> list[Unit]:
