@@ -113,7 +113,9 @@ def relisted(files, key):
     """A bundle of these members whose list is made anew, and signed with `key`."""
     listed = {name: data for name, data in files.items() if name not in (members.SUMS, members.CONTENTS)}
     sums = members.encode_sums({name: sha256(data).digest() for name, data in listed.items()})
-    contents = replace(Signed.decode(files[members.CONTENTS]).read(members.Contents), sums=sha256(sums).digest())
+    contents = replace(
+        Signed.decode(files[members.CONTENTS]).read(members.Contents), sums=sha256(sums).digest()
+    )
     return zipped({**listed, members.SUMS: sums, members.CONTENTS: Signed.by(key, contents).encode()})
 
 

@@ -36,12 +36,12 @@ class Loaded:
 
 def is_bundle(ref: str | Path) -> bool:
     """A path, a name that ends in .zip, or an existing zip. A stray file named `last` is none of these."""
-    if isinstance(ref, Path) or ref.lower().endswith(".zip"):
+    if isinstance(ref, Path) or ref.lower().endswith(".zip") or ref.startswith(("/", "./", "../")):
         return True
     if not os.path.isfile(ref):
-        return ref.startswith(("/", "./", "../"))
+        return False
     with open(ref, "rb") as file:
-        return file.read(2) == b"PK" or "/" in ref or "." in ref
+        return file.read(2) == b"PK"
 
 
 def load(ref: str | Path, trust_path: Path | str | None = None, ledger: "Ledger | None" = None) -> Loaded:

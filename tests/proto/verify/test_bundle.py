@@ -66,7 +66,9 @@ def test_damage_to_the_zip_itself_never_crashes_or_changes_the_evidence(ledger):
     headers = [at for at in range(len(data)) if data.startswith(b"PK", at)]
     for _ in range(150):
         damaged = bytearray(data)
-        damaged[min(chooser.choice(headers) + chooser.randrange(50), len(data) - 1)] ^= 1 << chooser.randrange(8)
+        damaged[min(chooser.choice(headers) + chooser.randrange(50), len(data) - 1)] ^= (
+            1 << chooser.randrange(8)
+        )
         try:
             evidence, verification = verify_bundle(io.BytesIO(damaged), lambda claimed: ledger.trust, list)
         except FormatError:
@@ -145,7 +147,12 @@ def test_trust_never_comes_from_the_bundle(ledger, authority_folder):
 
 @pytest.mark.parametrize(
     "text",
-    [b"[" * 200_000, b'{"leaves": 1, "nonces": []}', b'{"leaves": [{"index": 1e3}], "nonces": [null]}', b"{}"],
+    [
+        b"[" * 200_000,
+        b'{"leaves": 1, "nonces": []}',
+        b'{"leaves": [{"index": 1e3}], "nonces": [null]}',
+        b"{}",
+    ],
     ids=["nested", "number", "null", "empty"],
 )
 def test_malformed_proofs_are_tampering(ledger, files, text):
@@ -210,7 +217,9 @@ def events(draw):
     kind, signature = draw(st.sampled_from(["end", "model.request"])), draw(st.sampled_from([b"", b"s" * 64]))
     prev, commitment, digest = draw(st.tuples(HASHES, HASHES, HASHES))
     seq, time_us, received_us = draw(st.tuples(NUMBERS, NUMBERS, NUMBERS))
-    return Event("run", "w", seq, kind, time_us, prev, salt, payload, commitment, digest, signature, received_us)
+    return Event(
+        "run", "w", seq, kind, time_us, prev, salt, payload, commitment, digest, signature, received_us
+    )
 
 
 @given(st.lists(events(), min_size=1, max_size=5))
@@ -221,7 +230,9 @@ def test_frames_round_trip_across_blocks(chain):
         list(decode_frames("run", "w", io.BytesIO(data[:-1]).read))
 
 
-@pytest.mark.parametrize("fields", [{"hash": b"short"}, {"salt": None}, {"payload": None}, {"kind": "k" * 256}])
+@pytest.mark.parametrize(
+    "fields", [{"hash": b"short"}, {"salt": None}, {"payload": None}, {"kind": "k" * 256}]
+)
 def test_export_never_tidies_a_malformed_event(ledger, fields):
     ledger.change("model", 2, **fields)
     with pytest.raises(VerificationError, match="event 2 of model"):

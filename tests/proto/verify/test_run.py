@@ -135,9 +135,14 @@ def test_only_the_opener_or_an_auditor_closes(ledger):
 
 def test_a_non_signing_writer_verifies_but_cannot_corroborate(unplayed):
     run = unplayed.run
-    run.manifest = replace(run.manifest, writers=(run.manifest.writers[0], Member("thin", Standing.HARNESS, b"")))
+    run.manifest = replace(
+        run.manifest, writers=(run.manifest.writers[0], Member("thin", Standing.HARNESS, b""))
+    )
     run.id = run.manifest.run
-    run.chains = {"model": MemoryChain(run.id, "model", run.keys["model"]), "thin": MemoryChain(run.id, "thin")}
+    run.chains = {
+        "model": MemoryChain(run.id, "model", run.keys["model"]),
+        "thin": MemoryChain(run.id, "thin"),
+    }
     unplayed.leaves[-1] = Opening.of(run.manifest).encode()
     assert first(unplayed.finish().verify()) == ("not_enrolled", "thin", None)
     unplayed.enrol("thin", Standing.HARNESS, b"")
@@ -250,10 +255,14 @@ class TestTime:
     def test_a_token_for_another_log_is_tampering(self, ledger):
         honest = ledger.proof()
         ledger.leaves[0], ledger.leaves[1] = ledger.leaves[1], ledger.leaves[0]
-        assert kinds(ledger.verify(replace(ledger.proof(), stamped=honest.stamped)).problems) == {"bad_checkpoint"}
+        assert kinds(ledger.verify(replace(ledger.proof(), stamped=honest.stamped)).problems) == {
+            "bad_checkpoint"
+        }
 
     def test_a_late_stamp_says_how_late(self, ledger):
-        closing = replace(ledger.evidence.closing, closed_us=ledger.evidence.closing.closed_us - 2 * 90_000 * 10**6)
+        closing = replace(
+            ledger.evidence.closing, closed_us=ledger.evidence.closing.closed_us - 2 * 90_000 * 10**6
+        )
         ledger.leaves[-1] = Signed.by(ledger.run.keys["model"], closing).encode()
         ledger.evidence = replace(ledger.evidence, signed_closing=ledger.leaves[-1])
         assert "2 days" in " ".join(ledger.verify().basis.sentences)
@@ -262,7 +271,9 @@ class TestTime:
 def test_a_leaf_needs_its_proof(ledger):
     proof = ledger.proof()
     unproven = replace(proof.leaves[-1], proof=proof.leaves[0].proof)
-    assert kinds(ledger.verify(replace(proof, leaves=(*proof.leaves[:-1], unproven))).problems) == {"bad_leaf"}
+    assert kinds(ledger.verify(replace(proof, leaves=(*proof.leaves[:-1], unproven))).problems) == {
+        "bad_leaf"
+    }
     assert kinds(ledger.verify(replace(proof, leaves=proof.leaves[:-1])).gaps) == {"unsealed"}
     assert kinds(ledger.verify(replace(proof, checkpoint=None)).problems) == {"bad_checkpoint"}
 
