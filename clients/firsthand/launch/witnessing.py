@@ -174,6 +174,7 @@ class _WitnessedRun:
             hidden=self._private,
             writable=[plan.scratch, *allowed, *([marker.folder] if marker else [])],
             ports={port: port for port in (proxy_port, *self._options.allow_ports)},
+            sockets=[marker.socket_path] if marker else [],
         )
 
     def _proxy_variables(self, url: str) -> dict[str, str]:

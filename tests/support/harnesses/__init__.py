@@ -1,7 +1,6 @@
 """Real harnesses for the tests. From the tests folder: `python -m support.harnesses --help`."""
 
 import json
-import os
 import subprocess
 import sys
 
