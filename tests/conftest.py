@@ -62,10 +62,21 @@ def cluster(tmp_path_factory):
 def served(cluster, tmp_path_factory, monkeypatch):
     """A shared server of the test's own, which commands and the SDK use."""
     served = Served(cluster, tmp_path_factory.mktemp("served")).start()
-    monkeypatch.setenv("FIRSTHAND_HOME", str(served.home))
-    monkeypatch.setenv("FIRSTHAND_SERVER", served.address)
+    yield served.use(monkeypatch)
+    served.stop()
+
+
+@pytest.fixture(scope="session")
+def _common_server(cluster, tmp_path_factory):
+    served = Served(cluster, tmp_path_factory.mktemp("common")).start()
     yield served
     served.stop()
+
+
+@pytest.fixture
+def common(_common_server, monkeypatch):
+    """Like `served`, but shared between tests, so only for those that damage and stop nothing."""
+    return _common_server.use(monkeypatch)
 
 
 @pytest.fixture

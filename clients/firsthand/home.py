@@ -12,14 +12,16 @@ from firsthand_ledger.files import private_folder, socket_folder
 @dataclass(frozen=True)
 class Home:
     root: Path
+    chosen_credentials: Path | None = None
 
     @classmethod
     def find(cls) -> Self:
-        if chosen := os.environ.get("FIRSTHAND_HOME"):
-            return cls(Path(chosen).expanduser().resolve())
-        from platformdirs import user_data_path
+        root, credentials = (os.environ.get(name) for name in ("FIRSTHAND_HOME", "FIRSTHAND_CREDENTIALS"))
+        if not root:
+            from platformdirs import user_data_dir
 
-        return cls(user_data_path("firsthand").resolve())
+            root = user_data_dir("firsthand")
+        return cls(_absolute(root), _absolute(credentials) if credentials else None)
 
     def folder(self, name: str) -> Path:
         """Made on first use, and open to its owner only."""
@@ -28,7 +30,7 @@ class Home:
     @property
     def credentials(self) -> Path:
         """The folder of this host's credentials for a shared server."""
-        return Path(os.environ.get("FIRSTHAND_CREDENTIALS") or self.root / "credentials").expanduser()
+        return self.chosen_credentials or self.root / "credentials"
 
     @property
     def embedded(self) -> Path:
@@ -56,6 +58,10 @@ class Home:
             *([Path(tls_key)] if tls_key else []),
         ]
         return [path.resolve() for path in paths]
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).expanduser().resolve()
 
 
 def _folder_name(origin: str) -> str:

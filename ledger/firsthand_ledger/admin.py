@@ -109,7 +109,9 @@ class Admin:
             standing = Standing(writer.standing)
             if keeping and keeping.member.key != writer.key:
                 raise RefusedError(f"that credential does not hold {name}'s present key")
-            credential = Credential(self.origin, name, standing, new_token(name), keeping and keeping.key)
+            credential = Credential(
+                self.origin, name, standing, new_token(name), keeping.key if keeping else None
+            )
             if writer.key and not keeping:
                 credential = replace(credential, key=SigningKey.generate())
                 public, generation = credential.member.key, writer.generation + 1

@@ -53,7 +53,7 @@ class Credential:
     def member(self) -> Member:
         return Member(self.name, self.standing, self.key.public if self.key else b"")
 
-    def save(self, path: Path) -> None:
+    def save_in(self, folder: Path) -> None:
         document = {
             "version": 1,
             "ledger": self.ledger,
@@ -62,7 +62,7 @@ class Credential:
             "token": self.token,
             "key": self.key.to_pem().decode() if self.key else None,
         }
-        write_private(path, json.dumps(document, indent=2).encode() + b"\n")
+        write_private(folder / f"{self.name}.json", json.dumps(document, indent=2).encode() + b"\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -16,7 +16,7 @@ import psycopg
 
 from firsthand_ledger.database import AsyncConnection, Pool, fetch_all, fetch_one
 from firsthand_ledger.files import KeyFolder
-from firsthand_ledger.tree import over_tree
+from firsthand_ledger.tree import DamagedLogError, over_tree
 from firsthand_ledger.tsa import Stamp, Stamper
 from firsthand_proto import merkle
 from firsthand_proto.errors import FirsthandError, UnreachableError
@@ -80,7 +80,7 @@ class Sealer:
             closing.encode(),
         )
         if row is None:
-            raise FirsthandError("the run is closed, but its closing is not in the log")
+            raise DamagedLogError("the run is closed, but its closing is not in the log")
         return Signed.by(self._key(row[1]), Receipt(self._origin, run.hex(), closing.digest, row[0]))
 
     async def stop(self) -> None:
@@ -169,7 +169,8 @@ async def _mark_sealed(
     await connection.execute("DELETE FROM firsthand.pending WHERE id = ANY(%b::bigint[])", [ids])
     await connection.execute(
         """INSERT INTO firsthand.sealed_heads
-        SELECT run, writer, seq FROM unnest(%b::bigint[], %b::bytea[], %b::text[], %b::bigint[]) sealed (id, run, writer, seq)
+        SELECT run, writer, seq
+        FROM unnest(%b::bigint[], %b::bytea[], %b::text[], %b::bigint[]) sealed (id, run, writer, seq)
         WHERE id IS NULL ON CONFLICT (run, writer) DO UPDATE SET seq = excluded.seq""",
         [ids, runs, writers, seqs],
     )

@@ -11,6 +11,10 @@ _Position = tuple[int, int]
 _Read = Callable[[list[_Position]], list[bytes]]
 
 
+class DamagedLogError(FirsthandError):
+    pass
+
+
 class _Unread(Exception):
     def __init__(self, positions: list[_Position]) -> None:
         self.positions = positions
@@ -39,4 +43,4 @@ async def over_tree(source: Pool | AsyncConnection, compute: Callable[[_Read], _
             )
             known.update({(level, index): digest for level, index, digest in rows})
             if any(position not in known for position in unread.positions):
-                raise FirsthandError("nodes of the log's tree are missing from the database") from None
+                raise DamagedLogError("nodes of the log's tree are missing from the database") from None

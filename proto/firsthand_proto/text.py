@@ -25,8 +25,8 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     """UTF-8, or UTF-16 or UTF-32 where a byte-order mark or the NUL bytes say so. Line ends are kept."""
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
     if encoding is None and len(data) >= 4 and len(data) % 2 == 0:
-        zeros = tuple(byte == 0 for byte in data[:4])
-        encoding = {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(zeros)
+        zeros = "".join("x" if byte else "0" for byte in data[:4])
+        encoding = {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
     try:
         return data.decode(encoding or "utf-8", errors).lstrip("\ufeff")
     except UnicodeDecodeError as error:

@@ -6,13 +6,23 @@ import secrets
 import subprocess
 from pathlib import Path
 
+import grpc
 import psycopg
+from google.protobuf.message_factory import GetMessageClass
 
 from firsthand_ledger.admin import Admin
 from firsthand_ledger.credentials import Credential, login_name, login_password
 from firsthand_ledger.database import connected, conninfo
 from firsthand_proto.events import Standing
+from firsthand_proto.statements import Closing, Manifest, Signed
+from firsthand_proto.text import now_us
+from firsthand_proto.v1 import ledger_pb2, log_pb2
+from firsthand_proto.v1.ledger_pb2 import AppendRequest, CloseRunRequest, OpenRunRequest
+from support.chains import MemoryChain
 from support.tools import FIRSTHAND, wait_for
+
+EVENT_COLUMNS = "run, writer, seq, kind, time_us, prev, salt, payload, commitment, hash, signature"
+_SERVICES = [*ledger_pb2.DESCRIPTOR.services_by_name.values(), *log_pb2.DESCRIPTOR.services_by_name.values()]
 
 
 def run_firsthand(*arguments, **options):
@@ -46,9 +56,11 @@ class Served:
 
     def enrol(self, name, standing, folder=None, **options):
         """By default the credential is kept apart, so that this host does not start to use it."""
-        path = (folder or self.home / "others") / f"{name}.json"
+        folder = folder or self.home / "others"
         with connected(self.owner) as connection:
-            return Admin(connection, self.home).enrol(name, standing, lambda made: made.save(path), **options)
+            return Admin(connection, self.home).enrol(
+                name, standing, lambda made: made.save_in(folder), **options
+            )
 
     def credential(self, name):
         return Credential.load(next(self.home.glob(f"*/{name}.json")))
@@ -91,3 +103,65 @@ class Served:
         assert self.process.poll() is None, self.log.read_text()
         lines = self.log.read_text().split("\n")[:-1]
         return next((json.loads(line) for line in lines if '"event": "listening"' in line), None)
+
+    def call(self, method, request, writer=None, token=None):
+        """One RPC with no SDK in between. A request may be bytes; `Append` takes and returns lists."""
+        token = self.credential(writer).token if writer else token
+        described = next(s.methods_by_name[method] for s in _SERVICES if method in s.methods_by_name)
+        path = f"/{described.containing_service.full_name}/{method}"
+        parse = GetMessageClass(described.output_type).FromString
+        options = {"metadata": [("authorization", f"Bearer {token}")] if token else [], "timeout": 120}
+        with grpc.insecure_channel(self.address) as channel:
+            if described.client_streaming:
+                return list(channel.stream_stream(path, _serialised, parse)(iter(request), **options))
+            if described.server_streaming:
+                return list(channel.unary_stream(path, _serialised, parse)(request, **options))
+            return channel.unary_unary(path, _serialised, parse)(request, **options)
+
+    def open_by_hand(self, *names):
+        """Opens a run over the bare API, and returns an empty in-memory chain for each writer."""
+        writers = [self.credential(name) for name in names]
+        members = tuple(writer.member for writer in writers)
+        manifest = Manifest(writers[0].ledger, os.urandom(16), now_us(), names[0], members)
+        self.call(
+            "OpenRun", OpenRunRequest(signed_manifest=Signed.by(writers[0].key, manifest).encode()), names[0]
+        )
+        return [MemoryChain(manifest.run, writer.name, writer.key) for writer in writers]
+
+    def close_by_hand(self, *chains):
+        closing = Closing(chains[0].run, chains[0].writer, now_us(), tuple(chain.head for chain in chains))
+        signed = Signed.by(chains[0].key, closing)
+        return signed, self.call(
+            "CloseRun", CloseRunRequest(signed_closing=signed.encode()), chains[0].writer
+        )
+
+    def use(self, monkeypatch):
+        """Points commands and the SDK at this server."""
+        monkeypatch.setenv("FIRSTHAND_HOME", str(self.home))
+        monkeypatch.setenv("FIRSTHAND_SERVER", self.address)
+        return self
+
+    def count(self, table="events"):
+        return self.sql(f"SELECT count(*) FROM firsthand.{table}")[0][0]
+
+
+def append_request(*batches):
+    """Each batch is a list of one chain's events."""
+    request = AppendRequest()
+    for events in batches:
+        batch = request.batches.add(run=events[0].run)
+        for event in events:
+            batch.events.add(
+                **{name: value for name, value in event._asdict().items() if name not in ("run", "writer")}
+            )
+    return request
+
+
+def insert_directly(connection, *events):
+    rows = ", ".join(["(" + ", ".join(["%s"] * 11) + ")"] * len(events))
+    values = [value for event in events for value in (bytes.fromhex(event.run), *event[1:11])]
+    connection.execute(f"INSERT INTO firsthand.events ({EVENT_COLUMNS}) VALUES {rows}", values)
+
+
+def _serialised(request):
+    return request if isinstance(request, bytes) else request.SerializeToString()

@@ -147,6 +147,6 @@ def _saving_in(folder: Path) -> Callable[[Credential], None]:
         path = folder / f"{credential.name}.json"
         if path.exists() and Credential.load(path).ledger != credential.ledger:
             raise FirsthandError(f"{path} is a credential for another ledger; choose another folder with -o")
-        credential.save(path)
+        credential.save_in(folder)
 
     return save

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from firsthand_ledger.files import read_pem
-from firsthand_proto.errors import FirsthandError, RefusedError, UnreachableError
+from firsthand_proto.errors import FirsthandError, RefusedError, UnreachableError, VerificationError
 from firsthand_proto.v1.conventions import (
     DEFAULT_PORT,
     MAX_MESSAGE_BYTES,
@@ -87,6 +87,8 @@ class Servers:
             try:
                 return attempt(server)
             except grpc.RpcError as error:
+                if error.code() is grpc.StatusCode.DATA_LOSS:
+                    raise VerificationError(f"the ledger is damaged: {error.details()}") from None
                 if not is_passing(error):
                     raise StatusError(error) from None
                 failure = unreachable(server, error)

@@ -31,7 +31,7 @@ class Client:
         from firsthand.sdk.ledger import connect  # an agent under `firsthand run` never needs gRPC
 
         home, self._process = Home.find(), os.getpid()
-        self._key = (self._process, server or os.environ.get("FIRSTHAND_SERVER"), home, home.credentials)
+        self._key = (self._process, server or os.environ.get("FIRSTHAND_SERVER"), home)
         with _sharing:
             if self._key not in _shared:
                 _shared[self._key] = _Shared(connect(server, home))

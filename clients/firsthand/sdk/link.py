@@ -27,7 +27,8 @@ _LONGEST_PAUSE_SECONDS = 0.5
 
 def _append_stream(server: Server, requests: Iterator[bytes], token: str) -> Any:
     """Takes requests that are serialised already, and yields once for each acknowledgement."""
-    return server.channel.stream_stream("/firsthand.v1.Ledger/Append")(requests, metadata=bearer(token))
+    append: Any = server.channel.stream_stream("/firsthand.v1.Ledger/Append")
+    return append(requests, metadata=bearer(token))
 
 
 def append_once(servers: Servers, request: bytes, token: str, patience: float) -> None:

@@ -13,7 +13,7 @@ from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.events import UNIT, Standing
 from firsthand_proto.payloads import to_json
 
-UnitKind = Literal["system", "user_text", "model_text", "reasoning", "tool_input", "tool_result"]
+UnitKind = Literal["system_prompt", "user_text", "model_text", "reasoning", "tool_input", "tool_result"]
 
 
 class _OwnRun:

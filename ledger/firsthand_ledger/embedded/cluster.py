@@ -81,4 +81,4 @@ class EmbeddedCluster:
         write_private(self._state / "identity.json", json.dumps(identity, indent=2).encode() + b"\n")
 
     def _keep(self, credential: Credential) -> None:
-        credential.save(self._state / "credentials" / f"{credential.name}.json")
+        credential.save_in(self._state / "credentials")

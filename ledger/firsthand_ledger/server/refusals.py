@@ -6,6 +6,7 @@ import psycopg
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
+from firsthand_ledger.tree import DamagedLogError
 from firsthand_proto.errors import FormatError, UnreachableError, VerificationError
 from firsthand_proto.v1.conventions import RETRY_TRAILER, RUN_TRAILER
 
@@ -39,6 +40,8 @@ def refusal_for(error: Exception) -> Refusal:
             return Refusal(StatusCode.INVALID_ARGUMENT, "the request is not a valid message")
         case FormatError() | VerificationError():
             return Refusal(StatusCode.INVALID_ARGUMENT, str(error))
+        case DamagedLogError():
+            return Refusal(StatusCode.DATA_LOSS, str(error))
         case UnreachableError():
             return Refusal(StatusCode.UNAVAILABLE, str(error))
         case psycopg.Error() if error.sqlstate in _BY_SQLSTATE:

@@ -1,0 +1,109 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import firsthand
+from firsthand.sdk.ledger import connect
+from firsthand_ledger import cluster as clusters
+from firsthand_ledger.cluster import Cluster
+from firsthand_ledger.database import connected, scalar
+from support.tools import missing, wait_for
+
+EMIT = "import firsthand\nwith firsthand.open_run('r') as run: run.emit('note', 'x')"
+
+
+def processes_of(home):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if os.fsencode(home / "embedded") in (process / "cmdline").read_bytes():
+                found.append(int(process.name))
+        except OSError:
+            continue
+    return found
+
+
+def test_simultaneous_first_commands_share_one_ledger_and_leave_no_process(tmp_path, monkeypatch, cli):
+    home = tmp_path / "a folder, with 'odd' characters é" / ("long" * 30)
+    monkeypatch.setenv("FIRSTHAND_HOME", str(home))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(
+            pool.map(lambda _: subprocess.run([sys.executable, "-c", EMIT], capture_output=True), range(4))
+        )
+    assert [(result.returncode, result.stderr) for result in results] == [(0, b"")] * 4
+    assert processes_of(home) == []
+    assert cli("sql", "SELECT count(*) FROM runs WHERE closed").stdout == '{"count": 4}\n'
+    assert home.stat().st_mode & 0o077 == 0
+
+
+def test_a_killed_command_leaves_no_process_and_loses_nothing_acknowledged(home):
+    script = "import firsthand\nrun = firsthand.open_run('r')\nrun.emit('note', 'kept')\nrun.flush()\nprint(flush=True)\ninput()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as agent:
+        agent.stdout.readline()
+        assert processes_of(home)
+        agent.kill()
+    wait_for(lambda: not processes_of(home))
+    with connect() as ledger:
+        assert [event.payload for event in ledger.events(ledger.resolve("r").id, "harness")] == [b"kept"]
+        ledger.close_abandoned("r")
+        assert ledger.resolve("r").closed
+
+
+def test_a_run_outlives_its_server_and_postgres_being_killed(home):
+    with firsthand.connect() as client:
+        with firsthand.open_run("r") as run:
+            run.emit("note", "before")
+            run.flush()
+            for pid in processes_of(home):  # all started by this test's connection
+                os.kill(pid, signal.SIGKILL)
+            run.emit("note", "after")
+            run.flush()
+            wait_for(Cluster(home / "embedded").running)
+        assert [event.payload for event in client.read("r")][:2] == [b"before", b"after"]
+    assert processes_of(home) == []
+
+
+def test_an_erased_payload_is_gone_from_the_disk(home):
+    secret = os.urandom(16).hex().encode()
+
+    def files_holding_it():
+        return [path for path in home.rglob("*") if path.is_file() and secret in path.read_bytes()]
+
+    with firsthand.open_run("r") as run:
+        run.emit("note", secret)
+        run.emit("note", secret * 1000)
+    assert files_holding_it()
+    with connect() as ledger:
+        ledger.erase("r", "a key was pasted")
+    assert files_holding_it() == []
+
+
+def test_a_missing_postgres_is_explained(tmp_path, cli):
+    environment = {**os.environ, "FIRSTHAND_HOME": str(tmp_path), "FIRSTHAND_POSTGRES_BIN": str(tmp_path)}
+    result = cli("writers", "list", env=environment)
+    assert result.returncode == 2
+    assert "apt install postgresql" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has to become someone else")
+def test_root_needs_no_user_namespace(home, monkeypatch):
+    if not shutil.which("setpriv"):
+        missing("setpriv")
+    monkeypatch.setattr(clusters, "_unprivileged", lambda: clusters._AS_NOBODY)
+    cluster = Cluster(home / "embedded")
+    cluster.start()
+    try:
+        with connected(cluster.dsn("firsthand")) as connection:
+            assert scalar(connection, "SELECT count(*) FROM firsthand.writers") == 4
+    finally:
+        cluster.stop()
+    assert not cluster.running()

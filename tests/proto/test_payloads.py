@@ -1,0 +1,63 @@
+import contextlib
+import json
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from firsthand_proto import envelope, payloads
+from firsthand_proto.envelope import Base, Envelope
+from firsthand_proto.errors import FormatError
+from firsthand_proto.payloads import BodyWriter, read_bodies
+from support.chains import MemoryChain
+
+bodies = st.lists(
+    st.sampled_from([b"a" * 70, b"\0\xff" * 50, b"\n"]) | st.binary(max_size=80), max_size=6
+).map(b"".join)
+
+
+def stored_bytes(turns, conversations=1):
+    generator, chain = random.Random(1), MemoryChain()
+    writer, histories = BodyWriter(chain), [[generator.randbytes(500).hex()] for _ in range(conversations)]
+    for turn in range(turns):
+        for history in histories:
+            history.append(generator.randbytes(500).hex())
+            writer.append("model.request", {}, json.dumps({"messages": history, "turn": turn}).encode())
+    return sum(len(event.payload) for event in chain.events)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), bodies), max_size=12), st.integers(1, 4), st.integers(1, 4))
+def test_bodies_come_back_exactly_whatever_is_forgotten(files, max_depth, remembered):
+    chain = MemoryChain()
+    writer = BodyWriter(chain)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(envelope, "MAX_DEPTH", max_depth)
+        for path, body in files:
+            writer.append("record.file", {"path": path}, body)
+        patch.setattr(payloads, "_REMEMBERED_BODIES", remembered)
+        assert [(body.header["path"], body.data) for body in read_bodies(chain.events)] == files
+
+
+@pytest.mark.parametrize("conversations", [1, 3])
+def test_ten_times_the_turns_cost_at_most_twelve_times_the_bytes(conversations):
+    assert stored_bytes(200, conversations) <= 12 * stored_bytes(20, conversations)
+
+
+@given(bodies, bodies, st.data())
+def test_a_damaged_envelope_never_gives_another_body(earlier, body, data):
+    base = Base(1, 0, earlier)
+    encoded = bytearray(Envelope.pack(b"{}", body, base).encode())
+    encoded[data.draw(st.integers(0, len(encoded) - 1))] ^= data.draw(st.integers(1, 255))
+    with contextlib.suppress(FormatError):
+        assert Envelope.decode(bytes(encoded)).unpack(base) == body
+
+
+def test_a_bomb_and_a_missing_base_are_refused():
+    with pytest.raises(FormatError, match="stated length"):
+        replace(Envelope.pack(b"", bytes(50_000_000)), length=10).unpack()
+    with pytest.raises(FormatError, match="limits"):
+        Envelope.decode(replace(Envelope.pack(b"", b""), length=1 << 40).encode())
+    with pytest.raises(FormatError, match="event 7"):
+        Envelope.pack(b"", b"a" * 100, Base(7, 0, b"a" * 99)).unpack()
