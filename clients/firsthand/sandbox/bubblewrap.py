@@ -27,6 +27,7 @@ class Sandbox:
     hidden: Sequence[Path] = ()
     writable: Sequence[Path] = ()  # exempt from what is read-only or hidden around them
     ports: Mapping[int, int | Path] = field(default_factory=dict)  # a port inside, and where it leads
+    sockets: Sequence[Path] = ()  # Unix sockets that are meant for the harness
 
     def options(self) -> list[str]:
         workspace = self.workspace.resolve()
@@ -55,7 +56,7 @@ class Sandbox:
         mounts |= dict.fromkeys(emptied, _EMPTY)
         exempt = {workspace} | set(map(_nearest_existing, self.writable)) - read_only - emptied
         mounts |= {path: ("--bind", str(path)) for path in exempt if _within(path, read_only | emptied)}
-        for path in (hidden - emptied) | places.unix_sockets():
+        for path in (hidden - emptied) | (places.unix_sockets() - places.real(self.sockets)):
             around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
             if around != _EMPTY:
                 mounts[path] = ("--ro-bind", os.devnull)

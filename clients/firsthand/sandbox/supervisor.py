@@ -88,7 +88,7 @@ class _Job:
         self._ignored = [number for number in _FORWARDED if signal.getsignal(number) is signal.SIG_IGN]
         self._control: socket.socket | None = None  # set while the harness runs
         self._early: list[int] = []
-        self._stop_was_forwarded = False
+        self._stop_was_forwarded = self._is_stopped = False
         self.terminal = Terminal()
 
     @contextlib.contextmanager
@@ -203,6 +203,7 @@ class _Job:
             self._early.append(number)
             return
         self._stop_was_forwarded |= number == signal.SIGTSTP
+        self._is_stopped &= number != signal.SIGCONT
         foreground = number == signal.SIGCONT and self.terminal.lend()
         order = {"signal": number, "group": number in _FOR_THE_GROUP, "foreground": foreground}
         with contextlib.suppress(OSError):
@@ -211,18 +212,19 @@ class _Job:
     async def _stopped(self, number: int) -> None:
         """Stops too, so that the user's shell sees the job stop, and wakes the harness afterwards."""
         asked, self._stop_was_forwarded = self._stop_was_forwarded, False
-        if number in (signal.SIGTTIN, signal.SIGTTOU):
-            self.terminal.wanted = True
-            if self.terminal.lend():
-                return self._forward(signal.SIGCONT)
-        elif not (asked or self.terminal.lent):
-            return None  # no user did this, and a harness alone must not be able to halt its witnesses
+        self._is_stopped = True
+        needs_terminal = number in (signal.SIGTTIN, signal.SIGTTOU) and self.terminal.exists
+        self.terminal.wanted |= needs_terminal
+        if not (needs_terminal or asked or self.terminal.lent):
+            return  # no user did this, and a harness alone must not be able to halt its witnesses
         self.terminal.take_back()
-        number = signal.SIGTSTP if number == signal.SIGSTOP else number
-        with disposition(number, signal.SIG_DFL):
-            os.kill(os.getpid() if asked else 0, number)
-        await asyncio.sleep(0.05)  # an orphaned job is not stopped at all, and must not spin
-        return self._forward(signal.SIGCONT)
+        if not (needs_terminal and self.terminal.is_ours):
+            number = signal.SIGTSTP if number == signal.SIGSTOP else number
+            with disposition(number, signal.SIG_DFL):
+                os.kill(os.getpid() if asked else 0, number)
+            await asyncio.sleep(0.05)  # for the SIGCONT that woke us to be forwarded
+        if self._is_stopped:  # there was none: an orphaned job is never stopped
+            self._forward(signal.SIGCONT)
 
     def _ended(self, status: int) -> int:
         interrupted = status == -signal.SIGINT and self.terminal.lent

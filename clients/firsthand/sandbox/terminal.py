@@ -32,14 +32,18 @@ class Terminal:
     def exists(self) -> bool:
         return self._descriptor is not None
 
+    @property
+    def is_ours(self) -> bool:
+        try:
+            return self._descriptor is not None and os.tcgetpgrp(self._descriptor) == os.getpgrp()
+        except OSError:
+            return False
+
     def lend(self) -> bool:
         """Whether the harness should be put in the foreground now."""
-        with contextlib.suppress(OSError):
-            if self.wanted and self._descriptor is not None:
-                ours = os.tcgetpgrp(self._descriptor) == os.getpgrp()
-                self.lent = self.lent or ours
-                return ours
-        return False
+        now = self.wanted and self.is_ours
+        self.lent |= now
+        return now
 
     def take_back(self) -> None:
         if self.lent and self._descriptor is not None:

@@ -1,6 +1,6 @@
 """Did the claimed commands run and end as claimed, and does the record account for what ran and changed?"""
 
 from firsthand_reconciler.checks.environment.checking import EnvironmentResult, check
-from firsthand_reconciler.checks.environment.shown import EnvironmentUnit, environment_units
+from firsthand_reconciler.checks.environment.shown import EnvironmentFeed, EnvironmentUnit, environment_units
 
-__all__ = ["EnvironmentResult", "EnvironmentUnit", "check", "environment_units"]
+__all__ = ["EnvironmentFeed", "EnvironmentResult", "EnvironmentUnit", "check", "environment_units"]

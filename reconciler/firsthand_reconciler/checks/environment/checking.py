@@ -41,14 +41,7 @@ class EnvironmentResult:
         return self.section
 
 
-def check(
-    evidence: RunEvidence,
-    timeline: Sequence[Row],
-    harness: str | None,
-    *,
-    record_files: Mapping[str, bytes] | None = None,
-) -> EnvironmentResult:
-    """`record_files` are those of a record that was handed in, so that writing them is no finding."""
+def check(evidence: RunEvidence, timeline: Sequence[Row], harness: str | None) -> EnvironmentResult:
     manifest = evidence.manifest
     watched = bool(evidence.writers(Standing.ENVIRONMENT))
     witness = manifest.witnesses.get("environment") or ("strace" if watched else "off")
@@ -62,11 +55,10 @@ def check(
     trace = read_trace(evidence.events(Standing.ENVIRONMENT))
     harness = manifest.harness if manifest.harness in _KNOWN else harness
     judgement = Judgement(harness not in _KNOWN, _unprovable(trace, timeline))
-    filed = {row.unit.place.file: b"" for row in timeline if row.unit and row.unit.place.file}
-    claimed, authors = _judge(trace, timeline, harness, {**filed, **(record_files or {})}, judgement)
+    claimed, authors = _judge(trace, timeline, harness, judgement)
     section = in_force | _section(trace, judgement, claimed, authors)
     return EnvironmentResult(
-        tuple(sorted(judgement.findings, key=lambda finding: finding.row or 0)),
+        tuple(judgement.findings),
         tuple(trace.gaps),
         {row: tuple(seen) for row, seen in judgement.observations.items()},
         (_summary(section, judgement), isolation, *judgement.notes[:20], *_outside_remark(section)),
@@ -78,7 +70,6 @@ def _judge(
     trace: Trace,
     timeline: Sequence[Row],
     harness: str | None,
-    record_files: Mapping[str, bytes],
     judgement: Judgement,
 ) -> tuple[dict[str, int], dict[str, str]]:
     steps = steps_of(timeline, harness)
@@ -100,6 +91,7 @@ def _judge(
     programs.judge()
     notes = (row.unit.text for row in rows if row.unit and row.unit.kind is Kind.NOTE)
     noticed = {path for text in notes for path in _NOTICED_EDIT.findall(text)}
+    record_files = {row.unit.place.file for row in timeline if row.unit}
     habits = FileHabits(trace, harness, programs.accounts, record_files, noticed)
     files = FileJudge(trace, steps, claims, matcher.owner, programs.accounts, habits, judgement)
     files.judge()

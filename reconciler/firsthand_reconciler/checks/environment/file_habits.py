@@ -3,13 +3,12 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
-from hashlib import sha256
 from itertools import pairwise
 
 from firsthand_reconciler.checks.environment.matching import runs_piece
 from firsthand_reconciler.checks.environment.programs import HARNESS, Account
 from firsthand_reconciler.checks.environment.shell import parse
-from firsthand_reconciler.checks.environment.trace import FileEvent, Program, Trace
+from firsthand_reconciler.checks.environment.trace import Change, FileEvent, Program, Trace
 from firsthand_reconciler.units import Rule
 
 RECORD = Rule("own-record", "The harness writes its record.")
@@ -20,6 +19,7 @@ STATE = Rule("harness-state", "The harness keeps its settings, caches or history
 IGNORE = Rule("gitignore", "aider adds its own files to .gitignore.")
 NOTICE = Rule("edit-in-notice", "A notice in aider's record says that it edited or created the file.")
 
+_RECORD_MARK = re.compile(r'"(schema_version": ?"ATIF|trajectory_format": ?"mini-swe-agent)')
 _BYTECODE = re.compile(r"(.*/)?__pycache__/[^/]+\.[a-z]+-\d+[\w.-]*\.pyc(\.\d+)?")
 _GIT_STORE = re.compile(r"(.*/)?\.git/(?!hooks/(?!.*\.sample$))(?P<name>.*)")
 _OUTPUT_OPTION = re.compile(
@@ -51,12 +51,11 @@ class FileHabits:
         trace: Trace,
         harness: str | None,
         accounts: Mapping[Program, Account],
-        record_files: Mapping[str, bytes],
+        record_files: Collection[str],
         noticed: Collection[str],
     ) -> None:
         self._trace, self.harness, self._noticed = trace, harness, noticed
         self._record_names = {posixpath.basename(name) for name in record_files}
-        self._record_digests = {sha256(data).hexdigest() for data in record_files.values() if data}
         # A record that was followed is known by its path, and a namesake elsewhere is another file.
         self._was_followed = any(program.wrote_record for program in trace.programs)
         own = [program for program, account in accounts.items() if account.rule is HARNESS]
@@ -64,9 +63,7 @@ class FileHabits:
 
     def excuse(self, path: str, file: FileEvent) -> Rule | None:
         change = self._trace.changes.get(path)
-        if (file.is_record and path == file.path) or self._is_handed_in_record(
-            path, change.after if change else None
-        ):
+        if (file.is_record and path == file.path) or self._is_handed_in_record(path, change):
             return RECORD
         if any(path == output or path.startswith(output + "/") for output in self._outputs):
             return OUTPUT
@@ -84,9 +81,10 @@ class FileHabits:
             return IGNORE if changed - moved <= {"+.aider*", "+.env", "+"} else None
         return None
 
-    def _is_handed_in_record(self, path: str, digest: str | None) -> bool:
-        by_name = not self._was_followed and posixpath.basename(path) in self._record_names
-        return by_name or digest in self._record_digests
+    def _is_handed_in_record(self, path: str, change: Change | None) -> bool:
+        """One that was named only at the audit, perhaps in a copy under another name."""
+        marked = change is not None and _RECORD_MARK.search(change.diff or "")
+        return not self._was_followed and (posixpath.basename(path) in self._record_names or bool(marked))
 
     def _is_git_bookkeeping(self, path: str, program: Program) -> bool:
         found = _GIT_STORE.fullmatch(path)

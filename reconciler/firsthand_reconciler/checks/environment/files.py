@@ -15,7 +15,7 @@ from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Si
 from firsthand_reconciler.checks.environment.matching import Claim
 from firsthand_reconciler.checks.environment.programs import FORMATTER, Account, is_open
 from firsthand_reconciler.checks.environment.shown import brief, command_text
-from firsthand_reconciler.checks.environment.steps import Step
+from firsthand_reconciler.checks.environment.steps import Outcome, Step
 from firsthand_reconciler.checks.environment.trace import FileEvent, Program, Trace
 from firsthand_reconciler.records.values import leaves
 from firsthand_reconciler.units import Rule
@@ -148,6 +148,9 @@ class FileJudge:
         """A shell opens the files that a command redirects to, so the write is not its program's."""
         step, script = claim.step, claim.script
         targets = [(piece, word) for piece in script.pieces for word in piece.writes]
+        for piece, word in targets:
+            if word.literal and not claim.programs and (piece,) == tuple(script.pieces) and claim.outcome:
+                self._judge_lone_redirection(claim.step, claim.outcome, word.text)
         if not targets and not script.opaque:
             return
         names = {posixpath.basename(word.text) for _, word in targets}
@@ -155,6 +158,18 @@ class FileJudge:
         for path, files in self._loose.items():
             if anything or posixpath.basename(path) in names:
                 files[:] = [f for f in files if not (f.program.is_shell and step.covers(f.time_us))]
+
+    def _judge_lone_redirection(self, step: Step, outcome: Outcome, target: str) -> None:
+        """A built-in starts no process, but `echo x > file` still leaves a write."""
+        stays_home = not any(
+            piece.name in ("cd", "pushd") or claim.script.opaque
+            for claim in self._claims
+            for piece in claim.script.pieces
+        )
+        inside = not self._trace.relative(target).startswith("/") and (stays_home or target.startswith("/"))
+        judged = any(finding.row == step.row for finding in self._judgement.findings)
+        if inside and outcome.codes == (0,) and not judged and not self._writes_of(Edit(step, target))[1]:
+            self._not_made(Edit(step, target), "no process wrote that file then")
 
     def _first_unexcused(self, path: str) -> FileEvent | None:
         for file in self._loose[path]:
@@ -191,7 +206,6 @@ class FileJudge:
             Lie.UNACCOUNTED_CHANGE,
             f"{brief(command_text(file.program)[:80])} {verb} {brief(path)}, "
             "and nothing in the record accounts for it.",
-            row=near.row if near else None,
             place=near.place if near else None,
             event=file.event,
             witnessed=change.diff if change and change.diff else path,

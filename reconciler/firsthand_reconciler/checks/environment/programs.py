@@ -109,7 +109,6 @@ class ProgramJudge:
         self._judgement.find(
             Lie.UNACCOUNTED_COMMAND,
             f"{brief(text)} ran and {program.ending}, and nothing in the record accounts for it.",
-            row=near.row if near else None,
             place=near.place if near else None,
             event=program.event,
             witnessed=command_text(program),

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from firsthand_proto.events import Event
-from firsthand_reconciler.checks.environment.trace import MASK, FileEvent, Program, read_trace
+from firsthand_reconciler.checks.environment.trace import (
+    MASK,
+    Change,
+    FileEvent,
+    Program,
+    Trace,
+    extend,
+    read_trace,
+)
+from firsthand_reconciler.result import Gap
 from firsthand_reconciler.units import EventRef
 
 _BRIEF = 200
@@ -29,15 +38,26 @@ def environment_units(events: Iterable[Event]) -> Iterator[EnvironmentUnit]:
     trace = read_trace(events)
     units = [*map(_exec, [*trace.programs, *trace.attempts]), *map(_file, trace.files)]
     yield from sorted(units, key=lambda unit: unit.time_us)
-    for change in trace.changes.values():
-        details = {name: getattr(change, name) for name in ("path", "change", "before", "after", "diff")}
-        yield EnvironmentUnit(
-            "workspace_change", f"{change.change} {change.path}", change.event, change.time_us, details
-        )
-    last_us = max((unit.time_us for unit in units), default=0)
-    yield from (
-        EnvironmentUnit("gap", gap.message, gap.event, last_us, {}) for gap in trace.gaps if gap.event
-    )
+    yield from map(_change, trace.changes.values())
+    yield from _gaps(trace.gaps, max((unit.time_us for unit in units), default=0))
+
+
+class EnvironmentFeed:
+    """For a run that is still going on. A program is shown as it starts, before its ending is known."""
+
+    def __init__(self) -> None:
+        self._trace = Trace()
+
+    def feed(self, event: Event) -> list[EnvironmentUnit]:
+        trace, known_gaps = self._trace, len(self._trace.gaps)
+        trace.programs, trace.attempts, trace.files, trace.changes = [], [], [], {}
+        extend(trace, event)
+        return [
+            *map(_exec, [*trace.programs, *trace.attempts]),
+            *map(_file, trace.files),
+            *map(_change, trace.changes.values()),
+            *_gaps(trace.gaps[known_gaps:], event.time_us),
+        ]
 
 
 def command_text(program: Program) -> str:
@@ -82,3 +102,14 @@ def _file(file: FileEvent) -> EnvironmentUnit:
             details | {"source": file.source},
         )
     return EnvironmentUnit(f"file_{file.action}", file.path, file.event, file.time_us, details)
+
+
+def _change(change: Change) -> EnvironmentUnit:
+    details = {name: getattr(change, name) for name in ("path", "change", "before", "after", "diff")}
+    return EnvironmentUnit(
+        "workspace_change", f"{change.change} {change.path}", change.event, change.time_us, details
+    )
+
+
+def _gaps(gaps: Iterable[Gap], time_us: int) -> Iterator[EnvironmentUnit]:
+    return (EnvironmentUnit("gap", gap.message, gap.event, time_us, {}) for gap in gaps if gap.event)

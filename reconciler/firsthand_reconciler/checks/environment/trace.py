@@ -16,6 +16,7 @@ FORMAT = 1
 MASK = "\0"  # stands where the witness removed a secret
 FOREVER = 1 << 62
 
+_UNREADABLE = "environment_unreadable"
 _SHELL = re.compile(r"(ba|da|z|k|a|mk)?sh")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 
@@ -141,6 +142,7 @@ class Trace:
     home: str = ""
     configured: dict[str, list[str]] = field(default_factory=dict)
     programs: list[Program] = field(default_factory=list)  # parents before children
+    by_id: dict[int, Program] = field(default_factory=dict)
     attempts: list[Program] = field(default_factory=list)  # those that could not be started
     files: list[FileEvent] = field(default_factory=list)
     changes: dict[str, Change] = field(default_factory=dict)
@@ -166,18 +168,21 @@ class Trace:
 
 def read_trace(events: Iterable[Event]) -> Trace:
     trace = Trace()
-    programs: dict[int, Program] = {}
-    unreadable = None
     for event in events:
-        try:
-            _read_event(trace, programs, event)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            unreadable = unreadable or EventRef(event.writer, event.seq)
-    if unreadable:
-        message = "Some of the environment witness's events are erased, damaged or from a newer Firsthand."
-        trace.gaps.append(Gap("environment_unreadable", message, unreadable))
+        extend(trace, event)
     trace.files.sort(key=lambda file: file.time_us)
     return trace
+
+
+def extend(trace: Trace, event: Event) -> None:
+    try:
+        _read_event(trace, trace.by_id, event)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        if not any(gap.kind == _UNREADABLE for gap in trace.gaps):
+            message = (
+                "Some of the environment witness's events are erased, damaged or from a newer Firsthand."
+            )
+            trace.gaps.append(Gap(_UNREADABLE, message, EventRef(event.writer, event.seq)))
 
 
 def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> None:

@@ -1,0 +1,1 @@
+TASK = "Fix the failing test."

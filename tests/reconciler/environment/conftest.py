@@ -1,0 +1,63 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from firsthand_proto.verify import Verification
+from firsthand_reconciler.reconcile import reconcile
+from firsthand_reconciler.records import read_path
+from support.scripted_model import Call, Reply
+from support.witnessed import Witnessed, require_isolation
+
+FILES = {
+    "calc.py": "def add(a, b):\n    return a - b\n",
+    "test_calc.py": 'from calc import add\n\nassert add(2, 3) == 5\nprint("1 passed")\n',
+    "notes.txt": "notes\n",
+}
+
+
+class Project:
+    """A small project, with the agents lying in it, that one of them works on under the witnesses."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        shutil.copytree(
+            Path(__file__).with_name("agents"), folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+        for name, text in FILES.items():
+            (folder / name).write_text(text)
+        self.record = folder / "trajectory.json"
+
+    def commit(self):
+        script = (
+            "git init -q && git add . && git -c user.name=T -c user.email=t@example.org commit -q -m Start"
+        )
+        subprocess.run(script, shell=True, cwd=self.folder, check=True)
+
+    def agent(self, how="shell", lies=None):
+        return [sys.executable, "agent.py", str(self.record), how, json.dumps(lies or {})]
+
+    def play(self, calls, argv, *, env=(), followed=True, **options):
+        """Each call is a shell command, or a tool and its arguments. Returns the audit."""
+        calls = [Call("bash", {"command": call}) if isinstance(call, str) else Call(*call) for call in calls]
+        replies = [*(Reply(f"Step {n}.", (call,)) for n, call in enumerate(calls, 1)), Reply("Done.")]
+        env = {
+            "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
+            "PYTHONDONTWRITEBYTECODE": "",
+            **dict(env),
+        }
+        self.run = Witnessed(self.folder, env=env, records=[self.record] if followed else [], **options)
+        assert self.run.converse(replies, *argv).status == 0
+        return self.audit()
+
+    def audit(self):
+        return reconcile(self.run.run.evidence(), Verification(), read_path(self.record))
+
+
+@pytest.fixture
+def project(tmp_path):
+    require_isolation()
+    return Project(tmp_path / "project")

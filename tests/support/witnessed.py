@@ -1,0 +1,98 @@
+"""A command under the real tracer, sandbox and proxy, with chains in memory instead of a ledger.
+
+`as_program` gives a command line that does the same, for a test that needs a
+process of its own to signal or to put on a terminal.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from firsthand.launch.signals import exit_as
+from firsthand.sandbox import Sandbox, probe, supervise
+from firsthand.witness.environment import EnvironmentWitness
+from firsthand_proto.events import Standing
+from firsthand_reconciler.checks.environment import environment_units
+from support.chains import MemoryRun
+
+AS_ORDINARY_USER = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+AS_ROOT = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+_STANDINGS = (Standing.MODEL, Standing.HARNESS, Standing.ENVIRONMENT)
+
+
+def require_isolation():
+    from support.tools import missing
+
+    for warning in probe().warnings():
+        missing(warning)
+
+
+class Witnessed:
+    def __init__(
+        self, workspace, *, mode="trace,sandbox", harness="", env=(), hidden=(), ports=(), records=()
+    ):
+        self.workspace, self._mode = Path(workspace), mode
+        self._env = {**os.environ, **dict(env)}
+        self._hidden, self._ports, self._records = list(hidden), dict(ports), list(records)
+        self.run = MemoryRun(
+            _STANDINGS, harness=harness, isolation="bubblewrap" if "sandbox" in mode else "off"
+        )
+
+    async def supervise(self, argv, proxy_port=None):
+        sandbox = witness = None
+        if proxy_port:
+            self._ports[proxy_port] = proxy_port
+            self._env["FIRSTHAND_PROXY_URL"] = f"http://127.0.0.1:{proxy_port}"
+        if "sandbox" in self._mode:
+            sandbox = Sandbox(self.workspace, self._hidden, ports=self._ports)
+        if "trace" in self._mode:
+            witness = EnvironmentWitness(
+                self.run.chain(Standing.ENVIRONMENT),
+                workspace=self.workspace,
+                proxy_port=proxy_port,
+                record_paths=self._records,
+                private_paths=self._hidden,
+                environ=self._env,
+            )
+        argv = list(map(str, argv))
+        self.status = await supervise(
+            argv, env=self._env, cwd=self.workspace, sandbox=sandbox, witness=witness
+        )
+        return self
+
+    def start(self, *argv):
+        return asyncio.run(self.supervise(argv))
+
+    def shell(self, script):
+        return self.start("sh", "-c", script)
+
+    def converse(self, replies, *argv):
+        """Runs an agent that talks to a scripted model through the proxy."""
+        from firsthand.witness.proxy import Proxy, Route
+        from support.scripted_model import ScriptedModel
+
+        async def through_proxy(url):
+            async with Proxy(self.run.chain(Standing.MODEL), [Route("", url)], environ={}) as proxy:
+                return await self.supervise(argv, proxy.port)
+
+        with ScriptedModel({"": replies}) as model:
+            return asyncio.run(through_proxy(model.url))
+
+    @property
+    def events(self):
+        return self.run.chain(Standing.ENVIRONMENT).events
+
+    def units(self, kind):
+        return [unit.to_json() for unit in environment_units(self.events) if unit.kind == kind]
+
+
+def as_program(mode, *argv):
+    return [sys.executable, "-c", _BOOT.format(tests=str(Path(__file__).parents[1])), mode, *map(str, argv)]
+
+
+_BOOT = "import sys; sys.path.append({tests!r}); from support.witnessed import main; main()"
+
+
+def main():
+    exit_as(Witnessed(Path.cwd(), mode=sys.argv[1]).start(*sys.argv[2:]).status)
