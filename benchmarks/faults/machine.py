@@ -4,10 +4,11 @@ import glob
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from support.tools import PROJECT, loopback_only
+from support.tools import loopback_only
 
 
 def isolated(argv):
@@ -72,7 +73,7 @@ class Clock:
         self.environment = {
             "LD_PRELOAD": libraries[0],
             "FAKETIME_TIMESTAMP_FILE": str(file),
-            "PYTHONPATH": f"{PROJECT}:{Path(__file__).with_name('faketime')}",
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).with_name("faketime")), *sys.path]),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         }

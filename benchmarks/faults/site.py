@@ -8,16 +8,15 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import psycopg
 
 from benchmarks.faults.machine import Clock, Disk, Process
 from benchmarks.faults.relay import Relay
 from firsthand_ledger.cluster import find_binaries
-from firsthand_ledger.database import connected, scalar
+from firsthand_ledger.database import scalar
 from firsthand_ledger.tsa import LocalAuthority
-from firsthand_proto.errors import UnreachableError
 from firsthand_proto.events import Standing
 from support.authorities import served
 from support.ledgers import run_firsthand
@@ -78,8 +77,12 @@ class Site:
 
     def ask(self, query, *parameters):
         """One value from the primary, or None while there is none."""
-        with suppress(UnreachableError, psycopg.Error), connected(self.url()) as connection:
-            return scalar(connection, query, *parameters)
+        try:
+            self._connection = self._connection or psycopg.connect(conninfo(self.url()), autocommit=True)
+            return scalar(self._connection, query, *parameters)
+        except psycopg.OperationalError:
+            self._connection = None
+            return None
 
     def committed(self):
         return self.ask("SELECT coalesce(sum(seq), 0) FROM firsthand.chains") or 0
