@@ -28,26 +28,27 @@ def persistently(action, *arguments):
     while True:
         try:
             return action(*arguments)
-        except (UnreachableError, SpoolFullError):
-            time.sleep(0.05)
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
+        except UnreachableError:
+            pass
+        except (SpoolFullError, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.ENOSPC:
                 raise
-            time.sleep(0.05)
+            print("no room", file=sys.stderr)
+        time.sleep(0.05)
 
 
 def write_run(ledger, journal, stopping):
     run = persistently(ledger.open, list(KINDS))
-    for _ in range(random.randint(20, 120)):
+    for _ in range(random.randint(10, 100)):
         if stopping:
             break
         standing = random.choice(list(KINDS))
         chain = run.chain(standing)
-        for _ in range(random.randint(1, 6)):
+        for _ in range(random.randint(1, 12)):
             persistently(chain.append, KINDS[standing], payload(run.id, standing.value, chain.seq + 1))
         persistently(chain.flush)
         print(json.dumps({"run": run.id, "writer": standing.value, "seq": chain.seq}), file=journal)
-        time.sleep(0.02)
+        time.sleep(0.05)
     for standing in KINDS:
         persistently(run.chain(standing).end)
     persistently(run.close, 1)

@@ -46,6 +46,7 @@ class Single:
 
     def __init__(self, folder, environment):
         self.node = Node(folder / "postgres", self.ports[0], environment)
+        self.log = self.node._log = folder.with_name("postgres.log")  # off the disk that will be filled
         self.node.start()
         self.password = conninfo_to_dict(self.node.dsn())["password"]
 

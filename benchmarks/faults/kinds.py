@@ -40,10 +40,7 @@ def kill_client(site, rng):
     number = rng.randrange(len(site.clients))
     if rng.random() < 0.5:
         spool = site.client_disk.path / str(number)
-        for relay in site.server_relays:
-            relay.losing_replies = True
-        deadline = time.monotonic() + 4  # A client that is opening a run has nothing to spool.
-        site.wait(lambda: any(spool.rglob("*.spool")) or time.monotonic() > deadline)
+        _silence_servers(site, until=lambda: any(spool.rglob("*.spool")))
     site.clients[number].kill()
     _cut(site.server_relays)
     site.clients[number].start()
@@ -69,26 +66,28 @@ def lose_acknowledgement(site, rng):
 
 
 def fill_database_disk(site, rng):
+    def refusals():
+        return site.database.log.read_bytes().count(b"No space left")
+
+    before = refusals()
     with site.database_disk.full():
-        # PostgreSQL has room for a while in the pages that it holds, and may have none to log the error.
-        stalled, deadline = site.committed(), None
-        while deadline is None or time.monotonic() < deadline:
-            if deadline is None or site.committed() != stalled:
-                stalled, deadline = site.committed(), time.monotonic() + 1
-            time.sleep(0.1)
+        site.wait(lambda: refusals() > before)
+        time.sleep(rng.uniform(0, 1))
     site.database.node.start()  # It stops if it could not write its WAL.
 
 
 def fill_spool_disk(site, rng):
     """With the ledger cut off, so that events have nowhere to go."""
+
+    def refusals():
+        return sum(client.log.read_bytes().count(b"no room") for client in site.clients)
+
+    before = refusals()
     with site.client_disk.full():
-        deadline = time.monotonic() + rng.uniform(1, 3)
-        while time.monotonic() < deadline:
+        while refusals() == before:
+            _silence_servers(site, until=lambda: refusals() > before)
             _cut(site.server_relays)
-            for relay in site.server_relays:
-                relay.losing_replies = True
-            time.sleep(0.1)
-        _cut(site.server_relays)
+            time.sleep(0.5)
 
 
 def step_clock(site, rng):
@@ -121,6 +120,13 @@ def fail_over(site, rng):
 def _cut(relays):
     for relay in relays:
         relay.cut()
+
+
+def _silence_servers(site, until):
+    for relay in site.server_relays:
+        relay.losing_replies = True
+    deadline = time.monotonic() + 6  # A client that is opening a run has nothing to spool.
+    site.wait(lambda: until() or time.monotonic() > deadline)
 
 
 def _spoil_authority(site, spoil, seconds):

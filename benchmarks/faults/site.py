@@ -15,7 +15,7 @@ import psycopg
 from benchmarks.faults.machine import Clock, Disk, Process
 from benchmarks.faults.relay import Relay
 from firsthand_ledger.cluster import find_binaries
-from firsthand_ledger.database import scalar
+from firsthand_ledger.database import conninfo, scalar
 from firsthand_ledger.tsa import LocalAuthority
 from firsthand_proto.events import Standing
 from support.authorities import served
@@ -43,6 +43,7 @@ class Authority:
 class Site:
     def __init__(self, folder, make_database):
         self.folder, self._resources, self._must_live = folder, ExitStack(), []
+        self._connection, self._journals = None, []
         self.clocks = {name: Clock(folder / f"{name}.clock") for name in ("database", "server", "client")}
         self.database_disk, self.client_disk = Disk(folder / "database", 1024), Disk(folder / "clients", 128)
         self.database = make_database(self.database_disk.path, self.clocks["database"].environment)
@@ -59,7 +60,7 @@ class Site:
         )
         self.clients = [self._client(number) for number in range(2)]
         self.monitor_options = ["--trust", folder / "trust.json", "--state", folder / "monitor", "--json"]
-        argv = [FIRSTHAND, "monitor", "--every", 0.2, *self.monitor_options]
+        argv = [FIRSTHAND, "monitor", "--every", 0.5, *self.monitor_options]
         self.monitor = Process(argv, self.environment(folder / "outsider"), folder / "monitor.log")
         self._must_live = [*self.clients, self.monitor]
 
@@ -85,11 +86,16 @@ class Site:
             return None
 
     def committed(self):
-        return self.ask("SELECT coalesce(sum(seq), 0) FROM firsthand.chains") or 0
+        return self.wait(lambda: self.ask("SELECT sum(seq) FROM firsthand.chains"))
 
     def journal(self, number):
-        lines = (self.folder / f"journal-{number}").read_text().split("\n")[:-1]
-        return list(map(json.loads, lines))
+        entries, file = self._journals[number]
+        position = file.tell()
+        while (line := file.readline()).endswith(b"\n"):
+            entries.append(json.loads(line))
+            position = file.tell()
+        file.seek(position)
+        return entries
 
     def wait_for_servers(self):
         for server, port in zip(self.servers, SERVER_PORTS, strict=True):
@@ -142,7 +148,7 @@ class Site:
             "--tsa",
             authority,
             "--seal-interval",
-            0.3,
+            0.5,
             "--public-log",
         ]
         argv = [FIRSTHAND, "serve", "--database", f"{database}?application_name={port}", *options]
@@ -152,7 +158,7 @@ class Site:
     def _client(self, number):
         home, journal = self.client_disk.path / str(number), self.folder / f"journal-{number}"
         shutil.copytree(self.folder / "home/credentials", home / "credentials")
-        journal.touch()
+        self._journals.append(([], journal.open("w+b")))
         ports = [relay.port for relay in self.server_relays][:: -1 if number else 1]
         environment = self.environment(home, ports) | self.clocks["client"].environment
         argv = [sys.executable, "-m", "benchmarks.faults.client", journal]

@@ -1,5 +1,7 @@
 """Backups, made and restored the way docs/deployment.md says, into a cluster that never saw the ledger."""
 
+import os
+import re
 import shutil
 import subprocess
 
@@ -33,13 +35,10 @@ def copy_files(source, target):
 
 
 def dump_and_load(source, target):
-    dump = subprocess.check_output(source.command("pg_dumpall", "-d", source.dsn()))
+    password = {**os.environ, "PGPASSWORD": conninfo_to_dict(source.dsn())["password"]}
+    dump = subprocess.check_output(source.command("pg_dumpall", "-d", source.dsn()), env=password)
     target.start()
-    # The new cluster has its own superuser.
-    script = b"".join(line for line in dump.splitlines(True) if not line.startswith(b"CREATE ROLE postgres;"))
-    script = b"".join(
-        line for line in script.splitlines(True) if not line.startswith(b"ALTER ROLE postgres ")
-    )
+    script = re.sub(rb"(?m)^(CREATE|ALTER) ROLE postgres\b.*", b"", dump)  # The new cluster has its own.
     subprocess.run(
         target.command("psql", "-q", "-v", "ON_ERROR_STOP=1", target.dsn()), input=script, check=True
     )
