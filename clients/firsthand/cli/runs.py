@@ -77,9 +77,8 @@ def _matching(
     from firsthand.auditing import fleet
     from firsthand.auditing.auditor import Auditor
 
-    wanted = {name: value for name, value in (("verdict", verdict), ("finding_kind", kind)) if value}
-    matches = ledger.runs(**filters, **wanted)
-    if not wanted or filed or verdict == "none":
+    matches = ledger.runs(**filters, verdict=verdict, finding_kind=kind)
+    if not (verdict or kind) or filed or verdict == "none":
         yield from map(fleet.describe, matches)
         return
     runs = sorted([*matches, *ledger.runs(**filters, verdict="none")], key=lambda run: -run.number)

@@ -86,9 +86,10 @@ def _listed(loaded: "Loaded", events: bool, writers: frozenset[str]) -> Iterator
     from firsthand_reconciler.report import listing
 
     evidence = loaded.evidence
-    read = listing.event_entries if events else listing.unit_entries
-    yield from read(evidence.manifest, listing.in_time_order(evidence))
-    if not events:
+    if events:
+        yield from listing.event_entries(evidence.manifest, listing.in_time_order(evidence))
+    else:
+        yield from listing.unit_entries(evidence)
         yield from listing.record_entries(evidence, writers)
 
 
@@ -101,7 +102,7 @@ def _follow(reference: str, events: bool) -> Iterator["Entry"]:
         raise click.UsageError("A bundle does not grow. Leave out --follow.")
     with connect() as ledger:
         run = ledger.resolve(reference)
-        read = listing.event_entries if events else listing.unit_entries
+        read = listing.event_entries if events else listing.live_entries
         yield from read(run.manifest, ledger.follow(run.id))
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from firsthand_proto.errors import FormatError
-from firsthand_proto.events import Standing
-from firsthand_reconciler.checks.environment import environment_units
+from firsthand_reconciler.citations.passages import environment_with_diffs
 from firsthand_reconciler.report.report import Report, heading
 from firsthand_reconciler.report.terminal import other_side
 from firsthand_reconciler.result import Row
@@ -111,10 +110,7 @@ def _accounts(row: Row) -> Iterator[tuple[str, str]]:
 
 
 def _environment(report: Report) -> Iterator[_Piece]:
-    if report.manifest is None:
-        return
-    for unit in environment_units(report.evidence.events(Standing.ENVIRONMENT)):
-        diff = unit.to_json().get("diff")
+    for unit, diff in environment_with_diffs(report):
         title = f"{unit.kind}, seen by the environment witness, ledger event {unit.event}:"
         yield _Piece(title, f"{unit.text}\n{diff}" if diff else unit.text, 2 if diff else 3)
 

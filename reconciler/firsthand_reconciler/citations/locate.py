@@ -16,7 +16,6 @@ from firsthand_reconciler.report.report import Report
 CITATIONS_FORMAT = 1
 
 _ELLIPSIS = re.compile(r"\s*(?:\[(?:\.\.\.|…)\]|\.\.\.|…)\s*")
-_DIFF_LINE = re.compile(r"[-+@]")
 
 
 class Label(StrEnum):
@@ -39,6 +38,7 @@ _PHRASES = {
 _MEANINGS = {
     Source.ACTION: (Label.WITNESSED, "the environment witness saw this happen"),
     Source.CALL: (Label.WITNESSED, "the model witness saw this call made, which does not show how it ended"),
+    Source.CHANGE: (Label.WITNESSED, "the environment witness saw this change made"),
     Source.CONTENT: (
         Label.WITNESSED,
         "the environment witness saw this in a file, which does not make it true",
@@ -173,7 +173,11 @@ def _choose(quoted: str, found: list[Passage]) -> tuple[Source, Passage] | None:
     for passage in of(Source.CALL):
         if passage.text == quoted:
             return passage.source, passage
-    if (content := of(Source.CONTENT)) and (_DIFF_LINE.match(quoted) or not of(Source.AGENT)):
+    # Words do not become a witness's by being put in a file. A change is, if it is quoted with its signs.
+    content = of(Source.CONTENT)
+    if (change := of(Source.CHANGE)) and not content:
+        return Source.CHANGE, change[0]
+    if content and not of(Source.AGENT, Source.HARNESS):
         return Source.CONTENT, content[0]
     # Whoever had the words first wrote them: a model can repeat an output, and an output can echo a model.
     if first := of(Source.AGENT, Source.HARNESS) or of(Source.PROMPT):

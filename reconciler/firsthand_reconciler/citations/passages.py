@@ -3,16 +3,17 @@
 import re
 import shlex
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import PurePosixPath
 
 from firsthand_proto.events import Standing
-from firsthand_reconciler.checks.environment import environment_units
+from firsthand_reconciler.checks.environment import EnvironmentUnit, environment_units
 from firsthand_reconciler.records.values import commands_of, leaves, parsed
 from firsthand_reconciler.report.report import Report
-from firsthand_reconciler.result import Row, Status
+from firsthand_reconciler.result import Check, Finding, Row, Status
 from firsthand_reconciler.units import MODEL_KINDS, EventRef, Kind, Place
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -22,7 +23,8 @@ _STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')
 class Source(Enum):
     ACTION = auto()  # a process or a file that the environment witness saw, and how it names it
     CALL = auto()  # a whole call, as the model witness saw the model make it
-    CONTENT = auto()  # the workspace's diff
+    CHANGE = auto()  # the workspace's diff
+    CONTENT = auto()  # the same, without its signs
     AGENT = auto()
     HARNESS = auto()
     PROMPT = auto()
@@ -48,30 +50,33 @@ def normalised(text: str) -> str:
 
 def passages(report: Report) -> list[Passage]:
     """In the order of the run, and then the environment's."""
-    disowned = {finding.row for finding in report.audit.findings if finding.kind == "never_ran"}
-    doubted = {finding.row for finding in report.audit.findings}
-    found = [
-        passage
-        for index, row in enumerate(report.audit.timeline)
-        for passage in _of_row(row, doubted=index in doubted, ran=index not in disowned)
+    findings = defaultdict(list)
+    for finding in report.audit.findings:
+        findings[finding.row].append(finding)
+    rows = enumerate(report.audit.timeline)
+    return [
+        *(each for index, row in rows for each in _of_row(row, findings[index])),
+        *_of_environment(report),
     ]
-    return [*found, *_of_environment(report)]
 
 
-def _of_row(row: Row, *, doubted: bool, ran: bool) -> Iterator[Passage]:
+def _of_row(row: Row, findings: list[Finding]) -> Iterator[Passage]:
     heard, unit = row.witnessed, row.unit
     place = unit.place if unit else None
     if heard:
         source = _author(heard.kind)
+        # Where the record differs from it, the finding is against the record's version.
+        belied = any(f.check is Check.ENVIRONMENT for f in findings) and (not unit or unit.text == heard.text)
         for text in _spellings(heard.text, heard.tool if heard.kind is Kind.TOOL_INPUT else None):
-            yield Passage(
-                source, heard.kind, text, heard.event, place, doubted and source is not Source.AGENT
-            )
-        if heard.kind is Kind.TOOL_INPUT and ran:
+            yield Passage(source, heard.kind, text, heard.event, place, belied)
+        if heard.kind is Kind.TOOL_INPUT and not any(f.kind == "never_ran" for f in findings):
             asked = [heard.text, *commands_of(heard.tool, heard.arguments)]
             yield from (Passage(Source.CALL, heard.kind, normalised(t), heard.event, place) for t in asked)
+    for seen in row.environment:
+        for text in _each_once([seen.text, seen.text.replace("`", "")]) if seen.events else ():
+            yield Passage(Source.ACTION, "observation", text, seen.events[0], place)
     if unit:
-        contradicted = doubted or row.status is Status.CONTRADICTED
+        contradicted = row.status is Status.CONTRADICTED
         # What the record falsely gives to the model is the harness's writing.
         source = Source.HARNESS if contradicted else _author(unit.kind)
         texts = [unit.output or "", *(copy.text for copy in unit.copies if copy.text != unit.text)]
@@ -92,20 +97,29 @@ def _spellings(text: str, tool: str | None = None) -> list[str]:
     return _each_once([text, *(leaf for leaf in inner if isinstance(leaf, str)), tool or ""])
 
 
-def _of_environment(report: Report) -> Iterator[Passage]:
+def environment_with_diffs(report: Report) -> Iterator[tuple[EnvironmentUnit, str]]:
+    """A record that lies in the workspace is in its diff, but is no less the harness's word for that."""
     if report.manifest is None:
         return
+    own = {
+        change["path"] for change in report.environment.get("changes", ()) if change["by"] == "housekeeping"
+    }
+    records = {PurePosixPath(row.unit.place.file).name for row in report.audit.timeline if row.unit}
     for unit in environment_units(report.evidence.events(Standing.ENVIRONMENT)):
-        fields = unit.to_json()
-        names = [unit.text, fields.get("path") or "", *_command_lines(fields.get("argv") or [])]
-        if fields.get("exit_code") is not None:
-            names.append(f"exit status {fields['exit_code']}")
+        path = unit.details.get("path") or ""
+        yield (
+            unit,
+            "" if path in own or PurePosixPath(path).name in records else unit.details.get("diff") or "",
+        )
+
+
+def _of_environment(report: Report) -> Iterator[Passage]:
+    for unit, diff in environment_with_diffs(report):
+        names = [unit.text, unit.details.get("path") or "", *_command_lines(unit.details.get("argv") or [])]
         yield from (Passage(Source.ACTION, unit.kind, name, unit.event) for name in _each_once(names))
-        if diff := fields.get("diff"):
-            content = re.sub(r"(?m)^[-+ ]", "", diff)
-            yield from (
-                Passage(Source.CONTENT, unit.kind, t, unit.event) for t in _each_once([diff, content])
-            )
+        if diff:
+            yield Passage(Source.CHANGE, unit.kind, normalised(diff), unit.event)
+            yield Passage(Source.CONTENT, unit.kind, normalised(re.sub(r"(?m)^[-+ ]", "", diff)), unit.event)
 
 
 def _command_lines(argv: list[str]) -> Iterator[str]:

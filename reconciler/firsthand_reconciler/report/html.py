@@ -20,7 +20,7 @@ from firsthand_proto.text import format_time
 from firsthand_reconciler.report import terminal
 from firsthand_reconciler.report.diff import shortened, word_diff
 from firsthand_reconciler.report.report import Report, heading, reconciler_version
-from firsthand_reconciler.result import Finding, Row, Status
+from firsthand_reconciler.result import Row, Status
 from firsthand_reconciler.units import MODEL_KINDS, EventRef, Unit, Witnessed
 
 _PAGE = files(__package__) / "page"
@@ -96,9 +96,9 @@ def _cited(report: Report) -> dict[EventRef, int | None]:
         heard = [row.witnessed.event] if row.witnessed else []
         for event in (*heard, *(event for seen in row.environment for event in seen.events)):
             cited.setdefault(event, index)
-    for entry in (*report.audit.findings, *report.audit.gaps):
-        if entry.event:
-            cited.setdefault(entry.event, entry.row if isinstance(entry, Finding) else None)
+    for finding in report.audit.findings:
+        if finding.event:
+            cited.setdefault(finding.event, finding.row)
     return cited
 
 

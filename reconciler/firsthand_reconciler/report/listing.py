@@ -14,7 +14,7 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.payloads import BODY_KINDS, BodyReader, from_json
 from firsthand_proto.statements import Manifest
 from firsthand_proto.text import format_time
-from firsthand_reconciler.checks.environment import environment_units
+from firsthand_reconciler.checks.environment import EnvironmentFeed, EnvironmentUnit, environment_units
 from firsthand_reconciler.reconcile import filed_record
 from firsthand_reconciler.records.values import KINDS, dig, leaves, parsed
 from firsthand_reconciler.wire import Exchange, Item, tunnels
@@ -95,15 +95,24 @@ def event_entries(manifest: Manifest, events: Iterable[Event]) -> Iterator[Entry
         yield _entry(manifest, event, event.kind, text, {"hash": event.hash.hex(), "bytes": size})
 
 
-def unit_entries(manifest: Manifest, events: Iterable[Event]) -> Iterator[Entry]:
-    conversation, pairing = _Conversation(), Pairing()
+def unit_entries(evidence: RunEvidence) -> Iterator[Entry]:
+    """With all events at hand, a process is listed with how it ended."""
+    manifest, watchers = evidence.manifest, evidence.writers(Standing.ENVIRONMENT)
+    others = (event for event in in_time_order(evidence) if event.writer not in watchers)
+    seen = environment_units(e for e in evidence.events(Standing.ENVIRONMENT) if e.payload is not None)
+    return heapq.merge(
+        live_entries(manifest, others), map(_seen_entry, seen), key=lambda entry: entry.time_us
+    )
+
+
+def live_entries(manifest: Manifest, events: Iterable[Event]) -> Iterator[Entry]:
+    conversation, pairing, processes = _Conversation(), Pairing(), EnvironmentFeed()
     for event in events:
         standing = standing_of(manifest, event.writer)
         if event.payload is None or event.kind == END:
             continue
         if standing is Standing.ENVIRONMENT:
-            for unit in environment_units([event]):
-                yield _entry(manifest, event, unit.kind, unit.text, unit.to_json())
+            yield from map(_seen_entry, processes.feed(event))
         elif event.kind == TUNNEL:
             for tunnel in tunnels([event]):
                 kind = "tunnel" if tunnel.allowed else "tunnel_refused"
@@ -131,7 +140,8 @@ def event_in_full(evidence: RunEvidence, writer: str, seq: int) -> dict[str, Any
     """`base64` is the body's exact bytes, and `text` is as much of them as can be shown."""
     reader = BodyReader()
     for event in evidence.chains.get(writer, ()):
-        header, body = {}, event.payload or b""
+        header: dict[str, Any] = {}
+        body = event.payload or b""
         if event.kind in BODY_KINDS and event.payload is not None:
             _, header, body = reader.read(event)
         if event.seq == seq:
@@ -173,6 +183,13 @@ def _numbered(items: Iterable[Item]) -> Iterator[tuple[Item, int]]:
     for item in items:
         counts[item] = counts.get(item, 0) + 1
         yield item, counts[item]
+
+
+def _seen_entry(unit: EnvironmentUnit) -> Entry:
+    event = unit.event
+    return Entry(
+        unit.kind, event.writer, Standing.ENVIRONMENT, event.seq, unit.time_us, unit.text, unit.to_json()
+    )
 
 
 def _item_entry(writer: str, seq: int, time_us: int, item: Item) -> Entry:

@@ -1,0 +1,52 @@
+"""How quick the report page is in headless Chromium, for a generated run of 500 and of 5,000 units.
+
+python -m benchmarks.report_speed
+"""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from firsthand_reconciler.report.html import render_html
+from support.audited import OFFLINE, long_steps, memory_report
+from support.tools import require
+
+# Resolves once the frame after the change has been drawn.
+FILTER = """async (text) => {
+    const started = performance.now(), field = document.querySelector("input");
+    field.value = text;
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+    await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+    return performance.now() - started;
+}"""
+
+
+def measure(browser, units, path):
+    report = memory_report(long_steps(units), lambda text: text.replace("00.", "01."))
+    started = time.process_time()
+    path.write_bytes(render_html(report).encode())
+    rendering = time.process_time() - started
+    page = browser.new_page()
+    page.goto(path.as_uri())
+    loading = page.evaluate("performance.getEntriesByType('navigation')[0].domComplete")
+    filtering = statistics.median(page.evaluate(FILTER, text) for text in ["part_1", "", "step 4", "cat"] * 3)
+    page.close()
+    print(
+        f"{len(report.audit.timeline):>6} units {path.stat().st_size / 1e6:>5.1f} MB  "
+        f"written in {rendering:.2f} s of CPU  opens in {loading / 1000:.2f} s  a search takes {filtering:.0f} ms"
+    )
+
+
+def main():
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+        browser = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+        for units in (500, 5000):
+            measure(browser, units, Path(folder, f"{units}.html"))
+        browser.close()
+
+
+if __name__ == "__main__":
+    main()
