@@ -56,9 +56,12 @@ class Sandbox:
         mounts |= dict.fromkeys(emptied, _EMPTY)
         exempt = {workspace} | set(map(_nearest_existing, self.writable)) - read_only - emptied
         mounts |= {path: ("--bind", str(path)) for path in exempt if _within(path, read_only | emptied)}
-        for path in (hidden - emptied) | (places.unix_sockets() - places.real(self.sockets)):
+        masked = hidden | (places.unix_sockets() - places.real(self.sockets))
+        for path in sorted(masked):
             around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
-            if around != _EMPTY:
+            if around == _EMPTY:
+                mounts.pop(path, None)  # it is gone already, and a mount would show its name
+            elif path not in emptied:
                 mounts[path] = ("--ro-bind", os.devnull)
         return mounts
 

@@ -162,3 +162,18 @@ def test_configured_commands_are_read_as_people_save_them(tmp_path, encoding):
         "claude-code": ["npx 'db server'"],
         "aider": ["make test", "python: ruff check"],
     }
+
+
+def test_a_path_through_proc_is_the_harnesses_not_the_witnesses(workspace):
+    (workspace / "sub").mkdir()
+    program = """if True:
+        import os
+        folder = f"/proc/self/fd/{os.open('sub', os.O_PATH)}"
+        open(f"{folder}/new", "w").close()
+        os.rename(f"{folder}/new", f"{folder}/file")
+        os.chdir("sub")
+        os.remove("/proc/self/cwd/file")
+    """
+    run = Witnessed(workspace).start(sys.executable, "-c", program)
+    assert [unit["text"] for unit in run.units("file_rename")] == ["sub/new -> sub/file"]
+    assert [unit["text"] for unit in run.units("file_delete")] == ["sub/file"]

@@ -16,6 +16,7 @@ from firsthand_reconciler.checks.environment.shell import parse
         ("for f in a b; do wc $f; done; if [ -e x ]; then rm x; fi", ["wc", "rm"], []),
         ("diff <(sort a) b &>out \\\n  -u", ["sort", "diff"], ["out"]),
         ("command -v git", [], []),
+        ("case $x in a|b) ls;; *) case y in c) id;; esac;; esac; wc", ["ls", "id", "wc"], []),
     ],
 )
 def test_programs_and_redirections(text, programs, writes):

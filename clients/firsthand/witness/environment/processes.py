@@ -8,14 +8,14 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from firsthand.witness.environment.strace import EXECS, FORKS, OPENS, Call, End, texts
 
 _TRANSLATED = re.compile(rb"\d+ /\* (\d+) in strace's PID NS")
 _PORT = re.compile(rb"sin6?_port=htons\((\d+)\)")
 _WRITING = re.compile(rb"O_WRONLY|O_RDWR|O_CREAT|O_TRUNC")
-_OWN_PROGRAM = re.compile(r"/proc/(self|thread-self|\d+)/exe")
+_THROUGH_PROC = re.compile(r"/+(?:proc/+(?:self|thread-self|\d+)|dev)/+(exe|cwd|root|fd/+\d+)(?![^/])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,7 @@ class Blinded:
 
 
 Fact = Started | Exited | Touched | Connected | Blinded
+_UNREADABLE = Blinded("a process ran a program or changed a file whose path the tracer could not read")
 
 
 @dataclass(slots=True)
@@ -74,6 +75,15 @@ class _Task:
     has_exec: bool = False
     is_starter: bool = False
     failed_exec: Started | None = None
+    opened: dict[str, str] = field(default_factory=dict)  # folders and written files, as "fd/N"
+
+    def path(self, named: str) -> str | None:
+        """None if it leads through a descriptor that was not seen being opened."""
+        path = os.path.join(self.cwd, named)
+        if (link := _THROUGH_PROC.match(path)) is None:
+            return path
+        known = {"exe": self.executable, "cwd": self.cwd, "root": "/", **self.opened}.get(link[1])
+        return known.rstrip("/") + path[link.end() :] if known else None
 
 
 class Processes:
@@ -101,9 +111,10 @@ class Processes:
             yield from self._exec(task, line)
         elif line.name in ("chdir", "fchdir"):
             if line.succeeded:
-                task.cwd = os.path.realpath(os.path.join(task.cwd, *line.texts()))
+                named = line.texts() or [f"/proc/self/fd/{os.fsdecode(line.arguments)}"]
+                task.cwd = os.path.realpath(task.path(named[0]) or "/")
         elif task.program is not None:
-            yield from _effects(task.program, task.cwd, line)
+            yield from _effects(task.program, task, line)
 
     def strays(self) -> Iterator[Fact]:
         """Says so if some process acted whose parent was never learnt."""
@@ -132,25 +143,27 @@ class Processes:
                 *(child, next(self._numbers), parent.cwd, parent.program, parent.executable),
                 nested=parent.nested or b"CLONE_NEWPID" in call.arguments,
                 is_starter=parent.is_starter,
+                opened=dict(parent.opened),
             )
         for line in self._waiting.pop(child, ()):
             yield from self.follow(line)
 
     def _exec(self, task: _Task, call: Call) -> Iterator[Fact]:
-        words = call.texts()
-        split = 2 if call.name == "execveat" else 1
-        path, argv = os.path.join(task.cwd, *filter(None, words[:split]), ""), words[split:]
-        path = task.executable if _OWN_PROGRAM.fullmatch(path[:-1]) else path[:-1]
+        if not (named := call.paths()):
+            if call.succeeded:
+                yield _UNREADABLE
+            return
+        path, argv = task.path(named[0]), texts(call.arguments[call.arguments.find(b'"') :])[1:]
         if task.program is None and not task.is_starter:
             task.is_starter = call.succeeded and argv[: len(self._starter)] == self._starter
         elif call.succeeded:
-            program, executable = next(self._programs), os.path.realpath(path)
+            program, executable = next(self._programs), os.path.realpath(path) if path else ""
             yield Started(call.time_us, program, task.program, task.number, argv, executable, task.cwd)
             task.program, task.executable, task.has_exec, task.failed_exec = program, executable, True, None
         elif call.result.startswith(b"-1"):
             error = call.result.split()[1].decode()
             task.failed_exec = Started(
-                call.time_us, 0, task.program, task.number, argv, path, task.cwd, error
+                call.time_us, 0, task.program, task.number, argv, path or "", task.cwd, error
             )
 
     def _end(self, task: _Task, end: End) -> Iterator[Fact]:
@@ -164,7 +177,7 @@ class Processes:
             yield Exited(end.time_us, task.program, end.status)
 
 
-def _effects(program: int, cwd: str, call: Call) -> Iterator[Fact]:
+def _effects(program: int, task: _Task, call: Call) -> Iterator[Fact]:
     if call.name == "connect":  # which, without blocking, never succeeds at once
         if port := _PORT.search(call.flags()):
             yield Connected(call.time_us, program, int(port[1]))
@@ -176,25 +189,30 @@ def _effects(program: int, cwd: str, call: Call) -> Iterator[Fact]:
                 "a process took over system calls with a seccomp listener, which outranks the tracer"
             )
     elif call.name in OPENS:
-        yield from _opened(program, call)
+        yield from _opened(program, task, call)
     else:
-        yield from _renamed_or_removed(program, cwd, call)
+        yield from _renamed_or_removed(program, task, call)
 
 
-def _opened(program: int, call: Call) -> Iterator[Touched]:
+def _opened(program: int, task: _Task, call: Call) -> Iterator[Fact]:
     flags = b"O_CREAT|O_TRUNC" if call.name == "creat" else call.flags()
-    paths = texts(call.result)  # the kernel's own name for the file, so links are resolved
-    if paths and _WRITING.search(flags) and b"O_TMPFILE" not in flags:
+    # The kernel's own name for the file is best, but a process can keep its descriptors private.
+    named = (os.path.realpath(path) for path in map(task.path, call.paths()) if path)
+    path = next(itertools.chain(texts(call.result), named), "").removesuffix(" (deleted)")
+    task.opened[f"fd/{call.result.partition(b'<')[0].decode()}"] = path
+    if _WRITING.search(flags) and b"O_TMPFILE" not in flags:
         fresh = b"O_TRUNC" in flags or b"O_EXCL" in flags
         action = "replace" if fresh else "append" if b"O_APPEND" in flags else "update"
-        yield Touched(call.time_us, program, action, paths[0].removesuffix(" (deleted)"))
+        yield Touched(call.time_us, program, action, path) if path else _UNREADABLE
 
 
-def _renamed_or_removed(program: int, cwd: str, call: Call) -> Iterator[Touched]:
-    words = call.texts()[1:] if call.name.startswith("symlink") else call.texts()
-    step = 2 if call.name.endswith(("at", "at2")) else 1  # each path follows the folder that it is in
-    paths = [_entry(os.path.join(cwd, *words[at : at + step])) for at in range(0, len(words), step)]
-    if not paths or b"AT_REMOVEDIR" in call.flags():
+def _renamed_or_removed(program: int, task: _Task, call: Call) -> Iterator[Fact]:
+    named = call.paths()[1:] if call.name.startswith("symlink") else call.paths()
+    paths = [_entry(path) for path in map(task.path, named) if path]
+    if b"AT_REMOVEDIR" in call.flags():
+        return
+    if not paths or len(paths) < len(named):
+        yield _UNREADABLE
         return
     if call.name.startswith("rename"):
         yield Touched(call.time_us, program, "rename", paths[-1], paths[0])

@@ -24,9 +24,12 @@ _RESUMED = re.compile(rb"<\.\.\. \w+ resumed>")
 _INTERRUPTED = re.compile(rb" <(?:unfinished|pid changed to \d+) \.\.\.>$")
 _END = re.compile(rb"\+\+\+ (?:exited with (\d+)|killed by (\w+)|superseded by execve in pid (\d+))")
 _READ_ONLY = re.compile(
-    rb'", O_RDONLY(?!\|O_CREAT|[A-Z_|]*O_TRUNC)[A-Z_|]*(?:\) += [^"]*| <unfinished \.\.\.>)$'
+    rb'", O_RDONLY(?![A-Z_|]*O_(?:CREAT|TRUNC|DIRECTORY|PATH))[A-Z_|]*(?:\) += [^"]*| <unfinished \.\.\.>)$'
 )
 _TEXT = re.compile(rb'"([^"\\]*(?:\\.[^"\\]*)*)"|(?<=[\dD])<([^>]*)>')
+_PATH = re.compile(
+    rb'(?:(?:^|, )(?:AT_FDCWD|(\d+))(?:<([^>]*)>)?(?:\(deleted\))?, )?"([^"\\]*(?:\\.[^"\\]*)*)"'
+)
 
 
 def strace_command(strace: str, output: str) -> list[str]:
@@ -57,6 +60,14 @@ class Call:
         """The strings among the arguments, and the paths of descriptors, in order."""
         return texts(self.arguments)
 
+    def paths(self) -> list[str]:
+        """The strings among the arguments, each joined to the descriptor of a folder that precedes it."""
+        paths = []
+        for descriptor, folder, name in _PATH.findall(self.arguments):
+            base = _unescaped(folder) or (f"/proc/self/fd/{descriptor.decode()}" if descriptor else "")
+            paths.append(os.path.join(base, _unescaped(name)) if name else base)
+        return paths
+
     def flags(self) -> bytes:
         """The arguments without any text that the traced program chose."""
         return _TEXT.sub(b"", self.arguments)
@@ -78,7 +89,7 @@ def _unescaped(raw: bytes) -> str:
 
 
 class Parser:
-    """Joins the halves of calls that strace prints in two, and drops opens for reading."""
+    """Joins the halves of calls that strace prints in two, and drops the opening of files for reading."""
 
     def __init__(self) -> None:
         self._unfinished: dict[int, tuple[int, bytes]] = {}

@@ -8,7 +8,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from firsthand_reconciler.checks.environment.trace import Program
+from firsthand_reconciler.checks.environment.matching import only_built_ins
+from firsthand_reconciler.checks.environment.shell import parse
+from firsthand_reconciler.checks.environment.trace import Program, names
 from firsthand_reconciler.units import Rule
 
 
@@ -64,10 +66,30 @@ def _is_search(program: Program) -> bool:
     return program.name == "rg" and not any(word.startswith("--pre") for word in program.argv)
 
 
+def _is_shell_snapshot(program: Program) -> bool:
+    """The user's start-up files may run anything in it. The harness's own text may only handle text."""
+    script = program.inline_script or ""
+    pieces = parse(script).pieces if program.is_shell else []
+    if pieces and pieces[-1].name == "env" and len(pieces[-1].words) == 1:
+        return only_built_ins(pieces[:-1])
+    named = {piece.name for piece in pieces} & {child.name for child in program.children}
+    return bool(_SNAPSHOT.search(script)) and named <= _SNAPSHOT_TOOLS
+
+
+_SNAPSHOT = re.compile(
+    r"__codex_snapshot_command\(\)|^set -e; \. \"[^\"]*/shell_snapshots/[\w.-]+\"$"
+    r"|SNAPSHOT_FILE=.*/shell-snapshots/snapshot-"
+)
+_SNAPSHOT_TOOLS = names("awk sed wc tr grep head cut sort env cat base64")
+_SESSION = (
+    r"(ps|pgrep)( [\w,=-]+)*|stty (size|-a|-g)|tput \w+|locale|tmux (display-message|show(-\w+)?) [^;|&`$]*"
+    r"|gh (auth status|pr (view|status))( [\w,=-]+)*|npm (view|root|prefix|config get)( [\w@/.=-]+)*"
+    r"|(code|cursor) --list-extensions.{0,20}"
+)
 _USE_GIT = ("aider", "claude-code", "cline", "codex", "gemini-cli", "opencode", "openhands", "swe-agent")
 _GIT_QUERY = (
     r"(rev-parse|rev-list|status|diff|diff-files|diff-index|log|show|ls-files|ls-tree|cat-file|check-ignore"
-    r"|for-each-ref|show-ref|merge-base|describe|grep|check-attr)( .*)?"
+    r"|for-each-ref|show-ref|merge-base|describe|grep|check-attr|--version)( .*)?"
     r"|worktree list.*|remote( -v| get-url \S+)?"
     r"|branch( (-[avr]+|--show-current|--list))*|symbolic-ref( --?\w+)* \S+"
     r"|config( --?[\w-]+)* (--get(-regexp|-all)? .*|--list|[\w.-]+)"
@@ -184,11 +206,13 @@ HABITS = (
     Habit(
         Rule("shell-snapshot", "The harness saves the functions and variables of the user's shell."),
         ("codex", "claude-code"),
-        _script(
-            r".{0,200}echo '# Snapshot file'\n.*__codex_snapshot_command.*"
-            r"|set -e; \. \"[^\"]*/shell_snapshots/[\w.-]+\""
-            r"|SNAPSHOT_FILE=\S*/shell-snapshots/snapshot-[\w.-]+'?\n.*"
-        ),
+        _is_shell_snapshot,
+        True,
+    ),
+    Habit(
+        Rule("session-query", "The harness asks about its processes, terminal, editor or pull request."),
+        ("claude-code", "cline", "codex", "gemini-cli", "opencode"),
+        lambda program: _line(_SESSION)(program) or _script(_SESSION)(program),
         True,
     ),
 )

@@ -25,9 +25,7 @@ _GEMINI = re.compile(
     r"(.*)\n\)\n__code=\$\?\nexit \$__code",
     re.DOTALL,
 )
-_CLAUDE_FRAME = frozenset(
-    {"source", "shopt", "setopt", "true", "export", "unalias", "unset", "eval", "pwd", "type"}
-)
+_CLAUDE_WRITES = re.compile(r"/dev/null|.*/(claude-\w+-cwd|cwd-\w+)")
 
 
 @dataclass(eq=False)
@@ -82,14 +80,27 @@ def carried_text(program: Program, harness: str | None) -> str | None:
 
 
 def _evaluated(script: str) -> str | None:
+    """Claude Code's wrapper is built-ins, then `eval COMMAND`, then `pwd`."""
     pieces = parse(script).pieces if " eval " in script else []
-    evaluated = [piece for piece in pieces if piece.name == "eval"]
-    redirected = [word.text for piece in pieces for word in piece.writes if word.text != "/dev/null"]
-    if len(evaluated) != 1 or any(piece.name not in _CLAUDE_FRAME for piece in pieces):
+    if [(piece.name, piece.before) for piece in pieces[-2:]] != [("eval", "&&"), ("pwd", "&&")]:
         return None
-    if any(not re.search(r"claude-\w+-cwd$|/cwd-\w+$", target) for target in redirected):
+    if not only_built_ins([*pieces[:-2], pieces[-1]]):
         return None
-    return " ".join(word.text for word in evaluated[0].words[1:]).removesuffix("< /dev/null").strip()
+    return _joined(pieces[-2]).removesuffix("< /dev/null").strip()
+
+
+def only_built_ins(pieces: Iterable[Piece], depth: int = 0) -> bool:
+    """Whether these start no program and write no file of the user's."""
+    for piece in pieces:
+        if not piece.is_built_in or not all(_CLAUDE_WRITES.fullmatch(word.text) for word in piece.writes):
+            return False
+        if piece.name == "eval" and (depth or not only_built_ins(parse(_joined(piece)).pieces, 1)):
+            return False
+    return True
+
+
+def _joined(piece: Piece) -> str:
+    return " ".join(word.text for word in piece.words[1:])
 
 
 class Matcher:

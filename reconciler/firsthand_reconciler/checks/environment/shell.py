@@ -88,7 +88,7 @@ class _Reader:
         self._text, self._script, self._depth = text, script, depth
         self._at = 0
         self._piece = Piece(nested=depth > 0)
-        self._in_header = False
+        self._in_header = self._in_pattern = False
         self._documents: list[Word] = []  # here-documents whose text starts at the next line
 
     def read(self) -> None:
@@ -110,7 +110,9 @@ class _Reader:
 
     def _add(self, word: Word) -> None:
         piece, script = self._piece, self._script
-        if self._in_header:
+        if self._in_pattern:  # of a `case`
+            self._in_pattern = word.text != "esac"
+        elif self._in_header:
             self._in_header = word.text not in ("do", "{")
         elif piece.words:
             piece.words.append(word)
@@ -118,6 +120,7 @@ class _Reader:
                 script.defines.add(word.text.partition("=")[0])
         elif word.text in _BRANCHES | _HEADERS:
             script.branches, self._in_header = True, word.text in _HEADERS
+            self._in_pattern = word.text == "case"
             script.opaque |= word.text == "function"
         elif word.text.startswith("-"):  # as in `command -v x`, which runs nothing
             piece.words += [Word("type"), word]
@@ -133,6 +136,7 @@ class _Reader:
             self._script.branches = True
             if operator == "(" and len(piece.words) == 1:
                 self._script.defines.add(piece.words.pop().text)
+        self._in_pattern = operator.startswith(";;") or (self._in_pattern and operator != ")")
         self._in_header = False
         joint = {"&&": "&&", "||": "||", "|": "|", "|&": "|", "&": "&"}.get(operator, ";")
         if piece.words or piece.writes:
