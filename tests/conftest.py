@@ -1,5 +1,7 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -50,12 +52,14 @@ def home(_made_home, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("postgres"))
-    cluster.start()
-    yield cluster
-    cluster.stop()
-    shutil.rmtree(cluster.folder)
+def cluster():
+    # A database for each test is quick in memory and slow on a disk.
+    in_memory = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 4 << 30
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if in_memory else None) as folder:
+        cluster = Cluster(Path(folder))
+        cluster.start()
+        yield cluster
+        cluster.stop()
 
 
 @pytest.fixture

@@ -26,12 +26,14 @@ _VERSION = 1
 _FIXED = struct.Struct(">3sBBIQQ32sI")
 _SMALLEST_WORTH_PACKING = 64
 _MAX_WINDOW_LOG = 30
+_ZSTD_BLOCK_BYTES = 128 << 10  # Zstandard spends some bytes on each block, also on an unchanged one
 
 
 class Codec(IntEnum):
     RAW = 0
     ZSTD = 1
     ZSTD_FROM_BASE = 2
+    BASE_THEN_ZSTD = 3  # eight bytes that say how much of the base's start is kept, then the rest as in 2
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,11 @@ class Envelope:
             return cls(Codec.RAW, 0, 0, len(body), digest, header, body)
         if base is None or base.depth >= MAX_DEPTH or len(base.body) < _SMALLEST_WORTH_PACKING:
             return cls(Codec.ZSTD, 0, 0, len(body), digest, header, zstd.compress(body))
-        data = _compress_from(base.body, body)
-        return cls(Codec.ZSTD_FROM_BASE, base.depth + 1, base.seq, len(body), digest, header, data)
+        if (kept := shared_prefix(base.body, body)) < _ZSTD_BLOCK_BYTES:
+            codec, data = Codec.ZSTD_FROM_BASE, _compress_from(base.body, body)
+        else:
+            codec, data = Codec.BASE_THEN_ZSTD, kept.to_bytes(8) + _compress_from(base.body, body[kept:])
+        return cls(codec, base.depth + 1, base.seq, len(body), digest, header, data)
 
     def encode(self) -> bytes:
         fixed = (self.codec, self.depth, self.base, self.length, self.digest, len(self.header))
@@ -81,7 +86,7 @@ class Envelope:
                 f"the envelope is past the limits of {MAX_BODY_BYTES} bytes and depth {MAX_DEPTH}"
             )
         data_start = _FIXED.size + header_length
-        if data_start > len(payload) or not (codec == Codec.ZSTD_FROM_BASE) == bool(base) == bool(depth):
+        if data_start > len(payload) or not (codec >= Codec.ZSTD_FROM_BASE) == bool(base) == bool(depth):
             raise FormatError("malformed payload envelope")
         return cls(
             Codec(codec), depth, base, length, digest, payload[_FIXED.size : data_start], payload[data_start:]
@@ -96,14 +101,28 @@ class Envelope:
         return body
 
     def _decompress(self, base: Base | None) -> bytes:
+        kept, frame = b"", self.data
+        if base and self.codec is Codec.BASE_THEN_ZSTD:
+            kept, frame = base.body[: int.from_bytes(frame[:8])], frame[8:]
         try:
             decompressor = zstd.ZstdDecompressor(
                 zstd.ZstdDict(base.body, is_raw=True).as_prefix if base else None,
                 {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG},
             )
-            return decompressor.decompress(self.data, self.length + 1)
+            return kept + decompressor.decompress(frame, self.length + 1)
         except (zstd.ZstdError, ValueError) as error:
             raise FormatError(f"the envelope's body cannot be unpacked: {error}") from error
+
+
+def shared_prefix(one: bytes, other: bytes) -> int:
+    low, high, view = 0, min(len(one), len(other)), memoryview(other)
+    while low < high:
+        middle = (low + high + 1) // 2
+        if one.startswith(view[low:middle], low):
+            low = middle
+        else:
+            high = middle - 1
+    return low
 
 
 def _compress_from(base: bytes, body: bytes) -> bytes:

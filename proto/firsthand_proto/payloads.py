@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from firsthand_proto.envelope import Base, Envelope
+from firsthand_proto.envelope import Base, Envelope, shared_prefix
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 
@@ -54,7 +54,7 @@ class BodyWriter:
         with self._lock:
             rivals = [base for name, base in self._recent.values() if name == series]
             shared, base = max(
-                ((_shared_prefix(rival.body, body), rival) for rival in rivals),
+                ((shared_prefix(rival.body, body), rival) for rival in rivals),
                 key=lambda pair: (pair[0] // 256, pair[1].seq),
                 default=(0, None),
             )
@@ -119,14 +119,3 @@ class BodyReader:
 def _too_many(bases: list[Base]) -> bool:
     held = sum(len(base.body) for base in bases)
     return len(bases) > _REMEMBERED_BODIES or (len(bases) > 2 and held > _REMEMBERED_BYTES)
-
-
-def _shared_prefix(one: bytes, other: bytes) -> int:
-    low, high, view = 0, min(len(one), len(other)), memoryview(other)
-    while low < high:
-        middle = (low + high + 1) // 2
-        if one.startswith(view[low:middle], low):
-            low = middle
-        else:
-            high = middle - 1
-    return low

@@ -263,7 +263,8 @@ def test_grpcurl_appends_and_reads_by_reflection_alone(common, thin):
     )
     (stored,) = grpcurl("firsthand.v1.Ledger/ReadEvents", {"run": run})["events"]
     assert b64decode(stored["payload"]) == b"hello"
-    assert grpcurl("firsthand.v1.Ledger/CloseRun", {"run": run})["signedReceipt"]
+    (receipt,) = grpcurl("firsthand.v1.Ledger/CloseRun", {"run": run}).values()
+    assert Signed.decode(b64decode(receipt)).read(Receipt).run == run
     assert grpcurl("grpc.health.v1.Health/Check", {}) == {"status": "SERVING"}
 
 

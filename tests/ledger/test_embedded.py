@@ -43,7 +43,13 @@ def test_simultaneous_first_commands_share_one_ledger_and_leave_no_process(tmp_p
 
 
 def test_a_killed_command_leaves_no_process_and_loses_nothing_acknowledged(home):
-    script = "import firsthand\nrun = firsthand.open_run('r')\nrun.emit('note', 'kept')\nrun.flush()\nprint(flush=True)\ninput()"
+    script = """if True:
+        import firsthand
+        run = firsthand.open_run("r")
+        run.emit("note", "kept")
+        run.flush()
+        print(flush=True)
+        input()"""
     with subprocess.Popen(
         [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as agent:

@@ -238,7 +238,8 @@ def test_auditors_views_show_filed_findings_and_are_read_only(common, cli):
             found.id for found in ledger.runs(finding_kind="fabricated", verdict="contradicted")
         ]
         assert run.id not in [found.id for found in ledger.runs(verdict="none")]
-    query = f"""SELECT verdict, labels, kind, ARRAY(SELECT text FROM events e WHERE e.run = runs.run AND e.kind = 'note' ORDER BY seq)
+    query = f"""SELECT verdict, labels, kind,
+        ARRAY(SELECT text FROM events e WHERE e.run = runs.run AND e.kind = 'note' ORDER BY seq)
         FROM runs JOIN findings USING (run) WHERE run = '{run.id}'"""
     row = json.loads(cli("sql", query, "--database", common.database).stdout)
     assert row == {

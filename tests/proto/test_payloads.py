@@ -54,6 +54,14 @@ def test_a_damaged_envelope_never_gives_another_body(earlier, body, data):
         assert Envelope.decode(bytes(encoded)).unpack(base) == body
 
 
+def test_a_long_unchanged_start_costs_nothing():
+    start = random.Random(1).randbytes(4 << 20)
+    base = Base(1, 0, start + b"old end")
+    encoded = Envelope.pack(b"", start + b"new end", base).encode()
+    assert len(encoded) < 100
+    assert Envelope.decode(encoded).unpack(base) == start + b"new end"
+
+
 def test_a_bomb_and_a_missing_base_are_refused():
     with pytest.raises(FormatError, match="stated length"):
         replace(Envelope.pack(b"", bytes(50_000_000)), length=10).unpack()

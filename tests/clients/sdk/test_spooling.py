@@ -107,8 +107,8 @@ def test_a_spool_cut_anywhere_gives_back_the_whole_records_before_the_cut(tmp_pa
 
 def test_damage_inside_a_spool_is_an_error(tmp_path):
     writer = spool.Spool(tmp_path, "w")
-    writer.write([b"first", b"second"])
+    writer.write([b"one", b"two"])
     writer.leave()
-    damaged = next(tmp_path.iterdir()).read_bytes().replace(b"first", b"fir5t")
+    damaged = next(tmp_path.iterdir()).read_bytes().replace(b"one", b"0ne")
     with pytest.raises(firsthand.FormatError, match="damaged"):
         list(spool.records(io.BytesIO(damaged)))
