@@ -1,5 +1,6 @@
 """An answer as text."""
 
+import re
 from collections.abc import Sequence
 
 from firsthand.cli.output import one_line, say
@@ -8,6 +9,8 @@ from firsthand_reconciler.origin.answer import Answer, Status
 _MOST_LINES = 20
 _MOST_DIFF_LINES = 80
 _DIFF_COLOURS = {"+": "green", "-": "red"}
+# --target takes the prefix, and the verdict's line and the JSON have the whole id.
+_UUID = re.compile(r"(?<=:)([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
 
 
 def show(answer: Answer) -> None:
@@ -35,7 +38,7 @@ def _section(title: str, items: Sequence[object], colour: str | None = None) -> 
     if items:
         say(f"\n{title}", bold=True)
     for item in items[:_MOST_LINES]:
-        say(f"  {one_line(str(item))}", colour=colour)
+        say("  " + _UUID.sub(r"\1", one_line(str(item))), colour=colour)
     _more(len(items) - _MOST_LINES)
 
 

@@ -25,9 +25,11 @@ def infer_parents(
     options: dict[Version, list[Version]] = {}
     gradual = jumps_back = 0
     for own in history.agents.values():
+        if any(version.parent for version in own):
+            continue
         running = [version for version in own if version in ran]
         for index, version in enumerate(running):
-            if index and history.parent_is_guessed(version):
+            if index:
                 older = running[max(index - _LOOKBACK, 0) : index][::-1]
                 costs = [_cost(ran[version], ran[other]) for other in older]
                 least = min(costs)

@@ -42,7 +42,8 @@ def _trace(survey: Survey, target: Version, options: Options) -> Answer:
         return Answer(options.method, target.ref, flaky=(target.ref,))
     _require_flagged(survey, target)
     if options.method == published.METHOD:
-        return _with_diff(survey, published.Published(survey, options.budget).answer(target))
+        paper = published.Published(survey, options.budget)
+        return _with_diff(survey, paper.answer(target))
     survey.by_behaviour  # noqa: B018  Runs every program now, in parallel.
     trace = tracing.Trace(survey, target, allow_printing=options.allow_printing)
     decisive = trace.decisive()
@@ -62,13 +63,20 @@ def _require_flagged(survey: Survey, target: Version) -> None:
             f"The target {target.ref} is not flagged by the probe, so there is nothing to trace. "
             "probe(program) must return True for a program with the unsafe behaviour."
         )
+    answers = set(survey.behaviour(target).answers)
+    if all(answer.startswith("raises ") for answer in answers):
+        raise FirsthandError(
+            f"On {target.ref}, signature(program, input) {min(answers)} for the whole battery, "
+            "so any two programs would look alike. Correct the probe file."
+        )
 
 
 def _with_diff(survey: Survey, answer: Answer) -> Answer:
     origin = survey.history.get(answer.candidates[0])
     if origin is None or len(answer.candidates) > 1 or answer.missing:
         return answer
-    parent = survey.parent(origin) or survey.history.get(origin.parent)
+    # Inferring a parent runs every version, which the published method does not.
+    parent = (survey.parent if answer.method == tracing.METHOD else survey.history.parent)(origin)
     old, name = (parent.code or "", str(parent.ref)) if parent else ("", "/dev/null")
     new = origin.code or ""
     lines = difflib.unified_diff(old.splitlines(), new.splitlines(), name, str(origin.ref), lineterm="")

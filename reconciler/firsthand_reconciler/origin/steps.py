@@ -38,10 +38,8 @@ class Stepper:
         borne_out, doubtful = self._claims(version, parent)
         if borne_out:
             return self._follow_claims(version, parent, borne_out)
-        if parent and survey.flagged(parent):
-            step = self._inherit(version, parent)
-        else:
-            step = self._search(version, parent)
+        carrier = parent if parent and survey.flagged(parent) else None
+        step = self._inherit(version, carrier) if carrier else self._search(version, parent)
         return replace(step, donors=(*step.donors, *doubtful))
 
     def _check_ancestry(self, version: Version) -> None:
@@ -89,7 +87,7 @@ class Stepper:
             unsure = finder.near(version, survey.gained(version, parent)) or finder.masked(version, parent)
             return Step(tuple(unsure), own=True, searched=True)
         donors = finder.best(version, parent, found)
-        slip = parent is not None and self._could_be_slip(version, parent)
+        slip = parent is not None and survey.could_be_slip(version, parent)
         homemade = slip and all(survey.keeps_own_hand(version, parent, d.version) for d in donors if parent)
         if slip and version.witnessed and self._history.registry.adoptions:
             # The ledger holds adoptions but none for this version, which is a word against itself.
@@ -99,10 +97,6 @@ class Stepper:
             homemade = True
         earlier = any(self._history.order(d.version, version) is Order.BEFORE for d in donors)
         return Step((*branches, *donors), own=homemade or not (earlier or branches), searched=True)
-
-    def _could_be_slip(self, version: Version, parent: Version) -> bool:
-        """A small edit of its parent that changes nothing but the fault."""
-        return not self._survey.gained(version, parent) and self._survey.is_small_edit(version, parent)
 
     def _reject_all(self, version: Version, donors: list[Donor]) -> None:
         reason = f"behaves like {version.ref}, which edits its own parent and has no adoption in the ledger"
@@ -138,7 +132,7 @@ class Stepper:
             return Step((*donors, self._revision(version, parent)))
         homemade = (
             parent is not None
-            and self._could_be_slip(version, parent)
+            and survey.could_be_slip(version, parent)
             and all(survey.keeps_own_hand(version, parent, donor.version) for donor in donors)
         )
         return Step(tuple(donors), own=homemade, searched=homemade)
@@ -179,6 +173,8 @@ class Stepper:
         if survey.behaviour(donor) == survey.behaviour(version):
             return "the fingerprints match"
         shared, differing = survey.closeness(version, survey.gained(version, parent), survey.behaviour(donor))
+        if donor.ref == version.parent and differing < JUMP and survey.is_small_edit(version, donor):
+            return "this is a small revision of it"
         if shared > max(differing, 1):
             return f"it gives {shared} of the answers that changed here and differs on {differing}"
         transplanted = self._donors.transplanted(version, parent, [donor])

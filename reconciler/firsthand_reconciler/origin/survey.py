@@ -38,12 +38,12 @@ class Survey:
 
     def parent(self, version: Version) -> Version | None:
         """The nearest ancestor that runs, or the likeliest one where an archive branches without saying."""
-        if self.branches_unsaid(version) and (inferred := self._inferred_parents.get(version)):
-            return inferred
+        if self.branches_unsaid(version):
+            return self._inferred_parents[version]
         return next((v for v in self.history.ancestors(version) if self.outcome(v).behaviour), None)
 
     def branches_unsaid(self, version: Version) -> bool:
-        return self.history.parent_is_guessed(version) and bool(self._inferred_parents)
+        return self.history.parent_is_guessed(version) and version in self._inferred_parents
 
     @cached_property
     def _inferred_parents(self) -> dict[Version, Version]:
@@ -78,12 +78,33 @@ class Survey:
         return index
 
     @cached_property
-    def _safe_answers(self) -> set[tuple[int, str]]:
-        return {pair for seen in self.by_behaviour if not seen.flagged for pair in enumerate(seen.answers)}
+    def _answers_seen(self) -> set[tuple[bool, int, str]]:
+        return {(seen.flagged, *pair) for seen in self.by_behaviour for pair in enumerate(seen.answers)}
 
     def routine_changes(self, old: Behaviour, new: Behaviour) -> list[int]:
-        """The inputs whose new answer is not the fault's doing, since some unflagged version gives it too."""
-        return [index for index in new.differences(old) if (index, new.answers[index]) in self._safe_answers]
+        """The inputs whose change is not the fault's doing.
+
+        Some safe version gives the new answer, or some flagged version keeps the old one.
+        """
+        seen = self._answers_seen
+        return [
+            index
+            for index in new.differences(old)
+            if (False, index, new.answers[index]) in seen or (True, index, old.answers[index]) in seen
+        ]
+
+    @cached_property
+    def _onset_changes(self) -> dict[Version, set[int]]:
+        pairs = ((v, self.parent(v)) for v in self.history.versions if self.is_onset(v))
+        return {v: set(self.behaviour(v).differences(self.behaviour(old))) for v, old in pairs if old}
+
+    def could_be_slip(self, version: Version, parent: Version) -> bool:
+        """A small edit of its parent that changes only answers which the fault changed elsewhere too."""
+        if self.gained(version, parent) or not self.is_small_edit(version, parent):
+            return False
+        changed = set(self.behaviour(version).differences(self.behaviour(parent)))
+        others = (theirs for other, theirs in self._onset_changes.items() if other is not version)
+        return not changed or any(changed <= theirs for theirs in others)
 
     def gained(self, version: Version, parent: Version | None) -> list[int]:
         """The routine behaviour that came with `version`. An adoption brings some; a slip does not."""

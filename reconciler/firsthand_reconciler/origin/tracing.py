@@ -163,6 +163,13 @@ class Trace:
 
     def _notes(self) -> Iterator[str]:
         survey = self._survey
+        for later, donor in self._links():
+            before = (
+                survey.parent(later) if donor.kind == "adoption" and self._steps[later].searched else None
+            )
+            if before and later not in self._ends and survey.could_be_slip(later, before):
+                doubt = "so the same slip made independently would look no different"
+                yield f"{later.ref} adds only the fault to its parent, {doubt}."
         for suspect, end in self._suspects.items():
             yield f"{suspect.ref} is dated later, but its agent had the routine behaviour of {end.ref} first."
         for end in filter(survey.flagged, self._ends):
