@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from asn1crypto import cms, core, pem, x509
+from asn1crypto import cms, core, parser, pem, x509
 
 from firsthand_proto.errors import FormatError, VerificationError
 from firsthand_proto.text import decode_text
@@ -63,9 +63,9 @@ def find_trusted_root(
 
 def _split_der(data: bytes) -> list[bytes]:
     blocks, start = [], 0
-    while start < len(data):
-        blocks.append(core.Sequence.load(data[start:]).dump())
-        start += len(blocks[-1])
+    while rest := data[start:].lstrip():
+        blocks.append(rest[: parser.peek(rest)])
+        start = len(data) - len(rest) + len(blocks[-1])
     return blocks
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, ClassVar
 
-from asn1crypto import cms, core, tsp, x509
+from asn1crypto import cms, core, parser, tsp, x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
@@ -50,10 +50,13 @@ def asn1_errors(what: str) -> Iterator[None]:
 
 
 def unarmor(data: bytes) -> bytes:
-    """The DER of a token that was saved as PEM or base64. Anything else comes back as it is."""
-    if data.startswith(b"\x30") or len(data) > MAX_TOKEN_BYTES:
+    """The DER of a token that was saved as PEM or base64, or with a newline after it. Else `data` itself."""
+    if len(data) > MAX_TOKEN_BYTES:
         return data
     try:
+        if data.startswith(b"\x30"):
+            end = parser.peek(data)
+            return data if data[end:].strip() else data[:end]
         return base64.b64decode(re.sub(r"-----[A-Z0-9 ]+-----|\s", "", decode_text(data)), validate=True)
     except (ValueError, FormatError):
         return data

@@ -42,6 +42,8 @@ def test_the_verdict_in_words_and_as_json(files):
     [
         ("token", lambda data: Response.load(data)["token"].dump()),
         ("token", base64.encodebytes),
+        ("token", lambda data: data + b"\r\n"),
+        ("ca", lambda data: ssl.PEM_cert_to_DER_cert(data.decode()) * 2 + b"\n"),
         ("token", lambda data: b"-----BEGIN PKCS7-----\r\n%s-----END PKCS7-----" % base64.encodebytes(data)),
         ("ca", lambda data: ssl.PEM_cert_to_DER_cert(data.decode())),
         ("ca", lambda data: data.decode().replace("\n", "\r\n").encode("utf-16")),

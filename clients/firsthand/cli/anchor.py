@@ -109,7 +109,8 @@ def _list(remembered: "list[Anchored]", as_json: bool) -> None:
 def _report(outcomes: "list[Outcome]", as_json: bool) -> Exit:
     for outcome in outcomes:
         if outcome.reason:
-            _print(asdict(outcome), f"Not anchored in {outcome.target}: {outcome.reason}", as_json, "red")
+            reason = outcome.reason.removeprefix(f"{outcome.target}: ")
+            _print(asdict(outcome), f"Not anchored in {outcome.target}: {reason}", as_json, "red")
         else:
             _print(asdict(outcome), f"Anchored {outcome.size} leaves in {outcome.target}", as_json)
     statuses = {outcome.status for outcome in outcomes}

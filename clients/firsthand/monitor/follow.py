@@ -148,7 +148,7 @@ class _Round:
 
     def _take_leaves(self, size: int, end: int) -> list[tuple[int, bytes, str]]:
         """Grows the monitor's own tree, and returns the leaves that break a rule."""
-        breaches = []
+        breaches: list[tuple[int, bytes, str]] = []
         leaves = (leaf.data for leaf in self._log.leaves(start=size))
         while size < end:
             page = list(islice(leaves, min(_PAGE, end - size)))
