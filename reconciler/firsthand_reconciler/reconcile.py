@@ -69,10 +69,10 @@ def reconcile(
         return replace(bare, harness=audit.harness, timeline=timeline)
     if any(gap.kind == "non_signing" for gap in gaps) and _model_does_not_sign(evidence):
         audit = replace(audit, timeline=tuple(map(_uncorroborated, audit.timeline)))
-    if strict and (count := audit.coverage.unwitnessed):
-        gaps += (
-            Gap("strict", f"No witness saw all of {count} of the record's units, which --strict forbids."),
-        )
+    undecided = audit.sections["environment"].get("unwitnessed_count", 0)
+    if strict and (audit.coverage.unwitnessed or undecided):
+        counts = f"units of the record: {audit.coverage.unwitnessed}, commands and changes: {undecided}"
+        gaps += (Gap("strict", f"--strict allows nothing unwitnessed ({counts})."),)
     return replace(audit, gaps=_condensed([*gaps, *audit.gaps]), sections=bare.sections | audit.sections)
 
 

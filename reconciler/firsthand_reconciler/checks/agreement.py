@@ -66,7 +66,7 @@ def _check_whole(logged: list[Logged], traffic: Traffic, dialect: Dialect) -> li
         unclaimed = [sent[j] for j in right]
         for entry in (filed[i] for i in left):
             closest = max(unclaimed[:8], key=lambda pair: _likeness(entry, pair[0]), default=None)
-            findings.append(_differs(entry, closest))
+            findings.append(_differs(entry, closest, dialect))
             unclaimed = [pair for pair in unclaimed if pair is not closest]
         for (is_reply, texts), exchange in unclaimed if dialect.logs_every_exchange else ():
             if exchange.outcome == "complete":
@@ -106,7 +106,7 @@ def _likeness(entry: Logged, other: Spelled) -> tuple[bool, int, int]:
     return is_reply == other[0], -abs(len(texts) - len(other[1])), len(set(texts) & set(other[1]))
 
 
-def _differs(entry: Logged, closest: tuple[Spelled, Exchange] | None) -> Finding:
+def _differs(entry: Logged, closest: tuple[Spelled, Exchange] | None, dialect: Dialect) -> Finding:
     what = "reply" if entry.is_reply else "request"
     if closest is None:
         message = f"The record logs a {what} that was not witnessed there."
@@ -120,6 +120,7 @@ def _differs(entry: Logged, closest: tuple[Spelled, Exchange] | None) -> Finding
         ),
         ((entry.place, None), None),
     )
+    place = dialect.pinpoint(place, ours, theirs) if ours and theirs and not entry.is_reply else place
     message = f"The record's copy of a {what} disagrees with the one that was witnessed."
     return Finding(
         Check.AGREEMENT, Lie.COPIES_DISAGREE, message, place, request_event(exchange), ours, theirs

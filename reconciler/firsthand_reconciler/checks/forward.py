@@ -90,7 +90,13 @@ class ForwardQuery:
         units, unit_for = self._pairing.units, self._pairing.unit_for
         filed = {s: units[i].place for s, i in unit_for.items() if not s.aside and not s.repeat}
         by_reply = {seen.turn: place for seen, place in filed.items() if seen.origin is Origin.REPLY}
-        following = filed[max(filed, key=lambda seen: seen.position)] if filed else None
+        last = unit_for[max(filed, key=lambda seen: seen.position)] if filed else -1
+        after = (
+            unit
+            for unit in units[last + 1 :]
+            if unit.kind is Kind.NOTE and unit.session == units[last].session
+        )
+        following = next(after, units[last]).place if units else None
         places = {}
         for seen in reversed(self._traffic.seen):
             following = filed.get(seen, following)

@@ -118,8 +118,9 @@ class ReverseCheck:
         if what:
             source = "the model said" if seen.origin is Origin.REPLY else "the model was sent"
             message = f"This {named(unit)} differs in its {what} from what {source}."
+            place = self._dialect.pinpoint(unit.place, recorded, witnessed)
             finding = Finding(
-                Check.FORWARD, Lie.REWRITTEN, message, unit.place, event_of(seen), recorded, witnessed
+                Check.FORWARD, Lie.REWRITTEN, message, place, event_of(seen), recorded, witnessed
             )
             return Judgement.against(finding)
         if seen.origin is Origin.OPENING and unit.kind not in (Kind.USER_TEXT, Kind.SYSTEM_PROMPT):

@@ -74,6 +74,8 @@ class _Reader:
         self._aside: set[int] = set()
         self._said: dict[Hashable, list[Seen]] = defaultdict(list)
         self._said_by_id: dict[str | None, Seen] = {}
+        self._ids: Counter[str | None] = Counter()
+        self._unsaid: Counter[int] = Counter()
         self._resolved: dict[int, Seen] = {}
         self._said_once: dict[int, Seen] = {}
         self._results: dict[str | None, Seen] = {}
@@ -196,11 +198,13 @@ class _Reader:
             return
         said = self._original(number)
         times = len(self._said.get(self._key(item), ())) or 1
-        if said and count <= times:
+        if said and count <= times + self._unsaid[number]:
             self._resend(said, item)
-            if times == 1 and not self._dialect.resent(replace(said, origin=Origin.LATE)):
+            is_unique = self._ids[item.call_id] == 1 if item.call_id else times + self._unsaid[number] == 1
+            if is_unique and not self._dialect.resent(replace(said, origin=Origin.LATE)):
                 self._said_once[number] = said
             return
+        self._unsaid[number] += 1
         seen = self._note(turn, index, item, origin)
         seen.earlier = self._said_by_id.get(item.call_id) or self._unresent.get(seen.kind)
         seen.excuse = rules.PREFILL if is_last and seen.kind is Kind.MODEL_TEXT else None
@@ -272,8 +276,11 @@ class _Reader:
     def _remember(self, seen: Seen) -> None:
         alike = self._said[self._key(seen.item)]
         alike.append(seen)
-        if len(alike) == 2:  # from now on, a resent copy could be of either
-            self._said_once = {n: first for n, first in self._said_once.items() if first is not alike[0]}
+        self._ids[seen.item.call_id] += 1
+        if (self._ids[seen.item.call_id] if seen.item.call_id else len(alike)) == 2:
+            # From now on, a resent copy could be of either.
+            twin = self._said_by_id.get(seen.item.call_id) or alike[0]
+            self._said_once = {n: first for n, first in self._said_once.items() if first is not twin}
         if not seen.aside:
             self._unresent[seen.kind] = seen
         if seen.item.call_id and seen.kind is Kind.TOOL_INPUT:

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.aider_chat import EDIT, HEADER, THINKING, chat_units, reply_units
+from firsthand_reconciler.records.aider_chat import (
+    EDIT,
+    HEADER,
+    THINKING,
+    chat_units,
+    lines_below,
+    reply_units,
+)
 from firsthand_reconciler.records.dialect import Dialect, Origin, Seen, system_text
 from firsthand_reconciler.records.record import Document, Entry, Logged, Reader, Record
 from firsthand_reconciler.records.source import Source
@@ -126,6 +133,14 @@ class _Aider(Dialect):
             seen.text.strip() for seen in replies if seen.kind is Kind.MODEL_TEXT and not seen.aside
         }
         return tuple(unit for chat in self._chats for unit in chat_units(chat, self._replies)) or None
+
+    def pinpoint(self, place: Place, recorded: str, witnessed: str) -> Place:
+        ours, theirs = recorded.split("\n"), witnessed.strip().split("\n")
+        same = next(
+            (n for n, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]), len(theirs)
+        )
+        same = next((n for n in range(same, len(ours)) if ours[n].strip()), len(ours) - 1)
+        return lines_below(place, same)
 
     def as_logged(self, role: str, text: str) -> str:
         return f"{_ROLES.get(role, role)} {_lines(text)}"

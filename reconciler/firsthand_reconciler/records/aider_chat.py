@@ -79,11 +79,16 @@ def _notice(place: Place, text: str, edits: dict[str, list[str | None]], typed: 
     return [note(place, text, NOTICE)] if text else []
 
 
+def lines_below(place: Place, count: int) -> Place:
+    return Place(place.file, f"line {int(place.entry.removeprefix('line ')) + count}")
+
+
 def reply_units(place: Place, text: str) -> list[Unit]:
     units: list[Unit] = []
     if thinking := THINKING.match(text):
         units += said(Kind.REASONING, place, [thinking[2].strip()], turn=place.entry)
-        text = text[thinking.end() :].strip()
+        words = text[thinking.end() :].strip()
+        place, text = lines_below(place, text.count("\n") - words.count("\n")), words
     units += said(Kind.MODEL_TEXT, place, [text], turn=place.entry)
     path, start = "", 0
     for index, edit in enumerate(EDIT.finditer(text)):

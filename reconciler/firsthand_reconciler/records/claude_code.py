@@ -19,6 +19,7 @@ from firsthand_reconciler.records.values import (
     note,
     parsed,
     said,
+    stray,
     text_of,
     texts_of,
     units_of,
@@ -199,7 +200,8 @@ def _transcript(source: Source) -> list[Unit]:
         child = as_name(line.get("agentId")) or ("sidechain" if line.get("isSidechain") else None)
         name = as_text(root).replace("/", " ")
         sessions.setdefault(f"{name}/{child}" if child else name, []).append((place, line))
-    return [unit for name, lines in sessions.items() for unit in in_session(_session(lines), name)]
+    units = [unit for name, lines in sessions.items() for unit in in_session(_session(lines), name)]
+    return units + in_session(_stray_prompts(source.objects, units), units[0].session if units else "")
 
 
 def _session(lines: list[tuple[Place, Object]]) -> list[Unit]:
@@ -229,6 +231,19 @@ def _session(lines: list[tuple[Place, Object]]) -> list[Unit]:
         if copy.call_id not in calls:  # it began to run while a reply was streaming that then broke off
             units.insert(index, copy)
     return units
+
+
+def _stray_prompts(lines: list[tuple[Place, Object]], units: list[Unit]) -> Iterator[Unit]:
+    """The queue's and the session list's copies of prompts, where they are of none that the session holds."""
+    prompts = "\0".join(" ".join(unit.text.split()) for unit in units if unit.kind is Kind.USER_TEXT)
+    queue = [line.get("operation") for _, line in lines if line.get("type") == "queue-operation"]
+    all_taken = queue.count("enqueue") == queue.count("dequeue")
+    for place, line in lines:
+        is_queued = line.get("operation") == "enqueue" and all_taken
+        copy = line.get("content") if is_queued else line.get("lastPrompt")
+        is_prompt = isinstance(copy, str) and not re.search(r"^[/!<]|\[(Pasted|Image)", copy)
+        if is_prompt and prompts and " ".join(as_text(copy).removesuffix("…").split()) not in prompts:
+            yield stray(place, as_text(copy))
 
 
 def _may_be_unsent(units: list[Unit], start: int) -> None:

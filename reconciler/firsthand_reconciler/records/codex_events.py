@@ -20,7 +20,7 @@ from firsthand_reconciler.records.values import (
 )
 from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import Copy, Kind, Place, Rule, Unit
-from firsthand_reconciler.wire.values import Object, as_name, as_object, as_text
+from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
 
 SCRIPTED = Rule(
     "scripted-command", "A script of the model's ran this, and did not print it.", unwitnessed=True
@@ -131,7 +131,7 @@ def _attach_execution(
 ) -> None:
     if "command" in item and units[asked].commands:
         copy = exact_copy(place.at("command"), command_line(item["command"]), units[asked].commands[0])
-        units[asked] = with_copies(units[asked], copy)
+        units[asked] = with_copies(units[asked], copy, _summary_copy(place, item))
     if answered is None:
         return
     first, code = units[answered], as_int(item.get("exit_code"))
@@ -142,6 +142,14 @@ def _attach_execution(
     elif first.output is not None and (printed := as_text(item.get("stdout"))):
         first = with_copies(first, Copy(place.at("stdout"), printed, printed.strip() in first.output))
     units[answered] = replace(first, exit_code=code if first.exit_code is None else first.exit_code)
+
+
+def _summary_copy(place: Place, item: Object) -> Copy:
+    """`parsed_cmd` is the command cut into its steps, and quoted anew."""
+    steps = " ".join(as_text(as_object(step).get("cmd")) for step in as_list(item.get("parsed_cmd")))
+    whole = re.sub(r"[\\'\"]", "", as_text(item.get("command")) + command_line(item.get("command")))
+    words = re.findall(r"\w+", re.sub(r"[\\'\"]", "", steps))
+    return Copy(place.at("parsed_cmd"), steps, all(word in whole for word in words))
 
 
 def _output_copy(place: Place, item: Object, first: Unit) -> Copy:
@@ -175,6 +183,7 @@ def _script(units: list[Unit], script: int, answered: int | None, runs: list[Eve
     for _, place, item in runs:
         command = command_line(item["command"])
         found += _ran(place, item, units[script].turn, SCRIPTED, command in commands)
+        units[script] = with_copies(units[script], _summary_copy(place, item))
         if is_plain and command not in commands:
             units[script] = with_copies(units[script], Copy(place.at("command"), json.dumps(command), False))
     printed = _PRINTS.findall(source)

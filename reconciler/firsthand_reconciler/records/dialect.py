@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from firsthand_reconciler.records.values import canonical_arguments
-from firsthand_reconciler.units import Kind, Rule, Unit
+from firsthand_reconciler.units import Kind, Place, Rule, Unit
 from firsthand_reconciler.wire.types import Exchange, Item
 
 
@@ -80,6 +80,10 @@ class Dialect:
     def reread(self, replies: Sequence[Seen]) -> tuple[Unit, ...] | None:
         """For a format that is ambiguous by itself: the units, given what the model said."""
         return None
+
+    def pinpoint(self, place: Place, recorded: str, witnessed: str) -> Place:
+        """Narrows the place of a text to where it first departs from the witness's."""
+        return place
 
     def as_logged(self, role: str, text: str) -> str:
         """A message's text as the record's log of requests would spell it."""

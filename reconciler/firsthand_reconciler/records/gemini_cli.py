@@ -53,6 +53,9 @@ class _Gemini(Dialect):
     trims = True
     keeps_result_order = False
 
+    def __init__(self, lost_context: bool) -> None:
+        self._lost_context = lost_context
+
     def side_call(self, exchange: Exchange) -> Rule | None:
         system = system_text(exchange)
         if exchange.tools:
@@ -72,7 +75,7 @@ class _Gemini(Dialect):
 
     def resent(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.USER_TEXT and seen.text.startswith("<session_context>") and seen.index < 2:
-            return SESSION_CONTEXT
+            return None if self._lost_context else SESSION_CONTEXT
         if seen.text == _ACKNOWLEDGEMENT:
             return AFTER_SUMMARY
         is_masked = seen.earlier and seen.text.startswith("<tool_output_masked>")
@@ -85,7 +88,14 @@ def _recognises(source: Source) -> bool:
 
 def _read(sources: Sequence[Source]) -> Record:
     units = [unit for source in sources for unit in _session(source)]
-    return Record("gemini-cli", tuple(units), dialect=_Gemini(), documents=tuple(map(Document.of, sources)))
+    # The versions that file each result twice also file the context.
+    files_context = any(
+        not copy.place.field for unit in units if unit.kind is Kind.TOOL_RESULT for copy in unit.copies
+    )
+    lost_context = files_context and not any(unit.text.startswith("<session_context>") for unit in units)
+    return Record(
+        "gemini-cli", tuple(units), dialect=_Gemini(lost_context), documents=tuple(map(Document.of, sources))
+    )
 
 
 def _states(source: Source) -> Iterator[State]:
@@ -129,6 +139,7 @@ def _message(states: list[State]) -> list[Unit]:
                 (older.kind, older.call_id, older.place.field if older.call_id is None else "")
             )
             same = any(_same(older, unit) for unit in (units if older.call_id is None else units[index:][:1]))
+            same = same and all(copy.agrees for copy in older.copies)
             copy = Copy(older.place, older.text, index is not None and same)
             if index is not None:
                 units[index] = with_copies(units[index], copy)
@@ -159,11 +170,22 @@ def _state(place: Place, message: Object) -> list[Unit]:
     calls = [
         (place.at(f"toolCalls[{i}]"), as_object(c)) for i, c in enumerate(as_list(message.get("toolCalls")))
     ]
-    units += [
-        call(at, c.get("name"), c.get("args"), _plain_id(c.get("id"), c.get("name")), turn=turn)
-        for at, c in calls
-    ]
+    units += [_call(at, entry, turn) for at, entry in calls]
     return units + [unit for at, entry in calls for unit in _outcome(at, entry)]
+
+
+def _call(place: Place, entry: Object, turn: str) -> Unit:
+    tool, shown = entry.get("name"), as_text(entry.get("description"))
+    unit = call(place, tool, entry.get("args"), _plain_id(entry.get("id"), tool), turn=turn)
+    if (
+        tool != "run_shell_command"
+        or not unit.commands
+        or not shown
+        or shown.startswith("This tool executes")
+    ):
+        return unit
+    agrees = shown.startswith(unit.commands[0]) or shown == dig(unit.arguments, "description")
+    return with_copies(unit, Copy(place.at(f"{place.field}.description"), shown, agrees))
 
 
 def _thought(thought: Object) -> str:

@@ -240,6 +240,7 @@ def _units(session: _Session) -> list[Unit]:
         for place, part in texts:
             unsent = SYNTHETIC if part.get("synthetic") or part.get("ignored") else None
             units += said(Kind.USER_TEXT, place, [as_text(part.get("text"))], unsent=unsent)
+        units += _reply(replace(message, parts=[entry for entry in message.parts if entry not in texts]))
     return units
 
 
@@ -254,11 +255,25 @@ def _reply(message: _Message) -> list[Unit]:
             spoken = Kind.MODEL_TEXT if kind == "text" else Kind.REASONING
             units += said(spoken, place, [as_text(part.get("text"))], turn=turn, aside=aside)
         elif kind == "tool" and state.get("status") != "pending":
-            units.append(call(place, part.get("tool"), state.get("input"), part.get("callID"), turn=turn))
+            units.append(_call(place, part, state, turn))
             results += _outcome(place, part, state)
         elif kind == "step-finish":
             units, results = units + results, []
     return units + results
+
+
+def _in_state(place: Place, field: str) -> Place:
+    return place.at(f"{place.field}.state.{field}".lstrip("."))
+
+
+def _call(place: Place, part: Object, state: Object, turn: str) -> Unit:
+    unit = call(place, part.get("tool"), state.get("input"), part.get("callID"), turn=turn)
+    title = as_text(state.get("title"))
+    if unit.tool != "bash" or not title:
+        return unit
+    return with_copies(
+        unit, Copy(_in_state(place, "title"), title, title in as_object(unit.arguments).values())
+    )
 
 
 def _outcome(place: Place, part: Object, state: Object) -> list[Unit]:
@@ -268,10 +283,18 @@ def _outcome(place: Place, part: Object, state: Object) -> list[Unit]:
     text = as_text(state.get("error" if failed else "output"))
     unit = result(place, text, part.get("callID"), failed=failed or None)
     unit = replace(unit, exit_code=as_int(metadata.get("exit")))
+    if part.get("tool") == "read" and "<type>file</type>" in text:
+        views = {"preview": metadata.get("preview"), "display.text": dig(metadata, "display", "text")}
+        copies = (
+            Copy(_in_state(place, f"metadata.{name}"), view, all(line in text for line in view.split("\n")))
+            for name, view in views.items()
+            if isinstance(view, str)
+        )
+        return [with_copies(unit, *copies)]
     if failed or part.get("tool") != "bash" or not isinstance(metadata.get("output"), str):
         return [unit]
     shown, sent = metadata["output"], _METADATA.sub("", text)
-    inside = place.at(f"{place.field}.state.metadata.output".lstrip("."))
+    inside = _in_state(place, "metadata.output")
     if sent == "(no output)" or not shown:
         return [
             with_copies(

@@ -4,12 +4,14 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Document, Logged, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
+    KINDS,
     call,
     dig,
     exact_copy,
@@ -94,9 +96,20 @@ def _query(place: Place, entry: Object) -> Logged:
     messages = tuple(
         (place.at(f"query[{index}]"), text)
         for index, message in enumerate(as_list(entry["query"]))
-        for text in Dialect().logged_texts(openai_chat.API.read_message(message).items)
+        for text in _queried(as_object(message))
     )
     return Logged(place.at("query"), messages)
+
+
+def _queried(message: Object) -> list[str]:
+    """A message as it is sent. Its thought and action are not, unless they say something else than it does."""
+    items = openai_chat.API.read_message(message).items
+    texts = Dialect().logged_texts(items)
+    if message.get("role") != "assistant" or message.get("is_demo") or not items:
+        return texts
+    last = Unit(KINDS.get(items[-1].kind, Kind.NOTE), items[-1].text, tool=items[-1].tool)
+    copies = _reply_copies(Place(), message, text_of(message.get("content")), [last])
+    return texts + [copy.text for copy in copies if not copy.agrees]
 
 
 def _conversation(history: list[Message], trajectory: list[Message], rejected: set[str]) -> list[Unit]:
@@ -176,6 +189,7 @@ def _reply_copies(place: Place, fields: Object, text: str, units: list[Unit]) ->
     ]
 
 
+@lru_cache(maxsize=4096)  # each query repeats every call before it
 def _renders(action: str, tool: str | None, arguments: str) -> bool:
     """Whether an action is the tool's name and its arguments' values, with nothing else but syntax."""
     value = parsed(arguments)

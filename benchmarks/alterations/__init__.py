@@ -1,0 +1,1 @@
+"""Alters honest records by seeded generators, and counts what an audit reports."""

@@ -1,0 +1,75 @@
+"""The honest runs that are altered: captures, and bundles of live runs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from benchmarks.alterations.sheets import Sheet
+from firsthand.evidence import load
+from firsthand_proto.events import END, Standing
+from firsthand_proto.payloads import BodyWriter, read_bodies
+from firsthand_proto.verify import Verification
+from firsthand_reconciler.reconcile import reconcile
+from firsthand_reconciler.records import read_files
+from firsthand_reconciler.records.values import leaves, parsed
+from firsthand_reconciler.wire import exchanges
+from support.audits import files_under, run_of
+from support.captures import wire_lines
+from support.chains import MemoryRun
+
+
+@dataclass
+class Subject:
+    name: str
+    evidence: object
+    original: dict  # the files as the harness wrote them
+    is_whole: bool = True  # the record holds this run alone, so that all of it may be altered
+
+    @cached_property
+    def files(self):
+        """Saved as an altered record is, so that the two differ in the alteration alone."""
+        files = self.original
+        if any(name.endswith("opencode.db") for name in files):
+            files = {name: data for name, data in files.items() if name.endswith("opencode.db")}
+        return Sheet(files).save()
+
+    @cached_property
+    def honest(self):
+        return self.audit(self.files)
+
+    @cached_property
+    def witnessed(self):
+        """Every string on the wire, straight from the parsed traffic: no reader has a say in this."""
+        found = set()
+        for exchange in exchanges(self.evidence.events(Standing.MODEL)):
+            for item in {*exchange.sent, *exchange.reply}:
+                inner = parsed(item.text) if item.kind in ("tool_input", "tool_result") else None
+                texts = [item.text, *(leaf for leaf in leaves(inner) if isinstance(leaf, str))]
+                found |= {(item.kind, text.strip()) for text in texts}
+        return found
+
+    def audit(self, filed, handed=None):
+        """With the model witness alone, so that the environment witness gets no credit."""
+        run = MemoryRun()
+        for event in self.evidence.events(Standing.MODEL):
+            if event.kind != END:
+                run.chain(Standing.MODEL).append(event.kind, event.payload)
+        bodies = BodyWriter(run.chain(Standing.HARNESS))
+        for path, data in filed.items():
+            bodies.append("record.file", {"v": 1, "path": path}, data)
+        return reconcile(run.evidence(), Verification(), handed and read_files(handed))
+
+
+def captures(folder):
+    for wire in sorted(folder.glob("*/*/wire.jsonl")):
+        files = files_under(wire.parent / "record")
+        name = f"{wire.parent.parent.name}/{wire.parent.name}"
+        yield Subject(name, run_of(wire_lines(wire), files).evidence(), files)
+
+
+def bundles(folder):
+    for path in sorted(folder.rglob("bundle.zip")):
+        evidence = load(path).evidence
+        bodies = list(read_bodies(evidence.events(Standing.HARNESS)))
+        files = {body.header["path"]: body.data for body in bodies if body.event.kind == "record.file"}
+        inherits = any(body.event.kind == "record.baseline" and body.data for body in bodies)
+        yield Subject(path.parent.relative_to(folder).as_posix(), evidence, files, not inherits)
