@@ -14,6 +14,8 @@ from firsthand_reconciler.watermark.owner import is_selected
 from support import harnesses
 from support.tools import FIRSTHAND
 
+pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
+
 KEY = next(key for n in itertools.count() if is_selected(key := MarkKey(bytes([n]) * 32), "calc.py"))
 
 
@@ -27,10 +29,7 @@ class MarkedRun:
         self.record = self.bundle.with_name("record")
 
     def ask(self, *arguments):
-        environment = {"FIRSTHAND_HOME": str(self.folder / "firsthand"), "PATH": "/usr/bin:/bin"}
-        done = subprocess.run(
-            [FIRSTHAND, *arguments, "--json"], env=environment, capture_output=True, text=True
-        )
+        done = subprocess.run([FIRSTHAND, *arguments, "--json"], capture_output=True, text=True)
         assert done.returncode != 2, done.stderr
         return done.returncode, json.loads(done.stdout)
 
@@ -47,7 +46,6 @@ class MarkedRun:
         return audit
 
 
-@pytest.mark.live
 def test_a_marked_mini_swe_agent_run(tmp_path):
     mini = MarkedRun("mini-swe-agent", "basic", tmp_path)
     audit = mini.assert_honest()
@@ -83,7 +81,6 @@ def test_a_marked_mini_swe_agent_run(tmp_path):
     assert not any(KEY.secret in data or KEY.secret.hex().encode() in data for data in kept)
 
 
-@pytest.mark.live
 @pytest.mark.extended
 @pytest.mark.parametrize("scenario", ["basic", "parallel", "unknown-tool", "edits"])
 @pytest.mark.parametrize(
@@ -95,7 +92,6 @@ def test_other_harnesses(setup, scenario, tmp_path):
         assert audit["watermark"]["rewrites"] == 1
 
 
-@pytest.mark.live
 @pytest.mark.extended
 def test_a_resumed_openhands_session(tmp_path):
     MarkedRun("openhands", "resume", tmp_path).assert_honest()
