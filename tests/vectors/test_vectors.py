@@ -5,6 +5,7 @@ wrong, never the vector.
 """
 
 import base64
+import io
 import json
 import struct
 import sys
@@ -116,7 +117,9 @@ class TestByTheDocument:
             assert raw(event["erased_frame"]) == head + bytes(16) + lengths + b"\xff" * 4 + kind + signature
             prev = digest
 
-    @pytest.mark.parametrize("vector", VECTORS["envelopes"], ids=["raw", "zstd", "from-base"])
+    @pytest.mark.parametrize(
+        "vector", VECTORS["envelopes"], ids=["raw", "zstd", "from-base", "base-then-zstd"]
+    )
     def test_envelopes(self, vector):
         body, header, encoded = raw(vector["body"]), raw(vector["header"]), raw(vector["encoded"])
         numbers = struct.pack(">BIQQ", vector["codec"], vector["depth"], vector["base"], len(body))
@@ -124,7 +127,8 @@ class TestByTheDocument:
         assert encoded.startswith(start)
         data, base = encoded.removeprefix(start), raw(vector["base_body"])
         prefix = zstd.ZstdDict(base, is_raw=True).as_prefix if base else None
-        assert (zstd.decompress(data, prefix) if vector["codec"] else data) == body
+        kept, data = (base[: int.from_bytes(data[:8])], data[8:]) if vector["codec"] == 3 else (b"", data)
+        assert kept + (zstd.decompress(data, prefix) if vector["codec"] else data) == body
 
     def test_the_log(self):
         data = [raw(leaf) for leaf in LOG["leaves"]]
@@ -163,8 +167,8 @@ class TestByTheProduct:
     def test_events(self):
         hasher = events.ChainHasher(VECTORS["run"], "model")
         for vector in VECTORS["events"]:
-            pieces = iter([raw(vector["frame"]), b""])
-            (event,) = frames.decode_frames(VECTORS["run"], "model", lambda size, pieces=pieces: next(pieces))
+            file = io.BytesIO(raw(vector["frame"]))
+            (event,) = frames.decode_frames(VECTORS["run"], "model", file.read)
             assert frames.encode_frame(event).hex() == vector["frame"]
             commitment = events.commit(event.salt, event.payload)
             assert (

@@ -18,10 +18,10 @@ from typing import BinaryIO
 
 from firsthand_proto.bundle import members
 from firsthand_proto.bundle.archive import Archive
-from firsthand_proto.bundle.frames import decode_frames
+from firsthand_proto.bundle.frames import Skim, decode_frames, skimmer
 from firsthand_proto.bundle.members import Contents
 from firsthand_proto.bundle.proofs import CHECKPOINT, STAMPED, decode_proof
-from firsthand_proto.bundle.record_copy import RecordIndex
+from firsthand_proto.bundle.record_copy import RECORD_CHANGES, RecordIndex
 from firsthand_proto.bundle.writer import record_filer
 from firsthand_proto.errors import FormatError, VerificationError
 from firsthand_proto.events import Event, Standing
@@ -30,6 +30,7 @@ from firsthand_proto.statements import Signed
 from firsthand_proto.trust import Trust
 from firsthand_proto.verify import Verification
 from firsthand_proto.verify.anchors import Anchored
+from firsthand_proto.verify.chain import Position
 from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.proof import LogProof, ProofCheck
 
@@ -89,8 +90,7 @@ class _Bundle:
         for name in list(self.unread):
             writer = name.removeprefix(members.CHAINS).removesuffix(members.CHAIN_SUFFIX)
             if name == members.chain_member(writer):
-                events = self._events(name, writer, self.unread.pop(name))
-                events = record.watch(events) if writer == filer else events
+                events = _Chain(self, writer, self.unread.pop(name), record if writer == filer else None)
                 chains[writer] = keep(events) if keep else events
         return replace(bare, chains=chains)
 
@@ -115,11 +115,27 @@ class _Bundle:
             _check_digest(sha256(data).digest(), listed)
         return data
 
-    def _events(self, name: str, writer: str, listed: bytes) -> Iterator[Event]:
-        with self.notes.checking("bad_member", f"Member {name}", writer):
-            stream = self.archive.open(name)
-            yield from decode_frames(self.contents.run, writer, stream.read)
-            _check_digest(stream.digest(), listed)
+
+@dataclass(frozen=True)
+class _Chain:
+    bundle: _Bundle
+    writer: str
+    listed: bytes
+    record: RecordIndex | None
+
+    def __iter__(self) -> Iterator[Event]:
+        return self._read(None)
+
+    def skim(self, at: Position) -> Iterator[Event]:
+        return self._read(skimmer(self.bundle.contents.run, self.writer, at, RECORD_CHANGES))
+
+    def _read(self, skim: Skim | None) -> Iterator[Event]:
+        name = members.chain_member(self.writer)
+        with self.bundle.notes.checking("bad_member", f"Member {name}", self.writer):
+            stream = self.bundle.archive.open(name)
+            events = decode_frames(self.bundle.contents.run, self.writer, stream.read, skim)
+            yield from self.record.watch(events) if self.record else events
+            _check_digest(stream.digest(), self.listed)
 
 
 def _open(archive: Archive, notes: Notes) -> _Bundle | None:

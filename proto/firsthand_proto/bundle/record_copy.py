@@ -13,7 +13,7 @@ from firsthand_proto.events import Event
 from firsthand_proto.payloads import BODY_KINDS, from_json
 
 _FILED = "record.file"
-_CHANGES = frozenset({_FILED, "record.removed"})
+RECORD_CHANGES = frozenset({_FILED, "record.removed"})
 _MAX_FILES = 10_000
 _MAX_FILE_BYTES = 16 << 20
 _MAX_TOTAL_BYTES = 64 << 20
@@ -37,7 +37,7 @@ class RecordIndex:
 
     def watch(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
-            if event.kind in _CHANGES and event.payload:
+            if event.kind in RECORD_CHANGES and event.payload:
                 with suppress(FormatError):
                     self._note(event.kind, event.seq, event.payload)
             yield event

@@ -8,8 +8,9 @@ Invariants of a chain with no problem noted:
 - The chain passes through every head that the log or the closing has pinned.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 
 from firsthand_proto.errors import FormatError, VerificationError
 from firsthand_proto.events import (
@@ -38,6 +39,27 @@ class Pin:
     by: str  # who says so: "the closing", or a leaf of the log
 
 
+@dataclass(slots=True)
+class Position:
+    """How far a chain has been checked."""
+
+    hash: bytes
+    pinned: Container[int]
+    plain_kinds: Container[str]  # allowed, and of no further interest
+    seq: int = 0
+    events: int = 0
+
+
+@runtime_checkable
+class Skimmable(Protocol):
+    def skim(self, at: Position) -> Iterator[Event]:
+        """Like iterating, but may advance `at` over an event in place of yielding it.
+
+        Only if the event follows from `at`, its hash and commitment are right, its kind is plain, and it is
+        neither signed nor pinned.
+        """
+
+
 @dataclass
 class ChainSummary:
     seq: int = 0
@@ -60,35 +82,34 @@ class ChainCheck:
     _summary: ChainSummary = field(default_factory=ChainSummary)
     _plain_kinds: set[str] = field(default_factory=set)
     _signed_to: int = 0
+    _end: int | None = None
 
     def check(self, events: Iterable[Event], start: bytes, pins: Iterable[Pin]) -> ChainSummary:
         pinned: dict[int, list[Pin]] = {}
         for pin in pins:
             pinned.setdefault(pin.head.seq, []).append(pin)
         self._check_pins(pinned.pop(0, []), start)
-        hash_of, plain_kinds = ChainHasher(self.run, self.writer).hash, self._plain_kinds
-        head, last, count, kind = start, 0, 0, ""
-        # One event costs a few microseconds here, so whatever is rare goes into a method.
-        for event in events:
+        at, hash_of = Position(start, pinned, self._plain_kinds), ChainHasher(self.run, self.writer).hash
+        for event in events.skim(at) if isinstance(events, Skimmable) else events:
             _, _, seq, kind, time_us, prev, salt, payload, commitment, digest, signature, _ = event
-            if seq != last + 1 or prev != head:
-                self._note_break(seq, last)
+            if seq != at.seq + 1 or prev != at.hash:
+                self._note_break(seq, at.seq)
             if hash_of(prev, seq, time_us, commitment, kind) != digest:
                 self._tampered("event_altered", "The event's hash is not that of its fields.", seq)
             if payload is None or salt is None:
                 self._note_absent(event)
             elif commit(salt, payload) != commitment or len(salt) != SALT_BYTES:
                 self._tampered("payload_altered", "The payload is not the one that was written.", seq)
-            if kind not in plain_kinds:
+            if kind not in at.plain_kinds:
                 self._note_kind(event)
             if signature:
                 self._check_signature(event)
             if seq in pinned:
                 self._check_pins(pinned.pop(seq), digest)
-            head, last = digest, seq
-            count += 1
-        self._check_tail(last, pinned)
-        self._summary.seq, self._summary.events, self._summary.ended = last, count, kind == END
+            at.hash, at.seq, at.events = digest, seq, at.events + 1
+        self._check_tail(at.seq, pinned)
+        self._summary.seq, self._summary.events = at.seq, at.events
+        self._summary.ended = self._end == at.seq
         return self._summary
 
     def _tampered(self, kind: str, message: str, seq: int) -> None:
@@ -118,6 +139,8 @@ class ChainCheck:
         elif event.kind == GAP:
             message = f"Writer {self.writer} says that it missed something: {text_field(event, 'reason')}"
             self.notes.gap("witness_gap", message, self.writer, event.seq)
+        elif event.kind == END:
+            self._end = event.seq
         elif event.kind == ERASURE:
             self._summary.erasure = self._summary.erasure or event
         elif len(self._plain_kinds) < _MOST_REMEMBERED_KINDS:

@@ -10,13 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firsthand_proto.bundle import members, verify_bundle
-from firsthand_proto.bundle.frames import decode_frames, encode_frame
+from firsthand_proto.bundle.frames import decode_frames, encode_frame, skimmer
 from firsthand_proto.errors import FormatError, VerificationError
 from firsthand_proto.events import ERASURE, Event, Standing
 from firsthand_proto.keys import SigningKey
+from firsthand_proto.leaves import SealedHead
 from firsthand_proto.payloads import BodyWriter
-from firsthand_proto.statements import Signed
+from firsthand_proto.statements import Head, Signed
 from firsthand_proto.verify import Outcome
+from firsthand_proto.verify.chain import ChainCheck, Pin
+from firsthand_proto.verify.notes import Notes
 from support.bundles import MemoryLedger, kinds, relisted, unzipped, zipped
 
 RECORD = "record/sessions/één.jsonl"
@@ -237,3 +240,52 @@ def test_export_never_tidies_a_malformed_event(ledger, fields):
     ledger.change("model", 2, **fields)
     with pytest.raises(VerificationError, match="event 2 of model"):
         ledger.bundle()
+
+
+class TestSkimming:
+    """Unsigned events of a kind that has been seen are checked in place. That must change no result."""
+
+    @pytest.fixture
+    def ledger(self, unplayed):
+        chain = unplayed.run.chain(Standing.MODEL)
+        key, chain.key = chain.key, None
+        for seq in range(1, 7):
+            chain.append("model.note", b"%d" % seq)
+            if seq == 4:
+                unplayed.leaves.append(SealedHead(unplayed.run.id, chain.head).encode())
+        chain.key = key
+        return unplayed.finish()
+
+    def check(self, ledger, data, skims):
+        notes, read = Notes(), io.BytesIO(data).read
+        start, decoded = bytes.fromhex(ledger.run.id), []
+
+        class Chain:
+            def skim(self, at):
+                skim = skimmer(ledger.run.id, "model", at, ()) if skims else None
+                with notes.checking("bad_member", "The chain"):
+                    for event in decode_frames(ledger.run.id, "model", read, skim):
+                        decoded.append(event.seq)
+                        yield event
+
+        pins = [Pin(Head("model", 4, ledger.evidence.chains["model"][3].hash), "a leaf")]
+        check = ChainCheck(ledger.run.id, "model", Standing.MODEL, [ledger.run.keys["model"].public], notes)
+        return (check.check(Chain(), start, pins), notes.problems), decoded
+
+    def test_only_the_first_the_pinned_and_the_signed_are_decoded(self, ledger):
+        data = b"".join(map(encode_frame, ledger.evidence.chains["model"]))
+        (summary, problems), decoded = self.check(ledger, data, skims=True)
+        assert (summary.events, summary.ended, problems, decoded) == (7, True, (), [1, 4, 7])
+        assert ledger.verify_bundle(ledger.bundle()).outcome is Outcome.VERIFIED
+
+    def test_every_changed_byte_and_order_gets_the_same_answer_as_without(self, ledger):
+        frames = list(map(encode_frame, ledger.evidence.chains["model"]))
+        data, start = b"".join(frames), len(frames[0])
+        unhashed = range(start + 16, start + 24)  # the time of receipt, which only the member's digest covers
+        places = [at for at in range(start, start + len(frames[1])) if at not in unhashed]
+        changes = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in places]
+        orders = [(0, 2, 1, 3, 4, 5, 6), (0, 1, 1, 2, 3, 4, 5, 6), (0, 1, 3, 4, 5, 6), (0, 1, 2, 3, 4, 5)]
+        for changed in [*changes, *(b"".join(frames[at] for at in order) for order in orders)]:
+            (skimmed, _), (plain, _) = (self.check(ledger, changed, skims) for skims in (True, False))
+            assert skimmed == plain
+            assert skimmed[1]
