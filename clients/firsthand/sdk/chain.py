@@ -76,8 +76,10 @@ class ChainWriter:
         self._link.make_durable(self._progress, self.seq)
 
     async def aflush(self) -> None:
-        if self._progress.refusal or self._progress.acknowledged < self.seq:
-            await asyncio.to_thread(self.flush)
+        """`flush` for a writer that traffic is waiting on: it goes by the spool, and the ledger follows."""
+        progress = self._progress
+        if progress.refusal or max(progress.acknowledged, progress.spooled) < self.seq:
+            await asyncio.to_thread(self._link.write_ahead, progress, self.seq)
 
     def delivered(self, patience: float) -> bool:
         """Whether the ledger itself has every event so far. Waits while it is making progress."""

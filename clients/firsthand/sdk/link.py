@@ -23,6 +23,7 @@ STALL_SECONDS = 2.0  # a ledger that is silent for this long counts as away
 
 _REQUESTS_IN_FLIGHT = 2
 _LONGEST_PAUSE_SECONDS = 0.5
+_LINGER_SECONDS = 0.01
 
 
 def _append_stream(server: Server, requests: Iterator[bytes], token: str) -> Any:
@@ -67,6 +68,14 @@ class Link:
         with self.lock:
             if not self.wait(lambda: self.outbox.memory < MEMORY_BYTES, STALL_SECONDS):
                 self.outbox.spill()
+
+    def write_ahead(self, progress: Progress, seq: int) -> None:
+        """One fsync here takes a fraction of the time of a round trip through the ledger."""
+        with self.lock:
+            self._spool.is_write_ahead = True
+            with suppress(SpoolFullError):  # the ledger may yet take them
+                self.outbox.spill()
+            self.make_durable(progress, seq)
 
     def make_durable(self, progress: Progress, seq: int) -> None:
         def settled() -> bool:
@@ -151,7 +160,13 @@ class Link:
 
         while True:
             with self.lock:
+                was_idle = not self.outbox.has_unsent
                 self.sendable.wait_for(lambda: over() or (self.outbox.has_unsent and self.has_room_in_flight))
+                if was_idle and self._spool.is_write_ahead:
+                    # Nobody waits for this send, and it would compete with the traffic that is being held.
+                    self.sendable.wait_for(over, _LINGER_SECONDS)
+                    if not (over() or self.outbox.has_unsent):
+                        continue
                 if over():
                     return
                 request = self.outbox.next_request()

@@ -1,4 +1,4 @@
-"""Signed batches on disk, while the ledger is away.
+"""Signed batches on disk, until the ledger has them.
 
 A spool file is its domain, then records: a four-byte length, a CRC-32 and an `AppendRequest`. Its
 process holds a lock on it; a file that nobody holds is an orphan, which the next command delivers.
@@ -35,13 +35,17 @@ def spool_limit() -> int:
 
 
 class Spool:
-    """One writer's spool in one process. The file exists only while it holds something."""
+    """One writer's spool in one process. The file exists only while it holds something.
+
+    A write-ahead spool is used for every flush, so it is emptied instead, until its process leaves it.
+    """
 
     def __init__(self, folder: Path, writer: str) -> None:
         self._path = folder / f"{writer}.{secrets.token_hex(8)}.spool"
         self._limit = spool_limit()
         self._descriptor: int | None = None
         self._size = 0
+        self.is_write_ahead = False
 
     def write(self, records: Sequence[bytes]) -> list[int]:
         """All are flushed on return, or none is kept. Returns where each one starts."""
@@ -66,12 +70,17 @@ class Spool:
         return os.pread(self._descriptor, size, offset)
 
     def clear(self) -> None:
-        self._path.unlink(missing_ok=True)
-        self.leave()
+        self._size = 0
+        if self.is_write_ahead and self._descriptor is not None:
+            os.ftruncate(self._descriptor, 0)
+        else:
+            self.leave()
 
     def leave(self) -> None:
         """Lets go of the file, so that a later command delivers it."""
         if self._descriptor is not None:
+            if not self._size:
+                self._path.unlink(missing_ok=True)
             os.close(self._descriptor)
         self._descriptor, self._size = None, 0
 
