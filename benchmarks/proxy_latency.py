@@ -2,8 +2,8 @@
 
     python -m benchmarks.proxy_latency [--requests N]
 
-Each server is its own process, on loopback alone. The proxy writes to a real embedded ledger, with fsync
-on. LiteLLM is run with no database, logging or callbacks. The conversations are generated.
+Each server is its own process, on loopback alone. The proxy writes to its spool and a real embedded ledger,
+with fsync on. LiteLLM is run with no database, logging or callbacks. The conversations are generated.
 """
 
 import argparse
@@ -86,7 +86,7 @@ def timed(connection, body):
     answer = response.read()
     elapsed = time.perf_counter() - started
     assert response.status == 200 and b"Running the tests" in answer, answer
-    time.sleep(0.02)  # so that work a server does after replying does not slow the next one's turn
+    time.sleep(0.05)  # so that work a server does after replying does not slow the next one's turn
     return elapsed * 1000
 
 

@@ -1,4 +1,4 @@
-"""How quick the report page is in headless Chromium, for a generated run of 500 and of 5,000 units.
+"""How quick the report page is in headless Chromium, for a generated run of 500 units and for it ten times over.
 
 python -m benchmarks.report_speed
 """
@@ -6,6 +6,7 @@ python -m benchmarks.report_speed
 import statistics
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -25,7 +26,8 @@ FILTER = """async (text) => {
 
 
 def measure(browser, units, path):
-    report = memory_report(long_steps(units), lambda text: text.replace("00.", "01."))
+    short = memory_report(long_steps(500), lambda text: text.replace("0.", "1."))
+    report = replace(short, audit=replace(short.audit, timeline=short.audit.timeline * (units // 500)))
     started = time.process_time()
     path.write_bytes(render_html(report).encode())
     rendering = time.process_time() - started
