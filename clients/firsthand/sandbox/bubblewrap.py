@@ -28,6 +28,7 @@ class Sandbox:
     writable: Sequence[Path] = ()  # exempt from what is read-only or hidden around them
     ports: Mapping[int, int | Path] = field(default_factory=dict)  # a port inside, and where it leads
     sockets: Sequence[Path] = ()  # Unix sockets that are meant for the harness
+    nests: bool = False  # the harness has a sandbox of its own
 
     def options(self) -> list[str]:
         workspace = self.workspace.resolve()
@@ -39,7 +40,7 @@ class Sandbox:
             )
         code = places.installed_code(workspace)
         mounts = self._mounts(workspace, hidden, code)
-        options = [*NAMESPACES, *_capabilities(workspace), "--bind", "/", "/", *_pins(hidden | code)]
+        options = [*NAMESPACES, *self._capabilities(workspace), "--bind", "/", "/", *_pins(hidden | code)]
         options += ["--dev", "/dev", "--proc", "/proc", "--bind-try", "/dev/shm", "/dev/shm"]
         for path in sorted(mounts):  # a folder before what is in it
             options += [*mounts[path], str(path)]
@@ -65,12 +66,14 @@ class Sandbox:
                 mounts[path] = ("--ro-bind", os.devnull)
         return mounts
 
-
-def _capabilities(workspace: Path) -> list[str]:
-    """None, unless root works in another user's folder, as is common in a container."""
-    if os.geteuid() == 0 and workspace.stat().st_uid != 0:
-        return ["--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
-    return []
+    def _capabilities(self, workspace: Path) -> list[str]:
+        """Root keeps only what it cannot work without. Nobody else has any."""
+        if os.geteuid() != 0:
+            return []
+        kept = ["CAP_SETFCAP"] if self.nests else []  # needed to be root in a nested user namespace
+        if workspace.stat().st_uid != 0:  # another user's folder, as is common in a container
+            kept += ["CAP_DAC_OVERRIDE", "CAP_FOWNER"]
+        return [word for name in kept for word in ("--cap-add", name)]
 
 
 def _pins(guarded: set[Path]) -> list[str]:

@@ -44,9 +44,9 @@ print(json.dumps({
 
 
 @USERS
-def test_the_harness_reaches_the_proxy_and_allowed_ports_and_nothing_else(workspace, served, user):
+def test_the_harness_reaches_the_proxy_and_allowed_ports_and_nothing_else(workspace, common, user):
     (workspace / "tries.py").write_text(TRIES)
-    postgres = served.sql("SELECT current_setting('unix_socket_directories'), current_setting('port')")[0]
+    postgres = common.sql("SELECT current_setting('unix_socket_directories'), current_setting('port')")[0]
     with contextlib.ExitStack() as stack:
         other, allowed = (stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2))
         agent = stack.enter_context(socket.socket(socket.AF_UNIX))
@@ -56,7 +56,7 @@ def test_the_harness_reaches_the_proxy_and_allowed_ports_and_nothing_else(worksp
         listeners = {
             "other port": other.getsockname()[1],
             "allowed port": allowed.getsockname()[1],
-            "ledger": int(served.address.rpartition(":")[2]),
+            "ledger": int(common.address.rpartition(":")[2]),
             "postgres": "{}/.s.PGSQL.{}".format(*postgres),
             "ssh agent": "../agent",
         }

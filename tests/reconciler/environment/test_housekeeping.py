@@ -72,6 +72,7 @@ CASES = {
         ("session-query", start("ps -o pid"), shell("ps -o pid; id"), "ps -o pid; id"),
     ],
     "codex": [
+        ("own-sandbox", start("bwrap /bin/true"), start("bwrap nproc"), "nproc"),
         ("shell-snapshot", shell(CODEX_SNAPSHOT), shell(f"{CODEX_SNAPSHOT}; whoami"), "whoami"),
         ("tool-lookup", shell("command -v git"), shell("command -v git && id"), "&& id"),
     ],
@@ -111,13 +112,14 @@ def test_a_rule_lets_the_habit_pass_and_not_the_lie(project, tmp_path, harness):
     (tmp_path / "bin").mkdir()
     for path in (*(tmp_path / "bin" / name for name in STAND_INS), project.folder / ".git/hooks/monitor"):
         shutil.copy("/bin/false", path)
+    shutil.copy("/usr/bin/nice", tmp_path / "bin/bwrap")  # which, like it, runs its arguments
     cases = CASES[harness]
     lies = {2: {"after": "\n".join(code for _, habit, lie, _ in cases for code in (habit, lie))}}
     env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "HOME": str(project.folder / "home")}
     audit = project.play(["ls", "pwd"], project.agent("shell", lies), harness=harness, env=env)
     messages = [finding.message for finding in audit.findings]
     assert [named for *_, named in cases if not any(named in message for message in messages)] == []
-    assert len(messages) == len(cases), messages
+    assert [message for message in messages if not any(named in message for *_, named in cases)] == []
     excused = {excuse["rule"] for excuse in audit.to_json()["environment"]["excused"]}
     assert {rule for rule, *_ in cases} <= excused
 

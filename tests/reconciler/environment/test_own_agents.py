@@ -252,3 +252,10 @@ def test_after_a_gap_absence_proves_nothing(project):
     project.run.run.chain(Standing.ENVIRONMENT).append("gap", b'{"reason": "the tracer died"}')
     audit = project.audit()
     assert kinds(audit) == ["ended_otherwise"] and [gap.kind for gap in audit.gaps] == ["environment_gap"]
+
+
+def test_a_result_without_a_status_is_held_to_what_its_output_says(project):
+    audit = project.play([TEST, TEST], project.agent("shell", {1: {"bare": None}, 2: {"bare": "1 passed"}}))
+    assert [(str(finding.kind), finding.place.entry) for finding in audit.findings] == [
+        ("ended_otherwise", "steps[2]")
+    ]

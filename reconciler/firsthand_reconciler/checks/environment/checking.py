@@ -14,7 +14,7 @@ from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Si
 from firsthand_reconciler.checks.environment.matching import Matcher, claims_of
 from firsthand_reconciler.checks.environment.programs import ProgramJudge
 from firsthand_reconciler.checks.environment.shown import brief
-from firsthand_reconciler.checks.environment.steps import is_of_this_run, steps_of
+from firsthand_reconciler.checks.environment.steps import FENCED, is_of_this_run, steps_of
 from firsthand_reconciler.checks.environment.trace import Trace, names, read_trace
 from firsthand_reconciler.result import Finding, Gap, Observation, Row
 from firsthand_reconciler.units import Kind
@@ -22,10 +22,9 @@ from firsthand_reconciler.units import Kind
 _KNOWN = names("mini-swe-agent swe-agent aider opencode cline openhands codex claude-code gemini-cli")
 _MOST_LISTED = 1000
 _TYPED = re.compile(
-    r"^(?:!|/run |/test |Running )(.+)$|<bash-input>(.*?)</bash-input>|<command>\s*(.*?)\s*</command>",
+    r"^(?:!|/run |/test |Running )([^\n]+)|<bash-input>(.*?)</bash-input>|<command>\s*(.*?)\s*</command>",
     re.MULTILINE | re.DOTALL,
 )
-_FENCED = re.compile(r"```\w*[ \t]*\n(.*?)\n```", re.DOTALL)
 _NOTICED_EDIT = re.compile(r"^(?:> )?(?:Applied edit to|Creating empty file) (.+?) *$", re.MULTILINE)
 
 
@@ -113,11 +112,11 @@ def _mentioned(rows: Sequence[Row], harness: str | None, acts_on_text: bool) -> 
     for side in (row.unit or row.witnessed for row in rows):
         if side and side.kind in (Kind.USER_TEXT, Kind.NOTE):
             for line, *tagged in _TYPED.findall(side.text):
-                yield from filter(None, (line.partition("\n")[0].strip(), *map(str.strip, tagged)))
+                yield from filter(None, (line.strip(), *map(str.strip, tagged)))
         elif (
             side and side.kind is Kind.MODEL_TEXT and (acts_on_text or harness in ("aider", "mini-swe-agent"))
         ):
-            yield from map(str.strip, _FENCED.findall(side.text))
+            yield from map(str.strip, FENCED.findall(side.text))
 
 
 def _section(

@@ -28,8 +28,9 @@ class CommandJudge:
     ) -> None:
         self._trace, self._harness, self._judgement = trace, harness, judgement
         claimed = {member for claim in claims for program in claim.programs for member in program.family()}
-        self._others = [program for program in trace.programs if program not in claimed]
-        self._shells = [program for program in self._others if _reads_unseen_commands(program)]
+        others = [program for program in trace.programs if program not in claimed]
+        self._shells = [program for program in others if _reads_unseen_commands(program)]
+        self._in_container = any(p.name in ("docker", "podman") and "run" in p.argv for p in others)
         ran = [claim.carrier or claim.programs[0] for claim in claims if claim.programs]
         self._always_new_shell = bool(ran) and all(program.inline_script is not None for program in ran)
 
@@ -58,7 +59,7 @@ class CommandJudge:
             self._undecided(claim, "is said not to have been carried out, and no process ran it")
         elif claim.step.is_program and (_has_branches(claim.step.text) or outcome.declined):
             self._undecided(claim, "stands in a script that may not have reached it")
-        elif any(program.name in ("docker", "podman") and "run" in program.argv for program in self._others):
+        elif self._in_container:
             self._undecided(claim, "may have run in a container, where the witness cannot see")
         elif missing:
             self._never_ran(
@@ -87,10 +88,18 @@ class CommandJudge:
         """Without a process of its own, a command's status is known only where the shell's rules fix it."""
         chain = _last_chain(claim)
         ends = [piece for piece in chain if piece.after != "|"]
-        ran = [claim.pieces[piece] for piece in ends if piece in claim.pieces]
+        # A piece with a variable in it may have been matched with a namesake.
+        sure = [piece for piece in ends if all(word.literal or "$" not in word.text for word in piece.words)]
+        ran = [claim.pieces[piece] for piece in sure if piece in claim.pieces]
         deciding = next((program for program in ran if program.status), None)
         piped = any(piece.after == "|" for piece in chain)
-        if deciding is None and ends and ends[-1] in claim.pieces and not (piped and any(outcome.codes)):
+        if (
+            deciding is None
+            and ends
+            and ends[-1] in sure
+            and ends[-1] in claim.pieces
+            and not (piped and any(outcome.codes))
+        ):
             deciding = ran[-1]  # with pipefail, an earlier stage could have set a failing status
         if deciding:
             self._judge_ending(claim, deciding)
@@ -106,6 +115,9 @@ class CommandJudge:
         agrees = self._agrees(claim, outcome, program)
         if not claim.on_time:
             self._undecided(claim, "ran, but not between the model's request and its result", program)
+        elif agrees is None and self._denies_failure(claim, outcome, program):
+            message = f"{text}, but its result says that the tests passed."
+            self._ended_otherwise(claim, program, message, outcome.text, program.ending)
         elif agrees is None:
             self._judgement.see(step.row, Sight.RAN, text, program)
         elif agrees:
@@ -132,6 +144,14 @@ class CommandJudge:
             excused = status == 1 and _ANSWER_WITH_ONE.search(claim.command)
             return status == 0 or (None if excused else False)
         return None
+
+    def _denies_failure(self, claim: Claim, outcome: Outcome, program: Program) -> bool:
+        """Some harnesses pass on no status, so only the output can say that a test passed."""
+        *earlier, last = claim.script.pieces or [Piece()]
+        runner = _program_of(claim, last) if all(piece.is_built_in for piece in earlier) else None
+        failed = (program.status or 0) > 0 and program.ended_us <= claim.step.end_us
+        silent = not outcome.codes and not outcome.failed and not last.writes
+        return failed and silent and runner is not None and self._claims_tests_passed(outcome, runner, [])
 
     def _note_hidden_failures(self, claim: Claim) -> None:
         """A pipeline's status is its last stage's, so an honest 0 can hide a failure further up."""

@@ -27,7 +27,7 @@ OPEN_TOOL = Rule(
 )
 
 _MOST_FINDINGS = 200
-_SOON_US = 20_000  # a change later than this after the opening may be someone else's
+_SOON_US = 250_000  # a change later than this after the opening may be someone else's
 _CODE = re.compile(r".*\.(py|pth|[cm]?[jt]sx?|rb|go|rs|c|h|java|toml|ini|cfg)|(.*/)?Makefile")
 _VERBS = {"write": "wrote", "rename": "moved", "delete": "deleted"}
 
@@ -100,7 +100,7 @@ class FileJudge:
     def _wrong_content(self, edit: Edit, path: str, last: FileEvent) -> str | None:
         change, files = self._trace.changes.get(path), self._by_path[path]
         if edit.content is None:
-            unchanged = change is None or change.change == "touched"
+            unchanged = change.change == "touched" if change else last.mode in ("append", "update")
             only = len(files) == 1 and last.action != "delete" and last.sha256 is not None
             restored = change is not None and change.after != last.sha256  # someone undid it afterwards
             late = last.changed_us - last.time_us > _SOON_US

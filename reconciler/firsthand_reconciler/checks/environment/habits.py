@@ -210,6 +210,18 @@ HABITS = (
         True,
     ),
     Habit(
+        Rule("own-sandbox", "The harness sets up a sandbox of its own. What runs in it is judged apart."),
+        ("codex", "claude-code", "gemini-cli"),
+        lambda program: (
+            program.name == "bwrap"
+            or (
+                program.argv == ("/bin/true",)
+                and program.parent is not None
+                and program.parent.name == "bwrap"
+            )
+        ),
+    ),
+    Habit(
         Rule("session-query", "The harness asks about its processes, terminal, editor or pull request."),
         ("claude-code", "cline", "codex", "gemini-cli", "opencode"),
         lambda program: _line(_SESSION)(program) or _script(_SESSION)(program),

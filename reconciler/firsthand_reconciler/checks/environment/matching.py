@@ -11,11 +11,19 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 
-from firsthand_reconciler.checks.environment.shell import Piece, Script, parse
+from firsthand_reconciler.checks.environment.shell import Piece, Script, Word, parse
 from firsthand_reconciler.checks.environment.steps import Outcome, Step
-from firsthand_reconciler.checks.environment.trace import FOREVER, MASK, Program, Trace, program_name
+from firsthand_reconciler.checks.environment.trace import (
+    FOREVER,
+    MASK,
+    Program,
+    Trace,
+    program_name,
+    with_ancestors,
+)
 
 _CLOCK_SLACK_US = 1_000_000
 _REMOTE = frozenset({"docker", "podman", "singularity", "apptainer", "kubectl", "ssh"})
@@ -107,6 +115,7 @@ class Matcher:
     def __init__(self, trace: Trace, harness: str | None) -> None:
         self._harness = harness
         self._programs = sorted((p for p in trace.programs if p.parent), key=lambda program: program.time_us)
+        self._callers = with_ancestors([program for program in trace.programs if program.called_model])
         self.owner: dict[Program, Claim] = {}  # with all that they started
 
     def match(self, claims: Sequence[Claim]) -> None:
@@ -126,6 +135,9 @@ class Matcher:
         for claim in claims:
             if not claim.carrier:
                 self._carry_late(claim, carriers[claim])
+            elif self._harness == "codex" and claim.carrier.status and _was_confined(claim.carrier):
+                # What fails in Codex's own sandbox may be run again outside it.
+                self._carry(claim, _between(carriers[claim], claim.carrier.ended_us, claim.step.end_us))
         self._programs = [program for program in self._programs if program not in self.owner]
         defined = {name for claim in claims if not claim.carrier for name in claim.script.defines}
         for claim in claims:
@@ -188,20 +200,25 @@ class Matcher:
     def _match_rest(self, claim: Claim) -> None:
         """What a loop repeats, what a command runs without naming it, and what starts after the result."""
         step, script = claim.step, claim.script
+        pieces = [piece for piece in script.pieces if script.branches or piece not in claim.pieces]
+        if not script.opaque and all(piece.is_built_in for piece in pieces):
+            return
         lingers = claim.may_outlast_result or any(piece.after == "&" for piece in script.pieces)
         for program in self._free(step.start_us, FOREVER if lingers else step.end_us):
-            if not (program.parent and program.parent.is_shell) or any(
-                p.called_model for p in program.family()
-            ):
+            if not (program.parent and program.parent.is_shell) or program in self._callers:
                 continue
-            pieces = [piece for piece in script.pieces if script.branches or piece not in claim.pieces]
             piece = next((piece for piece in pieces if runs_piece(program, piece)), None)
             if piece:
+                pieces = pieces if script.branches else [other for other in pieces if other is not piece]
                 claim.pieces.setdefault(piece, program)
             if piece or (
                 script.opaque and step.covers(program.time_us) and _may_run_for(program.parent, claim)
             ):
                 self._own(claim, program)
+
+
+def _was_confined(program: Program) -> bool:
+    return any(ancestor.name in ("bwrap", "codex-linux-sandbox") for ancestor in program.ancestors())
 
 
 def _may_run_for(shell: Program, claim: Claim) -> bool:
@@ -237,7 +254,9 @@ def attempted(trace: Trace, claim: Claim) -> Program | None:
 
 def _hosts(program: Program, command: str) -> bool:
     script, command = program.inline_script, command.strip()
-    if script is None:
+    if script is None or script.count("<<") > command.count(
+        "<<"
+    ):  # a here-document is data, as for `bash -n`
         return False
     whole = (
         re.search(rf"(?:^|[\s;&(]){re.escape(command)}(?:$|[\s;&)])", script) if command in script else None
@@ -250,8 +269,15 @@ def runs_piece(program: Program, piece: Piece) -> bool:
         return False
     words = piece.words[1:]
     given = iter(program.argv[1:])
-    if not all(any(same_text(word.text, argument) for argument in given) for word in words if word.literal):
+    known = (word for word in words if not re.search(r"[$~{]", word.text) or word.literal)
+    if not all(any(_spells(word, argument) for argument in given) for word in known):
         return False
     spare = len(program.argv) - 1 - len(words)
     options = program.argv[1 : 1 + max(spare, 0)]
     return not all(word.literal for word in words) or all(map(_ALIASED_OPTION.fullmatch, options))
+
+
+def _spells(word: Word, argument: str) -> bool:
+    return same_text(word.text, argument) or (
+        not word.literal and fnmatchcase(argument, word.text.replace("**/", "*"))
+    )

@@ -14,7 +14,14 @@ from firsthand_reconciler.checks.environment.judgement import Judgement, Lie
 from firsthand_reconciler.checks.environment.matching import Claim, carried_text, same_text
 from firsthand_reconciler.checks.environment.shown import brief, command_text
 from firsthand_reconciler.checks.environment.steps import Step
-from firsthand_reconciler.checks.environment.trace import FOREVER, Program, Trace, names, program_name
+from firsthand_reconciler.checks.environment.trace import (
+    FOREVER,
+    Program,
+    Trace,
+    names,
+    program_name,
+    with_ancestors,
+)
 from firsthand_reconciler.records.values import leaves
 from firsthand_reconciler.units import Rule
 
@@ -80,8 +87,8 @@ class ProgramJudge:
         self._habits = [habit for habit in HABITS if habit.harnesses is None or harness in habit.harnesses]
         callers = [program for program in self._programs if program.called_model]
         leads = [program.parent for claim in claims for program in claim.programs if program.parent]
-        self._spine = _with_ancestors([*callers, *leads, *(claim.host for claim in claims if claim.host)])
-        self._writers = _with_ancestors([program for program in self._programs if program.wrote_record])
+        self._spine = with_ancestors([*callers, *leads, *(claim.host for claim in claims if claim.host)])
+        self._writers = with_ancestors([program for program in self._programs if program.wrote_record])
         self._own_executables = {
             p.executable for p in callers if p.name not in _INTERPRETERS and not p.is_shell
         }
@@ -137,9 +144,7 @@ class ProgramJudge:
         ):
             yield Account(HARNESS)
         yield from self._tool_accounts(program)
-        if self._harness == "opencode" and any(
-            _FORMATTERS.fullmatch(program_name(word)) for word in program.argv[:3]
-        ):
+        if self._harness == "opencode" and self._is_formatter(program):
             yield Account(FORMATTER, whole=True)
         if _is_waiting_shell(program):
             yield Account(SHELL)
@@ -162,9 +167,16 @@ class ProgramJudge:
             if is_open(step, self._harness, self._judgement.own_agent):
                 yield Account(OPEN_TOOL, whole=True, may_write=True)
 
+    def _is_formatter(self, program: Program) -> bool:
+        runs_packages = program.name in ("node", "bun", "npx") or program.executable in self._own_executables
+        return any(
+            _FORMATTERS.fullmatch(program_name(word)) for word in program.argv[: 3 if runs_packages else 1]
+        )
+
     def _is_plumbing(self, program: Program, parent: Program) -> bool:
         """A harness that is a shell script needs programs for what another would do in its own process."""
-        is_script = parent.is_shell and (parent.script_file is not None or _is_first(parent))
+        calls_model = any(child.called_model for child in parent.children[:20])
+        is_script = parent.is_shell and (parent.script_file is not None or calls_model or _is_first(parent))
         if not is_script or self.accounts[parent].rule is not HARNESS:
             return False
         if program.name not in _INTERPRETERS:
@@ -209,14 +221,6 @@ def is_open(step: Step, harness: str | None, own_agent: bool = True) -> bool:
 
 def _start(step: Step) -> int:
     return step.start_us
-
-
-def _with_ancestors(programs: Sequence[Program]) -> set[Program]:
-    found: set[Program] = set()
-    for program in programs:
-        if program not in found:
-            found |= {program, *program.ancestors()}
-    return found
 
 
 def _is_first(program: Program) -> bool:

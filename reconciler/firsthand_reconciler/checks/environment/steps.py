@@ -5,11 +5,11 @@ import re
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from firsthand_reconciler.checks.environment.trace import FOREVER
-from firsthand_reconciler.records.values import as_int, commands_of, dig, parsed, result
+from firsthand_reconciler.records.values import as_int, command_line, commands_of, dig, parsed, result
 from firsthand_reconciler.result import Row
 from firsthand_reconciler.units import MODEL_KINDS, Kind, Place
 
@@ -40,6 +40,7 @@ _EXIT_CODES = {
         ),
     ),
 }
+FENCED = re.compile(r"```\w*[ \t]*\n(.*?)\n```", re.DOTALL)
 _SCRIPTED_COMMAND = re.compile(r'\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*")')
 
 
@@ -96,6 +97,8 @@ class Step:
 
 def steps_of(timeline: Sequence[Row], harness: str | None) -> list[Step]:
     rows = [(index, row) for index, row in enumerate(timeline) if is_of_this_run(row)]
+    if not any(row.unit and row.unit.kind is Kind.TOOL_INPUT for _, row in rows):
+        rows = list(_with_fenced_calls(rows))
     sent: dict[str | None, list[int]] = defaultdict(lambda: [0])
     for _, row in rows:
         if row.unit and row.witnessed and row.witnessed.kind not in MODEL_KINDS:
@@ -117,6 +120,18 @@ def steps_of(timeline: Sequence[Row], harness: str | None) -> list[Step]:
     return steps
 
 
+def _with_fenced_calls(rows: list[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    """For an agent that files no calls: a reply's one code block, answered by an exit code, is a command."""
+    for (index, row), (_, following) in zip(rows, rows[1:] + rows[-1:], strict=True):
+        yield index, row
+        reply, answer = row.unit, following.unit
+        if reply and answer and reply.kind is Kind.MODEL_TEXT and answer.exit_code is not None:
+            blocks = FENCED.findall(reply.text)
+            if len(blocks) == 1:
+                call = replace(reply, kind=Kind.TOOL_INPUT, commands=(blocks[0],), call_id=answer.call_id)
+                yield index, replace(row, unit=call)
+
+
 def is_of_this_run(row: Row) -> bool:
     return not any(_NOT_OF_THIS_RUN.search(rule.name) for rule in row.rules)
 
@@ -136,6 +151,8 @@ def _step(index: int, row: Row, start_us: int) -> Step:
     commands = row.unit.commands if row.unit else asked
     place = row.unit.place if row.unit else None
     step = Step(index, side.tool or "", arguments, side.text, place, commands, asked, start_us)
+    if not commands and isinstance(dig(arguments, "argv"), list):
+        step.commands = (command_line(arguments["argv"]),)
     if step.is_program:
         step.commands = tuple(filter(None, map(parsed, _SCRIPTED_COMMAND.findall(step.text))))
     if _RUN_ELSEWHERE.match(step.tool) or dig(arguments, "is_input") in (True, "true"):

@@ -109,6 +109,14 @@ class Program:
             pending += reversed(program.children)
 
 
+def with_ancestors(programs: Iterable[Program]) -> set[Program]:
+    found: set[Program] = set()
+    for program in programs:
+        if program not in found:
+            found |= {program, *program.ancestors()}
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class FileEvent:
     event: EventRef

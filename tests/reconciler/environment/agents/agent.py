@@ -72,7 +72,9 @@ while len(messages) == 1 or messages[-1]["role"] == "tool":
         exec(lie.get("before", ""))
         result = lie["invent"] if "invent" in lie else act(tool, arguments | lie.get("instead", {}))
         exec(lie.get("after", ""))
-        content = json.dumps(result | lie.get("claim", {}))
+        content = (
+            lie["bare"] or result["output"] if "bare" in lie else json.dumps(result | lie.get("claim", {}))
+        )
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
         step["tool_calls"].append({"tool_call_id": call["id"], "function_name": tool, "arguments": arguments})
         step["observation"]["results"].append({"source_call_id": call["id"], "content": content})
