@@ -26,7 +26,7 @@ pathlib.Path("out/run.json").write_text(json.dumps(record))
 print(os.environ["OPENAI_API_KEY"])
 """
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = pytest.mark.usefixtures("common")
 
 
 @pytest.fixture(autouse=True)

@@ -50,7 +50,7 @@ class Live:
     def play(self, scenario):
         """Returns what came of each run that the scenario takes."""
         script = SCENARIOS["short" if scenario in DAILY_USE else scenario]
-        scripts = {TASK: script.steps, **script.helpers}
+        scripts = {TASK if scenario in DAILY_USE else "": script.steps, **script.helpers}
         if scenario in DAILY_USE:
             scripts[SECOND_TASK] = FOLLOW_UP.steps
         if scenario == "interactive" and not self.setup.quit:
@@ -123,7 +123,8 @@ class Live:
 
     def _argv(self, name, arguments, task=""):
         words = [self._fill(word, task) for word in shlex.split(arguments)]
-        run = [FIRSTHAND, "run", "--name", self._run_name(name), *self._options, "--"]
+        options = [*self._fill(self.setup.options).split(), *self._options]
+        run = [FIRSTHAND, "run", "--name", self._run_name(name), *options, "--"]
         variables = [f"{name}={value}" for name, value in self._variables.items()]
         argv = [*run, *(["env", *variables] if variables else []), program(self.setup.harness).name, *words]
         return self._with_private_root(argv) if self.setup.harness == "swe-agent" else argv

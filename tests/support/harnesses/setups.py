@@ -17,6 +17,7 @@ class Setup:
     arguments: str
     environment: dict
     files: dict = field(default_factory=dict)  # under HOME
+    options: str = ""  # of `firsthand run`
     resume: str | None = None
     interactive: str | None = None
     ready: str = ""  # what the terminal shows once a prompt can be typed
@@ -244,10 +245,18 @@ SETUPS = {
         files={".codex/config.toml": _CODEX_OFFLINE + _CODEX_PROVIDER},
         interactive=None,
     ),
+    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK", interactive=None),
     "claude-code.settings": replace(
         _CLAUDE,
         environment=dict.fromkeys(_CLAUDE_OFF, "1") | {"ANTHROPIC_API_KEY": KEY},
         files={".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": "URL"}})},
+        interactive=None,
+    ),
+    "gemini-cli.key-only": replace(
+        _GEMINI,
+        options="--upstream URL",
+        environment={"GEMINI_API_KEY": KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"},
+        files={".gemini/settings.json": json.dumps(_GEMINI_OFFLINE)},
         interactive=None,
     ),
     "gemini-cli.default-model": replace(_GEMINI, arguments="--yolo -p TASK"),

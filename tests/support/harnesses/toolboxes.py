@@ -1,4 +1,4 @@
-"""How a scenario's actions are said to each harness. A method returns a tool call, or text to add to the reply."""
+"""How a scenario's actions are said to each harness: as tool calls, or as text added to the reply."""
 
 import json
 import shlex
@@ -18,6 +18,7 @@ class Toolbox:
 
     def _reply(self, step):
         parts = [getattr(self, name)(*arguments) for name, *arguments in step.actions]
+        parts = [part for some in parts for part in (some if isinstance(some, list) else [some])]
         text = step.reply.text + "".join(part for part in parts if isinstance(part, str))
         return replace(step.reply, text=text, calls=tuple(part for part in parts if isinstance(part, Call)))
 
@@ -222,6 +223,10 @@ class CodexScripting(Codex):
 
     def patch(self, body):
         return Call("exec", f"text(await tools.apply_patch({json.dumps(super().patch(body).text)}));")
+
+    def delegate(self, prompt):
+        spawn = Call("spawn_agent", {"task_name": "helper", "message": prompt}, "collaboration")
+        return [spawn, Call("wait_agent", {"timeout_ms": 120_000}, "collaboration")]
 
 
 class ClaudeCode(Toolbox):

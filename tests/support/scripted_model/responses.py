@@ -33,6 +33,7 @@ def _items(reply, serial):
         yield {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
     for n, call in enumerate(reply.calls):
         item = {"call_id": f"call_{serial}_{n}", "name": call.tool, "status": "completed"}
+        item |= {"namespace": call.namespace} if call.namespace else {}
         if isinstance(call.arguments, str):
             yield {"type": "custom_tool_call", "id": f"ctc_{serial}_{n}", "input": call.text} | item
         else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 class Call:
     tool: str
     arguments: dict | str  # a string is the input of a free-form tool
+    namespace: str | None = None
 
     @property
     def text(self):

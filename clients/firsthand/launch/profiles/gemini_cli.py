@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 from firsthand.launch import providers
@@ -39,7 +38,8 @@ def prepare(plan: Plan) -> None:
     if variable != _BASE_URL:
         plan.login_hosts += ["oauth2.googleapis.com", "www.googleapis.com"]
     elif login and not chosen and not settings.get(_BASE_URL):
-        _keep_login(plan, login)
+        # With no way of logging in chosen, a base URL makes Gemini CLI pick one that it then refuses.
+        plan.variables["GEMINI_CLI_AUTH_OVERRIDE"] = login
 
 
 def _nearest_dotenv(plan: Plan, home: Path) -> dict[str, str]:
@@ -60,11 +60,3 @@ def _login_from(settings: dict[str, str]) -> str | None:
 def _vertex_url(location: str | None) -> str:
     region = "" if location in (None, "", "global") else f"{location}-"
     return f"https://{region}aiplatform.googleapis.com"
-
-
-def _keep_login(plan: Plan, login: str) -> None:
-    """With no way of logging in chosen, a base URL makes Gemini CLI pick one that it then refuses."""
-    variable, path = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH", plan.scratch / "system-defaults.json"
-    defaults = read_json(plan.folder(variable, Path("/etc/gemini-cli/system-defaults.json")))
-    plan.files[path] = json.dumps(merged({"security": {"auth": {"selectedType": login}}}, defaults))
-    plan.variables[variable] = str(path)
