@@ -25,6 +25,9 @@ def command(run: str, output: Path | None, as_json: bool) -> None:
       firsthand trust export -o trust.json
       firsthand verify run.zip --trust trust.json
     """
+    if str(output) == "-":
+        raise click.UsageError("a bundle cannot go to standard output; name a file")
+
     from firsthand.evidence import export
     from firsthand.evidence.loading import resolve
     from firsthand.sdk.ledger import connect

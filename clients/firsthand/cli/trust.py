@@ -1,5 +1,6 @@
 """`firsthand trust`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,12 @@ def export(output: Path | None, roots: tuple[Path, ...], from_ledger: bool) -> N
     from firsthand.evidence.trust import TrustStore
     from firsthand.sdk.ledger import connect
 
+    if (
+        output
+        and Path(os.environ.get("FIRSTHAND_TRUST", "")).resolve() == output.resolve()
+        and not output.exists()
+    ):
+        del os.environ["FIRSTHAND_TRUST"]  # it names the file that is about to be made
     store = TrustStore(roots=roots)
     with connect() as ledger:
         trust = exportable_trust(ledger, store, from_ledger)

@@ -133,9 +133,19 @@ class _Chain:
         name = members.chain_member(self.writer)
         with self.bundle.notes.checking("bad_member", f"Member {name}", self.writer):
             stream = self.bundle.archive.open(name)
-            events = decode_frames(self.bundle.contents.run, self.writer, stream.read, skim)
+            events = _ascending(decode_frames(self.bundle.contents.run, self.writer, stream.read, skim))
             yield from self.record.watch(events) if self.record else events
             _check_digest(stream.digest(), self.listed)
+
+
+def _ascending(events: Iterable[Event]) -> Iterator[Event]:
+    """Stops a member of repeated bytes, which packs small and would take long to fault one by one."""
+    last = 0
+    for event in events:
+        if event.seq <= last:
+            raise FormatError(f"event {event.seq} comes after event {last}")
+        last = event.seq
+        yield event
 
 
 def _open(archive: Archive, notes: Notes) -> _Bundle | None:

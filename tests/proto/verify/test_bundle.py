@@ -103,6 +103,13 @@ def test_bytes_past_a_members_stated_size_are_noticed(ledger, files):
     assert RECORD in messages(ledger.verify_bundle(file.getvalue()))
 
 
+def test_a_chain_of_repeated_bytes_is_given_up_at_once(ledger, files):
+    files["chains/model.events"] *= 10_000
+    verification = ledger.verify_bundle(zipped(files, zipfile.ZIP_DEFLATED))
+    assert "event 1 comes after event 4" in messages(verification)
+    assert verification.basis.events == 7
+
+
 def test_only_an_enrolled_auditor_signs_the_list(ledger, files):
     assert ledger.verify_bundle(relisted(files, ledger.auditor_key)).outcome is Outcome.VERIFIED
     for key in (SigningKey.generate(), ledger.log_key, ledger.run.keys["model"]):
