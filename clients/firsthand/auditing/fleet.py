@@ -72,6 +72,8 @@ def audit_run(auditor: Auditor, run: RunInfo, file_if: Callable[[Report], bool] 
         raise
     except FirsthandError as error:
         return Outcome(run, UNCHECKED, str(error))
+    except Exception as error:  # a run is an agent's writing, and must not be able to stop the others' audits
+        return Outcome(run, UNCHECKED, f"internal error ({type(error).__name__}); audit this run by itself")
     audit = report.audit
     findings = Counter(str(finding.kind) for finding in audit.findings)
     return Outcome(run, audit.verdict.value, audit.sentence, findings, tuple(_caveats(report)), filed)

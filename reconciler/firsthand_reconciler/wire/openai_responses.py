@@ -84,6 +84,8 @@ def _entry(kind: str, entry: Object) -> tuple[Role, list[Item]]:
     if kind == "message":
         role = role_of(entry.get("role"))
         return role, _content(role, entry.get("content"))
+    if kind == "agent_message":  # a sub-agent's task or answer, which is input to the model that reads it
+        return "user", _content("user", entry.get("content"))
     if kind == "reasoning":
         parts = [*as_list(entry.get("summary")), *as_list(entry.get("content"))]
         thoughts = [item for part in parts for item in text_item("reasoning", as_object(part).get("text"))]

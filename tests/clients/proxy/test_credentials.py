@@ -105,3 +105,12 @@ async def test_a_key_goes_only_to_its_own_upstream_and_never_back_to_the_harness
     assert_no_key(chain)
     assert [exchange.credential for exchange in chain.exchanges()] == ["injected", None]
     assert not proxy.passed_credential
+
+
+async def test_an_id_under_an_unknown_header_is_not_taken_for_a_key():
+    session = "0123456789abcdef0123"
+    async with proxied(reply(completion(f"git show {session}"))) as proxy:
+        await call(proxy, request(question(), headers=f"X-Project: {session}\r\nX-Session-Id: {session}\r\n"))
+    (exchange,) = proxy.chain.exchanges()
+    assert (exchange.headers["x-project"], exchange.headers["x-session-id"]) == ("[withheld]", session)
+    assert exchange.reply[0].text == f"git show {session}"

@@ -306,3 +306,38 @@ async def test_an_observer_is_told_of_each_exchange():
         await call(proxy, request(b"hi", "/x", "X-Session-Id: s1\r\n"))
     ((path, headers, asked, answer, _),) = seen
     assert (path, headers["x-session-id"], asked, answer) == ("/x", "s1", b"hi", b"yes")
+
+
+async def test_a_stream_that_ends_by_closing_the_connection():
+    body = sse(chunk(content="yes"), "[DONE]")
+
+    async def answer(_, writer):
+        writer.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n" + body)
+        writer.close()
+
+    async with proxied(answer) as proxy, aiohttp.ClientSession() as client:
+        for _ in range(2):
+            response = await client.post(proxy.url + "/v1/chat/completions", data=question())
+            assert await response.read() == body
+    assert [exchange.outcome for exchange in proxy.chain.exchanges()] == ["complete"] * 2
+
+
+@pytest.mark.parametrize(
+    ("method", "scripted"),
+    [("HEAD", reply(b"12345")[:-5]), ("DELETE", b"HTTP/1.1 204 No Content\r\n\r\n")],
+)
+async def test_a_reply_that_has_no_body(method, scripted):
+    async with proxied(scripted) as proxy, sending(proxy, request(method=method) * 2) as (reader, _):
+        assert await reader.readexactly(2 * len(scripted)) == scripted * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+async def test_a_header_that_is_not_ascii_does_not_stop_an_exchange(encoding):
+    title = "X-Title: café\r\n".encode(encoding)
+    async with proxied(reply(b"yes").replace(b"Content-", title + b"Content-")) as proxy:
+        head, body = await call(proxy, request(b"hi").replace(b"Content-", title + b"Content-"))
+    assert (body, b"X-Title: caf" in head, b"X-Title: caf" in proxy.upstream.requests[0][0]) == (
+        b"yes",
+        True,
+        True,
+    )

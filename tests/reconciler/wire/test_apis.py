@@ -310,3 +310,12 @@ def test_any_json_gives_items_of_text_and_no_exception(documents):
             parse_exchange(path, json.dumps(documents[0]).encode(), b""),
         ):
             assert all(isinstance(item.text, str) for item in exchange.sent + exchange.reply)
+
+
+def test_another_agents_message_is_input():
+    content = [
+        {"type": "input_text", "text": "task"},
+        {"type": "encrypted_content", "encrypted_content": "x"},
+    ]
+    items = sent(RESPONSES, input=[{"type": "agent_message", "content": content}])
+    assert (items[0], items[1].kind) == (Item("user_text", "task"), "opaque")

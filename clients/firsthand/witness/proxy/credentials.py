@@ -48,26 +48,31 @@ class Secrets:
     """The credentials of one request, to be removed wherever they come back."""
 
     def __init__(self, url: URL, headers: Mapping[str, str]) -> None:
-        values = {spelling for value in _secret_values(url, headers) for spelling in _spellings(value)}
-        self._values = sorted((v.encode("utf-8", "surrogateescape") for v in values), key=len, reverse=True)
+        self._values = _longest_first(_credentials(url, headers))
+        self._suspects = _longest_first(_strange_values(url, headers))
 
     def out_of_error(self, body: bytes) -> bytes:
-        return _removed(body, (v for v in self._values if len(v) >= _SHORTEST_IN_ERRORS))
+        """Nothing is compared with an error, so here it costs nothing to remove too much."""
+        values = sorted([*self._values, *self._suspects], key=len, reverse=True)
+        return _removed(body, (v for v in values if len(v) >= _SHORTEST_IN_ERRORS))
 
     def out_of_reply(self, body: bytes, request: bytes) -> bytes:
         """A key that the harness put in the conversation is evidence, and the model may repeat it."""
         long = (v for v in self._values if len(v) >= _SHORTEST_IN_REPLIES)
         return _removed(body, (v for v in long if v in body and v not in request))
 
-    def out_of_text(self, text: str) -> str:
-        long = (v for v in self._values if len(v) >= _SHORTEST_IN_HEADERS)
+    def out_of_text(self, text: str, *, of_error: bool = False) -> str:
+        values = [*self._values, *self._suspects] if of_error else self._values
+        long = (v for v in values if len(v) >= _SHORTEST_IN_HEADERS)
         return _removed(text.encode("utf-8", "surrogateescape"), long).decode("utf-8", "replace")
 
-    def storable_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+    def storable_headers(self, headers: Mapping[str, str], *, of_error: bool = False) -> dict[str, str]:
         stored: dict[str, str] = {}
         for name, value in headers.items():
             name = self.out_of_text(name).lower()
-            shown = self.out_of_text(value) if _harmless(_HARMLESS_HEADER, name) else WITHHELD
+            shown = (
+                self.out_of_text(value, of_error=of_error) if _harmless(_HARMLESS_HEADER, name) else WITHHELD
+            )
             stored[name] = f"{stored[name]}, {shown}" if name in stored else shown
         return stored
 
@@ -144,16 +149,26 @@ def _harmless(known: re.Pattern[str], name: str) -> bool:
     return bool(known.fullmatch(name)) and not _SECRET_NAME.search(name)
 
 
-def _secret_values(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
+def _credentials(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
     yield url.password or url.user or ""
+    for name, value in [*headers.items(), *_parameters(url)]:
+        if name.lower() == "cookie":
+            yield from (cookie.partition("=")[2].strip(' "') for cookie in value.split(";"))
+        elif _SECRET_NAME.search(name):
+            yield from _tokens(value)
+
+
+def _strange_values(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
+    """Long, and under an unknown name: perhaps a gateway's key, perhaps only an id."""
     for known, pairs in ((_HARMLESS_HEADER, headers.items()), (_HARMLESS_PARAMETER, _parameters(url))):
         for name, value in pairs:
-            # Long and under a strange name: perhaps a gateway's key.
-            suspect = len(value) >= _SHORTEST_IN_REPLIES and not known.fullmatch(name) and "://" not in value
-            if name.lower() == "cookie":
-                yield from (cookie.partition("=")[2].strip(' "') for cookie in value.split(";"))
-            elif _SECRET_NAME.search(name) or suspect:
+            if len(value) >= _SHORTEST_IN_REPLIES and not known.fullmatch(name):
                 yield from _tokens(value)
+
+
+def _longest_first(values: Iterable[str]) -> list[bytes]:
+    spellings = {spelling for value in values for spelling in _spellings(value)}
+    return sorted((each.encode("utf-8", "surrogateescape") for each in spellings), key=len, reverse=True)
 
 
 def _tokens(value: str) -> Iterator[str]:

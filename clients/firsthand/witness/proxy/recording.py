@@ -81,7 +81,8 @@ class Recording:
         self.seq = journal.body(wire.REQUEST, header, body)
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        self._status, self._headers = status, self._secrets.storable_headers(headers)
+        self._status = status
+        self._headers = self._secrets.storable_headers(headers, of_error=self._is_error())
 
     def add(self, data: bytes) -> None:
         self._unwritten += data
