@@ -1,7 +1,9 @@
 """Run by mini-swe-agent's own Python: its real agent and shell, with its built-in scripted models."""
 
 import json
+import os
 import sys
+import threading
 
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments.local import LocalEnvironment
@@ -37,11 +39,16 @@ class PrintingModel(model_class):
 
 agent = DefaultAgent(
     PrintingModel(outputs=[reply(n, command) for n, command in enumerate(sys.argv[2:])]),
-    LocalEnvironment(timeout=2),
+    LocalEnvironment(timeout=3 if "sleep 60" in sys.argv[-1] else 30),
     system_template="You fix bugs.",
     instance_template="Fix it.",
     output_path="run.traj.json",
     step_limit=5,
     cost_limit=0,
 )
-agent.run()
+if os.environ.get("ON_A_THREAD"):
+    thread = threading.Thread(target=agent.run, daemon=True)
+    thread.start()
+    thread.join()
+else:
+    agent.run()

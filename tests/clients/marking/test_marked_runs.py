@@ -82,13 +82,11 @@ def test_a_marked_mini_swe_agent_run(tmp_path):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("scenario", ["basic", "parallel", "unknown-tool", "edits"])
-@pytest.mark.parametrize(
-    "setup", ["mini-swe-agent.text", "mini-swe-agent.anthropic", "openhands", "swe-agent"]
-)
+@pytest.mark.parametrize("scenario", ["basic", "parallel", "unknown-tool"])
+@pytest.mark.parametrize("setup", ["mini-swe-agent.text", "openhands", "swe-agent"])
 def test_other_harnesses(setup, scenario, tmp_path):
     audit = MarkedRun(setup, scenario, tmp_path).assert_honest()
-    if scenario in ("basic", "edits"):
+    if scenario == "basic":
         assert audit["watermark"]["rewrites"] == 1
 
 

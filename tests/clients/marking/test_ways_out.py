@@ -30,14 +30,21 @@ def mark_run(folder, *argv, **variables):
     [
         pytest.param("text", [SUBMIT], 0, id="submitted"),
         pytest.param("responses", ["ls", "ls", "ls"], 0, id="step limit"),
-        pytest.param("chat", ["sh -c 'sleep 60'"], 1, id="timeout, then the model fails"),
+        pytest.param("chat", ["sleep 60"], 1, id="timeout, then the model fails"),
         pytest.param("chat", ["kill -TERM $PPID; sleep 1"], 128 + signal.SIGTERM, id="terminated"),
         pytest.param("chat", ["kill -INT $PPID; sleep 1"], 128 + signal.SIGINT, id="interrupted"),
+        pytest.param(
+            "chat", ["kill -TERM $PPID; sleep 20"], 128 + signal.SIGTERM, id="terminated on a thread"
+        ),
+        pytest.param(
+            "chat", ["kill -INT $PPID; sleep 20"], 128 + signal.SIGINT, id="interrupted on a thread"
+        ),
     ],
 )
-def test_the_terminal_seal_is_made(tmp_path, form, ending, exit_code):
+def test_the_terminal_seal_is_made(request, tmp_path, form, ending, exit_code):
     python, script = program("mini-swe-agent").with_name("python"), Path(__file__).with_name("mini_agent.py")
-    done = mark_run(tmp_path, python, script, form, *START, *ending)
+    variables = {"ON_A_THREAD": "1"} if "thread" in request.node.name else {}
+    done = mark_run(tmp_path, python, script, form, *START, *ending, **variables)
     assert done.returncode == exit_code, done.stderr
     actions = read_trajectory(tmp_path / "run.traj.json").actions
     assert replay(KEY, actions) == []

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+from .exits import watch_exits
 from .remote import SOCKET_VARIABLE
 
 _ADAPTERS = {
@@ -41,6 +42,7 @@ class _Watcher:
         def execute_and_adapt(module: ModuleType) -> None:
             execute(module)
             importlib.import_module(f"{__name__}.{_ADAPTERS[name]}").install(module, self._address)
+            watch_exits()
             self._restore_environment()
 
         spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]

@@ -4,8 +4,9 @@ import copy
 from types import ModuleType
 from typing import Any
 
+from .exits import sealing
 from .remote import RemoteMarker
-from .shared import chat_call, new_call_id, sealing, with_arguments, with_fenced_command
+from .shared import chat_call, new_call_id, with_arguments, with_fenced_command
 
 Message = dict[str, Any]
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from .exits import sealing
 from .remote import RemoteMarker
-from .shared import CARRIER_ARGUMENT, chat_call, new_call_id, sealing, with_arguments
+from .shared import CARRIER_ARGUMENT, chat_call, new_call_id, with_arguments
 
 _TERMINAL = "terminal"
+_LOCK_SECONDS = 2
 _SEAL_RESPONSE = "firsthand-seal-"
 
 
@@ -133,13 +135,18 @@ class _Marks:
         return _with_call(event, with_arguments(event.tool_call.arguments, {CARRIER_ARGUMENT: carrier}))
 
     def seal(self, *, closing: bool) -> None:
-        with self._conversation.state as state:
-            if state.execution_status.value == "waiting_for_confirmation":
-                return
-            self._count_new_events()
-            for command in self._marker.close() if closing else self._marker.seals():
-                self._run_seal(command)
-            self._counted = len(state.events)
+        state = self._conversation.state
+        # When the process is ending, another thread may hold the lock for as long as its step lasts.
+        locked = state.acquire(timeout=_LOCK_SECONDS)
+        try:
+            if state.execution_status.value != "waiting_for_confirmation":
+                self._count_new_events()
+                for command in self._marker.close() if closing else self._marker.seals():
+                    self._run_seal(command)
+                self._counted = len(state.events)
+        finally:
+            if locked:
+                state.release()
 
     def _count_new_events(self) -> None:
         """Reading them from the conversation also counts those of a resumed session."""

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +21,8 @@ class RemoteMarker:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(address)
             self._stream = connection.makefile("rwb")
-        weakref.finalize(self, self._stream.close)
+        self._asking, self._unanswered = threading.Lock(), 0
+        weakref.finalize(self, self._stream.close).atexit = False  # The last seal may be made at exit.
 
     def rewrite(self, command: str) -> str:
         return str(self._ask("rewrite", command))
@@ -44,9 +46,14 @@ class RemoteMarker:
         return list(self._ask("close"))
 
     def _ask(self, *request: object) -> Any:
-        self._stream.write(json.dumps(request).encode() + b"\n")
-        self._stream.flush()
-        answer = json.loads(self._stream.readline() or '{"error": "it has stopped"}')
+        with self._asking:
+            self._stream.write(json.dumps(request).encode() + b"\n")
+            self._stream.flush()
+            # A signal may have cut an earlier request short of its answer.
+            self._unanswered += 1
+            while self._unanswered:
+                answer = json.loads(self._stream.readline() or '{"error": "it has stopped"}')
+                self._unanswered -= 1
         if "error" in answer:
             raise RuntimeError(f"Firsthand's marker did not answer: {answer['error']}")
         return answer["result"]

@@ -5,8 +5,9 @@ import json
 from types import ModuleType
 from typing import Any
 
+from .exits import sealing
 from .remote import RemoteMarker
-from .shared import CARRIER_ARGUMENT, chat_call, new_call_id, sealing, with_fenced_command
+from .shared import CARRIER_ARGUMENT, chat_call, new_call_id, with_fenced_command
 
 Entry = dict[str, Any]
 
