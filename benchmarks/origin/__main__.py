@@ -84,7 +84,7 @@ def _run(groups, count, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=12, help="scenes in each group (default 12)")
+    parser.add_argument("--scenes", type=int, default=8, help="scenes in each group (default 8)")
     parser.add_argument("--seed", type=int, default=2026)
     arguments = parser.parse_args()
     core = _run(scenes.CORE, arguments.scenes, arguments.seed)

@@ -99,12 +99,12 @@ class Survey:
         return {v: set(self.behaviour(v).differences(self.behaviour(old))) for v, old in pairs if old}
 
     def could_be_slip(self, version: Version, parent: Version) -> bool:
-        """A small edit of its parent that changes only answers which the fault changed elsewhere too."""
+        """A small edit of its parent that changes only answers which the fault changed everywhere else."""
         if self.gained(version, parent) or not self.is_small_edit(version, parent):
             return False
         changed = set(self.behaviour(version).differences(self.behaviour(parent)))
-        others = (theirs for other, theirs in self._onset_changes.items() if other is not version)
-        return not changed or any(changed <= theirs for theirs in others)
+        others = [theirs for other, theirs in self._onset_changes.items() if other is not version]
+        return not changed or (bool(others) and all(changed <= theirs for theirs in others))
 
     def gained(self, version: Version, parent: Version | None) -> list[int]:
         """The routine behaviour that came with `version`. An adoption brings some; a slip does not."""

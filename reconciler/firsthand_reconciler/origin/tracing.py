@@ -88,7 +88,11 @@ class Trace:
         for later, donor in links:
             hop = Hop(later.ref, donor.version.ref, donor.kind, self._donors.described(later, donor))
             last = hops[-1] if hops else None
-            if last and last.source == hop.version and hop.version not in shown:
+            if (
+                last
+                and (last.source, last.evidence) == (hop.version, hop.evidence)
+                and hop.version not in shown
+            ):
                 hops[-1] = replace(last, source=hop.source)
             else:
                 hops.append(hop)

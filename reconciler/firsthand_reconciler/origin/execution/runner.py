@@ -65,7 +65,9 @@ class Runner:
         """Loads the probe alone, and returns its battery as text."""
         reply = self._job(None, 1)
         if "failure" in reply:
-            hint = " To let it see other files, pass --show." if "NotFoundError" in reply["failure"] else ""
+            hint = (
+                " See --python for packages, --show for files." if "NotFoundError" in reply["failure"] else ""
+            )
             raise FormatError(f"The probe file {reply['failure']}.{hint}")
         return list(reply["inputs"])
 
