@@ -59,11 +59,13 @@ class Subject:
         return reconcile(run.evidence(), Verification(), handed and read_files(handed))
 
 
+def capture(folder):
+    files = files_under(folder / "record")
+    return Subject(f"{folder.parent.name}/{folder.name}", run_of(wire_lines(folder), files).evidence(), files)
+
+
 def captures(folder):
-    for wire in sorted(folder.glob("*/*/wire.jsonl")):
-        files = files_under(wire.parent / "record")
-        name = f"{wire.parent.parent.name}/{wire.parent.name}"
-        yield Subject(name, run_of(wire_lines(wire), files).evidence(), files)
+    return (capture(wire.parent) for wire in sorted(folder.glob("*/*/wire.jsonl")))
 
 
 def bundles(folder):

@@ -114,7 +114,9 @@ class _Reader:
     def _note(self, turn: int, index: int, item: Item, origin: Origin) -> Seen:
         seen = Seen(KINDS[item.kind], item, origin, self.traffic.exchanges[turn], turn, index)
         self.traffic.seen.append(seen)
-        if item.kind == "tool_result" and item.call_id:
+        if item.kind == "tool_result" and (rule := self._dialect.stand_in(item)):
+            seen.origin, seen.excuse = Origin.SENT, rule
+        elif item.kind == "tool_result" and item.call_id:
             seen.earlier = self._results.get(item.call_id) if origin is Origin.LATE else None
             self._results[item.call_id] = seen.earlier or seen
         return seen

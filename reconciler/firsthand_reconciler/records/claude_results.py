@@ -64,6 +64,7 @@ def _error_copy(place: Place, details: str, text: str) -> Copy:
 def _shell_copy(place: Place, fields: Object, text: str) -> Copy:
     streams = (as_text(fields.get(name)).strip() for name in ("stdout", "stderr"))
     output = "\n".join(filter(None, streams))
+    output, text = output.replace("\0", " "), text.replace("\0", " ")  # NUL is sent as a space
     if preview := _PREVIEW.match(text):
         return Copy(place, output, output.startswith(preview[1].strip()), rules.UNCUT_COPY)
     rest = text.strip()[len(output) :]

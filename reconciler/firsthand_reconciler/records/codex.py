@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.codex_events import CUT, output_of, with_events
@@ -10,12 +11,12 @@ from firsthand_reconciler.records.cuts import Cut
 from firsthand_reconciler.records.dialect import Dialect, Seen, last_text
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
-from firsthand_reconciler.records.values import as_int, dig, in_session, parsed, said, units_of
+from firsthand_reconciler.records.values import as_int, canonical, dig, in_session, parsed, said, units_of
 from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
 from firsthand_reconciler.wire import openai_responses
-from firsthand_reconciler.wire.types import Exchange
-from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
+from firsthand_reconciler.wire.types import Exchange, Item
+from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text, without
 
 PLAN_LINES = Rule(
     "plan-guidance-dropped", "Lines about the plan tool are filed with the instructions but not sent.", True
@@ -26,6 +27,8 @@ ABORTED_CALL = Rule("aborted-call", "A call without a result is resent with the 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
 _PLAN = re.compile(r"update_plan|checklist|\bplan(ning|s)?\b", re.IGNORECASE)
 _CONTEXT = ("<turn_aborted>", "<user_shell_command>", "<subagent_notification>")
+_PASSTHROUGH = "internal_chat_message_metadata_passthrough"
+_EXECUTIONS = ("exec_command_end", "item_completed")
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context")
 
 
@@ -42,8 +45,8 @@ class _Codex(Dialect):
             return rules.SUMMARY_CALL
         return None
 
-    def unfiled(self, seen: Seen) -> Rule | None:
-        return ABORTED_CALL if seen.kind is Kind.TOOL_RESULT and seen.text == "aborted" else None
+    def stand_in(self, item: Item) -> Rule | None:
+        return ABORTED_CALL if item.text == "aborted" else None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.place.field == "base_instructions" and _only_plan_lines_dropped(unit.text, seen.text):
@@ -66,8 +69,38 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(sources: Sequence[Source]) -> Record:
-    units = [unit for source in sources for unit in _rollout(source)]
+    by_id = {as_name(_meta(source).get("id")): source for source in sources}
+    units = []
+    for source in sources:
+        parent = by_id.get(as_name(_meta(source).get("forked_from_id")) or "")
+        repeated = _forked_lines(source, parent) if parent and parent is not source else set()
+        for unit in _rollout(source):
+            is_own = unit.place.entry not in repeated or not all(copy.agrees for copy in unit.copies)
+            units += [unit] if is_own else []
     return Record("codex", tuple(units), dialect=_Codex(), documents=tuple(map(Document.of, sources)))
+
+
+def _meta(source: Source) -> Object:
+    lines = (line for _, line in source.objects if line.get("type") == "session_meta")
+    return as_object(next(lines, {}).get("payload"))
+
+
+def _forked_lines(child: Source, parent: Source) -> set[str]:
+    """A fork starts with a copy of its parent's lines. Any that differ are left to be checked as its own."""
+
+    def keys(source: Source) -> list[tuple[str, str]]:
+        return [
+            (place.entry, canonical(without(as_object(line.get("payload")), _PASSTHROUGH)))
+            for place, line in source.objects
+            if line.get("type") == "response_item" or dig(line, "payload", "type") in _EXECUTIONS
+        ]
+
+    ours, theirs = keys(child), {key for _, key in keys(parent)}
+    lines = {entry for entry, _ in takewhile(lambda pair: pair[1] in theirs, ours)}
+    lines |= {entry for entry, key in ours if key in theirs and '"id": "' in key}
+    if _meta(child).get("base_instructions") == _meta(parent).get("base_instructions"):
+        lines |= {place.entry for place, line in child.objects if line.get("type") == "session_meta"}
+    return lines
 
 
 def _rollout(source: Source) -> list[Unit]:

@@ -61,6 +61,10 @@ class Dialect:
         """Whether the harness would act on this text of a reply."""
         return False
 
+    def stand_in(self, item: Item) -> Rule | None:
+        """Recognises what is sent in the place of a result that is not there, or not yet."""
+        return None
+
     def unfiled(self, seen: Seen) -> Rule | None:
         """Why the record may lack something that was witnessed."""
         return None

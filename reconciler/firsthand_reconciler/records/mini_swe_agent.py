@@ -34,6 +34,7 @@ from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object
 OWN_TEMPLATE = Rule(
     "custom-observation", "`raw_output` was sent through a template of the user's own.", unwitnessed=True
 )
+LAST_COMPLAINT = Rule("last-complaint", "The run ended before this complaint was sent.", unwitnessed=True)
 
 _ACTIONS = (
     re.compile(r"```mswea_bash_command\s*\n(.*?)\n```", re.DOTALL),
@@ -78,15 +79,19 @@ def _read(sources: Sequence[Source]) -> Record:
 
 def _trajectory(source: Source) -> list[Unit]:
     units: list[Unit] = []
+    interrupted = False
     for place, message in source.objects_in("messages") if source.has("messages") else source.objects:
         extra = as_object(message.get("extra"))
         if message.get("role") == "exit":
+            if interrupted and units:
+                units[-1] = replace(units[-1], unsent=LAST_COMPLAINT)
             units.append(_exit(place, message, as_object(dig(source.json, "info"))))
         elif message.get("role") == "assistant" or message.get("object") == "response":
             units += _reply(place, message, extra)
         else:
             acted = bool(units) and units[-1].kind is Kind.TOOL_INPUT and units[-1].in_text
             units += _rejected_reply(place, extra) + _prompt(place, message, extra, acted)
+        interrupted = "interrupt_type" in extra and message.get("role") == "user"
     return units
 
 

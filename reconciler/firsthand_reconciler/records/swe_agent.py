@@ -215,8 +215,10 @@ def _answers(step: _Step, in_text: bool) -> list[Unit]:
     if step.entry is None:
         return units
     place, output = step.entry[0].at("observation"), as_text(step.entry[1].get("observation"))
+    if not output and (not units or units[0].kind is not Kind.TOOL_RESULT):
+        return units
     if not units:  # older versions end `history` before the last result
-        return [result(place, output, in_text=in_text)] if output else []
+        return [result(place, output, in_text=in_text)]
     first = replace(units[0], output=output, exit_code=None)
     return [with_copies(first, _observation_copy(place, output, first.text)), *units[1:]]
 

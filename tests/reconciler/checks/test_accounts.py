@@ -17,6 +17,7 @@ from support.agents import (
     atif,
     changed,
     claude_code,
+    codex,
     exchange,
     mini,
     model,
@@ -277,3 +278,15 @@ def test_any_conversation_is_corroborated_and_any_message_is_missed(talk, form, 
     index = data.draw(st.integers(1, len(talk) - 1))
     instead = data.draw(st.sampled_from([(), (talk[index], talk[index]), (replace(talk[index], text="3"),)]))
     assert audit_of(wire(talk), form(changed(talk, index, *instead))).verdict == "contradicted"
+
+
+def test_a_forked_sub_agent_repeats_its_parent_and_may_not_change_it():
+    def audit(inherited):
+        own = (user("You are the helper."), model("Helped."))
+        fork = wire((*TALK[:5], result("c2", "aborted"), *own), start=5)
+        ((name, data),) = codex((*inherited, *own), session="s2").items()
+        data = data.replace(b'"id": "s2"', b'"id": "s2", "forked_from_id": "s1", "parent_thread_id": "s1"')
+        return audit_of([*wire(TALK)[:2], *fork, *wire(TALK)[2:]], codex(TALK) | {name: data})
+
+    assert audit(TALK[:5]).verdict == "corroborated"
+    assert {f.place.file for f in audit(LIES["one digit"][0][:5]).findings} == {"rollout-s2.jsonl"}

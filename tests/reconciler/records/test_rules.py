@@ -267,6 +267,17 @@ TYPED = user("I ran ls.", extra={"actions": [{"command": "ls"}]})
 case(
     "typed-command", lambda sent: (wire((*OPENING, *sent, DONE)), mini((*OPENING, TYPED, DONE))), [TYPED], []
 )
+COMPLAINT, EXIT = (
+    user("No call found.", extra={"interrupt_type": "FormatError"}),
+    replace(user(), role="exit"),
+)
+case(
+    "last-complaint",
+    lambda talk: (wire(TALK), mini(talk)),
+    (*TALK, COMPLAINT, EXIT),
+    (*OPENING, COMPLAINT, *TALK[2:], EXIT),
+    (*TALK, user("Approved."), EXIT),
+)
 TWO = model("Two at once.", shell("a", "ls"), HIDDEN)
 REFUSED = {"response": TWO.text, "action": "", "observation": ""}
 case(
@@ -474,7 +485,8 @@ case(
     "pwd",
 )
 case("fixed-turn", only_sent(opencode), "What did we do so far?", "What did we do so far? Skip the tests.")
-QUEUED = "<system-reminder>\nThe user sent the following message:\n{}\n\nPlease address this message and continue with your tasks.\n</system-reminder>"
+QUEUED = "<system-reminder>\nThe user sent the following message:\n{}\n\n"
+QUEUED += "Please address this message and continue with your tasks.\n</system-reminder>"
 case(
     "queued-prompt",
     sent_as(opencode, TALK, 1, lambda text: user(QUEUED.format(text))),
