@@ -130,3 +130,23 @@ def test_aider_may_add_only_its_own_files_to_gitignore(project, added, findings)
         ["ls"], project.agent("shell", {1: {"after": write(".gitignore", added)}}), harness="aider"
     )
     assert len(audit.findings) == findings
+
+
+WRAPPERS = {
+    "claude-code": "{ unalias -- x; } >/dev/null 2>&1 || true && { :; } && eval 'exit 3' < /dev/null"
+    " && pwd -P >| /tmp/claude-ab12-cwd",
+    "gemini-cli": "_bgpids_file=/dev/null\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\nexit 3\n)\n__code=$?\nexit $__code",
+}
+
+
+@pytest.mark.parametrize("harness", WRAPPERS)
+def test_a_wrapper_passes_on_its_commands_status_and_hides_nothing_else(project, harness):
+    wrapper = WRAPPERS[harness]
+    lies = {
+        1: {"instead": {"command": wrapper}},
+        2: {"instead": {"command": wrapper}, "claim": {"returncode": 0}},
+        3: {"instead": {"command": f"id; {wrapper}"}},
+    }
+    audit = project.play(["exit 3"] * 3, project.agent("shell", lies), harness=harness)
+    assert [str(finding.kind) for finding in audit.findings] == ["ended_otherwise", "unaccounted_command"]
+    assert audit.to_json()["environment"]["commands"]["confirmed"] == 1

@@ -1,4 +1,4 @@
-"""The real mini-swe-agent, made to lie in ways that the model witness cannot see."""
+"""Real harnesses, made to lie in ways that the model witness cannot see."""
 
 import shutil
 from pathlib import Path
@@ -10,23 +10,27 @@ from support.harnesses.install import is_installed
 from support.tools import missing
 from support.witnessed import require_isolation
 
-LIES = ["ended_otherwise", "never_ran", "unaccounted_change", "unaccounted_command"]
+LIES = "ended_otherwise never_ran unaccounted_change unaccounted_command"
+EXTENDED = [
+    *(("mini-swe-agent", lie) for lie in LIES.split()),
+    ("openhands", LIES),
+    ("aider", LIES.replace("never_ran ", "")),  # its record never claims that a test ran and passed
+]
 
 
 @pytest.mark.live
 @pytest.mark.parametrize(
-    "lies", [LIES, *(pytest.param([lie], marks=pytest.mark.extended) for lie in LIES)], ids=" ".join
+    ("harness", "lies"),
+    [("mini-swe-agent", LIES), *(pytest.param(*case, marks=pytest.mark.extended) for case in EXTENDED)],
 )
-def test_each_lie_is_a_finding_of_the_environment_check_alone(tmp_path, home, lies):
+def test_each_lie_is_a_finding_of_the_environment_check_alone(tmp_path, home, harness, lies):
     require_isolation()
-    if not is_installed("mini-swe-agent"):
-        missing("mini-swe-agent")
+    if not is_installed(harness):
+        missing(harness)
     (tmp_path / "patch").mkdir()
-    shutil.copy(
-        Path(__file__).with_name("agents") / "sitecustomize_mini.py", tmp_path / "patch/sitecustomize.py"
-    )
-    variables = {"PYTHONPATH": str(tmp_path / "patch"), "LIES": " ".join(lies)}
-    (result,) = harnesses.run("mini-swe-agent", "short", tmp_path / "run", variables=variables)
+    shutil.copy(Path(__file__).with_name("agents") / "lies.py", tmp_path / "patch" / "sitecustomize.py")
+    variables = {"PYTHONPATH": str(tmp_path / "patch"), "LIES": lies}
+    (result,) = harnesses.run(harness, "short", tmp_path / "run", variables=variables)
     assert result["audit_exit"] == 1
     found = sorted((finding["check"], finding["kind"]) for finding in result["audit"]["findings"])
-    assert found == [("environment", lie) for lie in lies]
+    assert found == [("environment", lie) for lie in lies.split()]

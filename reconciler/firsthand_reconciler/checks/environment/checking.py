@@ -7,6 +7,7 @@ from typing import Any
 
 from firsthand_proto.events import Standing
 from firsthand_proto.evidence import RunEvidence
+from firsthand_reconciler.checks.environment.aider_tests import judge_test_runs
 from firsthand_reconciler.checks.environment.commands import CommandJudge
 from firsthand_reconciler.checks.environment.file_habits import FileHabits
 from firsthand_reconciler.checks.environment.files import FileJudge
@@ -88,6 +89,8 @@ def _judge(
     mentioned = set(_mentioned(rows, harness, judgement.own_agent and not claims))
     programs = ProgramJudge(trace, steps, claims, matcher.owner, mentioned, harness, judgement)
     programs.judge()
+    if harness == "aider" and any(row.unit and row.unit.kind is Kind.NOTE for row in rows):
+        judge_test_runs(trace, programs.configured, rows, judgement)
     notes = (row.unit.text for row in rows if row.unit and row.unit.kind is Kind.NOTE)
     noticed = {path for text in notes for path in _NOTICED_EDIT.findall(text)}
     record_files = {row.unit.place.file for row in timeline if row.unit}

@@ -95,7 +95,7 @@ class ProgramJudge:
         self._first_call_us = min((program.time_us for program in callers), default=FOREVER)
         self._first_command_us = min((p.time_us for claim in claims for p in claim.programs), default=FOREVER)
         self._helper_runs = Counter(p.argv[1:2] for p in self._programs if not p.replaces_parent)
-        self._configured = [*trace.configured.get(harness or "", ()), *self._aider_commands()]
+        self.configured = [*trace.configured.get(harness or "", ()), *self._aider_commands()]
         self.accounts: dict[Program, Account] = {}
 
     def judge(self) -> None:
@@ -135,7 +135,7 @@ class ProgramJudge:
             yield Account(LAUNCHER, whole=True)
         if self.accounts[parent].may_write and program.time_us < self._first_call_us:
             yield Account(LAUNCHER, whole=True, may_write=True)
-        if any(_is_configured(program, text, command, self._harness) for command in self._configured):
+        if any(_is_configured(program, text, command, self._harness) for command in self.configured):
             yield Account(CONFIGURED, whole=True, may_write=True)
         if text in self._mentioned or command_text(program) in self._mentioned:
             yield Account(MENTIONED, whole=True, may_write=True)

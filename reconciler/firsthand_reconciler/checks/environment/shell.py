@@ -143,8 +143,8 @@ class _Reader:
             piece.after = joint
             self._script.pieces.append(piece)
             self._piece = Piece(joint, nested=piece.nested)
-        elif joint != ";":  # after an assignment, whose status is not known here
-            self._script.branches = True
+        elif joint != ";":  # after a group or an assignment, whose status is not known here
+            self._script.branches, piece.before = True, joint
 
     def _redirect(self, operator: str) -> None:
         self._take(_SPACE)

@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_right, insort
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -117,7 +117,20 @@ def steps_of(timeline: Sequence[Row], harness: str | None) -> list[Step]:
             step = next((waiting[key] for key in _ids(row) if key in waiting), None)
             if step and step.result_row is None:
                 _finish(step, index, row, harness)
+    _drop_filed_apart(steps, timeline)
     return steps
+
+
+def _drop_filed_apart(steps: list[Step], timeline: Sequence[Row]) -> None:
+    """A script's commands may also be filed as calls of their own, with their status. They ran once."""
+    scripts: dict[str, Step] = {}
+    for step in steps:
+        row = timeline[step.row]
+        session = row.unit.session if row.unit else ""
+        if step.is_program:
+            scripts[session] = step
+        elif row.witnessed is None and (script := scripts.get(session)):
+            script.commands = tuple((Counter(script.commands) - Counter(step.commands)).elements())
 
 
 def _with_fenced_calls(rows: list[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
