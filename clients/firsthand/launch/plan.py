@@ -30,6 +30,7 @@ class Plan:
     cleanup: ExitStack
     harness: str | None = None
     record: RecordPlace | None = None
+    has_own_sandbox: bool = False
     variables: dict[str, str] = field(default_factory=dict)  # changes to `environ`
     files: dict[Path, str] = field(default_factory=dict)  # to be written once the proxy's address is known
     state: list[Path] = field(default_factory=list)  # the harness's own folders

@@ -175,6 +175,7 @@ class _WitnessedRun:
             writable=[plan.scratch, *allowed, *([marker.folder] if marker else [])],
             ports={port: port for port in (proxy_port, *self._options.allow_ports)},
             sockets=[marker.socket_path] if marker else [],
+            nests=plan.has_own_sandbox,
         )
 
     def _proxy_variables(self, url: str) -> dict[str, str]:

@@ -16,6 +16,7 @@ _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE
 def prepare(plan: Plan) -> None:
     folder = plan.folder("CLAUDE_CONFIG_DIR", plan.home / ".claude")
     plan.state.append(folder)
+    plan.has_own_sandbox = True
     plan.record = RecordPlace(
         folder,
         ("projects/*/*.jsonl", "projects/*/*/subagents/**/*.jsonl"),

@@ -17,6 +17,7 @@ _LOCAL = {"ollama": "http://localhost:11434/v1", "lmstudio": "http://localhost:1
 def prepare(plan: Plan) -> None:
     folder = plan.folder("CODEX_HOME", plan.home / ".codex")
     plan.state.append(folder)
+    plan.has_own_sandbox = True
     plan.record = RecordPlace(
         folder,
         ("sessions/**/rollout-*.jsonl",),

@@ -14,6 +14,7 @@ def prepare(plan: Plan) -> None:
     home = plan.folder("GEMINI_CLI_HOME", plan.home)
     folder = home / ".gemini"
     plan.state.append(folder)
+    plan.has_own_sandbox = True
     # A session's file ends in the first eight digits of its id, and its sub-agents' folder starts with them.
     session = r"/chats/(?:session-[^/]*-(?=\w{8}\.json))?(\w{8})"
     plan.record = RecordPlace(
