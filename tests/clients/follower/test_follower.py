@@ -29,9 +29,14 @@ class Following:
     def notes(self, kind):
         return [json.loads(event.payload) for event in self.chain.events if event.kind == kind]
 
-    def exchange(self, prompt="", reply="", **headers):
+    def exchange(self, prompt="", reply="", calls=(), **headers):
         request = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
-        response = {"choices": [{"index": 0, "message": {"content": reply}, "finish_reason": "stop"}]}
+        calls = [{"id": call, "function": {"name": "sh", "arguments": "{}"}} for call in calls]
+        response = {
+            "choices": [
+                {"index": 0, "message": {"content": reply, "tool_calls": calls}, "finish_reason": "stop"}
+            ]
+        }
         bodies = (json.dumps(request).encode(), json.dumps(response).encode())
         self.traffic.observe("/v1/chat/completions", headers, *bodies, {"content-type": "application/json"})
 
@@ -153,6 +158,16 @@ def test_without_headers_a_session_is_known_by_its_prompt_and_reply(tmp_path, es
         (tmp_path / f"{name}.jsonl").write_text(json.dumps([prompt, "Done."], ensure_ascii=escaped))
     following.exchange('Fix "it" — merci', " Done.\n")
     following.look()
+    assert [path for path, _ in following.copies()] == [f"{OURS}.jsonl"]
+
+
+@pytest.mark.parametrize("filed", [{OURS: "call_ours", THEIRS: "call_theirs"}, {OURS: "no id at all"}])
+def test_a_calls_id_counts_for_more_than_the_words_beside_it(tmp_path, filed):
+    following = Following(sessions(tmp_path))
+    for name, call in filed.items():
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps(["Fix it", "Looking.", call]))
+    following.exchange("Fix it", "Looking.", ["call_ours"])
+    following.look(last=True)
     assert [path for path, _ in following.copies()] == [f"{OURS}.jsonl"]
 
 

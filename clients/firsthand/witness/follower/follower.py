@@ -111,7 +111,7 @@ class Follower:
             return True
         if not self._traffic.exchanges or (self._place.named_on_wire and not may_guess):
             return False
-        return self._traffic.is_filed_in(content())
+        return self._traffic.is_filed_in(content(), or_weakly=may_guess)
 
     def _content(self, paths: Sequence[str]) -> bytes:
         contents = []

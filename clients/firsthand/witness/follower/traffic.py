@@ -3,17 +3,24 @@
 import json
 from collections import deque
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from firsthand_reconciler.wire import Exchange, parse_exchange
 
 _SHORTEST_NAME = 8
 
 
+class _Mark(NamedTuple):
+    prompt: bytes
+    reply: bytes
+    is_weak: bool  # words beside a call, which another session may share while the call's id differs
+
+
 class Traffic:
     def __init__(self) -> None:
         self._names: set[str] = set()
         self._unread: deque[tuple[str, bytes, bytes, Mapping[str, str], Mapping[str, str]]] = deque(maxlen=16)
-        self._marks: set[tuple[bytes, bytes]] = set()
+        self._marks: set[_Mark] = set()
         self.exchanges = 0
 
     def observe(
@@ -35,7 +42,7 @@ class Traffic:
         """Whether a request's header named the session. A body would not do: an agent can list the folder."""
         return len(session) >= _SHORTEST_NAME and any(session in name for name in self._names)
 
-    def is_filed_in(self, content: bytes) -> bool:
+    def is_filed_in(self, content: bytes, *, or_weakly: bool) -> bool:
         """Whether JSON `content` holds both a prompt that this run sent and the reply that it got."""
         while self._unread:
             path, request, response, headers, response_headers = self._unread.popleft()
@@ -43,18 +50,23 @@ class Traffic:
                 path, request, response, headers=headers, response_headers=response_headers
             )
             self._marks.update(_marks(exchange))
-        return any(reply in content and prompt in content for prompt, reply in self._marks)
+        marks = (mark for mark in self._marks if or_weakly or not mark.is_weak)
+        return any(mark.reply in content and mark.prompt in content for mark in marks)
 
 
-def _marks(exchange: Exchange) -> list[tuple[bytes, bytes]]:
+def _marks(exchange: Exchange) -> list[_Mark]:
     prompts = [item.text for item in exchange.sent if item.kind == "user_text" and item.text.strip()]
-    calls = [item.call_id for item in exchange.reply if item.call_id]
-    texts = [item.text for item in exchange.reply if item.kind == "model_text" and item.text.strip()]
     # Gemini gives no call ids, but its harness makes some up and sends them with the results.
-    made_up = [item.call_id for item in exchange.sent[-1:] if item.call_id]
-    replies = (calls or texts)[:1] + made_up
-    pairs = [(prompt, reply) for prompt in prompts[-1:] for reply in replies]
-    return [(_as_filed(p, escaped), _as_filed(r, escaped)) for p, r in pairs for escaped in (False, True)]
+    ids = [item.call_id for item in (*exchange.reply, *exchange.sent[-1:]) if item.call_id]
+    texts = [item.text for item in exchange.reply if item.kind == "model_text" and item.text.strip()]
+    has_calls = any(item.kind == "tool_input" for item in exchange.reply)
+    replies = [(call, False) for call in ids] + [(text, has_calls) for text in texts[:1]]
+    return [
+        _Mark(_as_filed(prompt, escaped), _as_filed(reply, escaped), is_weak)
+        for prompt in prompts[-1:]
+        for reply, is_weak in replies
+        for escaped in (False, True)
+    ]
 
 
 def _as_filed(text: str, escaped: bool) -> bytes:
