@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from firsthand.auditing.options import EXITS, mark_key_option, record_option, trust_option
-from firsthand.cli.output import one_line, progress, say, say_json
+from firsthand.cli.output import one_line, progress, say, say_json, tell
+from firsthand_proto.errors import FormatError
 
 
 @click.command("examine", short_help="Ask a model what happened in a run, and check its quotations.")
@@ -72,7 +73,11 @@ def command(
     if answer is None:
         say_json({"prompt": prompt}) if as_json else say(prompt)
         return
-    citations = locate(report, quotations(answer.text))
+    try:
+        citations = locate(report, quotations(answer.text))
+    except FormatError as error:  # the answer has been paid for, so it is still shown
+        tell(f"the answer's quotations were not checked: {error}")
+        citations = []
     if as_json:
         said = {"written_by": "model", "model": model, "text": answer.text, "whole": answer.whole}
         say_json(citations_json(report, citations) | {"answer": said}, indent=2)
@@ -84,7 +89,7 @@ def command(
         for line in answer.text.splitlines():
             say(f"│ {line}")
         say("" if answer.whole else "The answer was cut short.\n")
-        print_citations(citations) if citations else say("It quotes nothing, so none of it could be checked.")
+        print_citations(citations) if citations else say("None of it could be checked against the run.")
         say()
         print_verdict(report)
     sys.exit(EXITS[report.audit.verdict])

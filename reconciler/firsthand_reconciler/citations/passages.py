@@ -17,7 +17,7 @@ from firsthand_reconciler.result import Check, Finding, Row, Status
 from firsthand_reconciler.units import MODEL_KINDS, EventRef, Kind, Place
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_STRAIGHT = str.maketrans("“”„‘’", '"""\'\'')
+_STRAIGHT = str.maketrans("“”„‘’", '"""\'\'', "\u00ad\u200b\ufeff")
 
 
 class Source(Enum):
@@ -54,10 +54,8 @@ def passages(report: Report) -> list[Passage]:
     for finding in report.audit.findings:
         findings[finding.row].append(finding)
     rows = enumerate(report.audit.timeline)
-    return [
-        *(each for index, row in rows for each in _of_row(row, findings[index])),
-        *_of_environment(report),
-    ]
+    in_rows = (each for index, row in rows for each in _of_row(row, findings[index]))
+    return [*in_rows, *_of_environment(report), *_of_findings(report)]
 
 
 def _of_row(row: Row, findings: list[Finding]) -> Iterator[Passage]:
@@ -68,7 +66,7 @@ def _of_row(row: Row, findings: list[Finding]) -> Iterator[Passage]:
         # Where the record differs from it, the finding is against the record's version.
         belied = any(f.check is Check.ENVIRONMENT for f in findings) and (not unit or unit.text == heard.text)
         for text in _spellings(heard.text, heard.tool if heard.kind is Kind.TOOL_INPUT else None):
-            yield Passage(source, heard.kind, text, heard.event, place, belied)
+            yield Passage(source, heard.kind, text, heard.event, None if findings else place, belied)
         if heard.kind is Kind.TOOL_INPUT and not any(f.kind == "never_ran" for f in findings):
             asked = [heard.text, *commands_of(heard.tool, heard.arguments)]
             yield from (Passage(Source.CALL, heard.kind, normalised(t), heard.event, place) for t in asked)
@@ -120,6 +118,15 @@ def _of_environment(report: Report) -> Iterator[Passage]:
         if diff:
             yield Passage(Source.CHANGE, unit.kind, normalised(diff), unit.event)
             yield Passage(Source.CONTENT, unit.kind, normalised(re.sub(r"(?m)^[-+ ]", "", diff)), unit.event)
+
+
+def _of_findings(report: Report) -> Iterator[Passage]:
+    """A finding can put a claim or an ending in words of its own, which a reader then quotes."""
+    for finding in report.audit.findings:
+        if finding.recorded:
+            yield Passage(Source.HARNESS, "finding", normalised(finding.recorded), None, finding.place, True)
+        if finding.witnessed and finding.kind == "ended_otherwise":
+            yield Passage(Source.ACTION, "finding", normalised(finding.witnessed), finding.event)
 
 
 def _command_lines(argv: list[str]) -> Iterator[str]:

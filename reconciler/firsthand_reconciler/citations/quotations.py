@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -48,7 +49,7 @@ def quotations(report: str) -> list[Quotation]:
     if len(report) > MAX_REPORT_CHARACTERS:
         raise FormatError(f"a report may be at most {MAX_REPORT_CHARACTERS:,} characters; split it")
     lines = re.split(r"\r\n|\r|\n", report)
-    documents = _as_json([report]) or _as_json(lines)
+    documents = _json_documents(lines)
     found = []
     for quotation in _in_json(documents) if documents else _in_prose(lines):
         if any(character.isalnum() for character in quotation.text):
@@ -58,13 +59,22 @@ def quotations(report: str) -> list[Quotation]:
     return found
 
 
-def _as_json(texts: list[str]) -> list[object]:
+def _json_documents(lines: list[str]) -> list[object]:
+    """One document or one to a line, with or without comment lines. Nothing if it is prose."""
+    kept = [line for line in lines if line.strip() and not line.lstrip().startswith(("#", "//"))]
+    whole = "\n".join(kept)
     try:
-        values = [json.loads(text) for text in texts if text.strip()]
+        return _as_json([whole])
     except (ValueError, RecursionError) as error:
-        if re.match(r'\s*(\[\s*)?\{\s*"', texts[0]) and len(texts) > 1:
+        with suppress(ValueError, RecursionError):
+            return _as_json(kept)
+        if re.match(r'\s*(\[\s*)?\{\s*"', whole):
             raise FormatError(f"the report looks like JSON, but cannot be read as JSON: {error}") from error
         return []
+
+
+def _as_json(texts: list[str]) -> list[object]:
+    values = [json.loads(text) for text in texts]
     return values if all(isinstance(value, dict | list) for value in values) else []
 
 
@@ -99,7 +109,9 @@ def _in_prose(lines: list[str]) -> Iterator[Quotation]:
 def _citation_list(text: str) -> list[object]:
     """Models like to fence their JSON. Any other fenced block is itself a quotation."""
     names_quotations = re.search(rf'"({"|".join(_QUOTE_KEYS + _LIST_KEYS)})"\s*:', text)
-    return _as_json([text]) if names_quotations else []
+    with suppress(FormatError):
+        return _json_documents(text.split("\n")) if names_quotations else []
+    return []
 
 
 def _blocks(lines: list[str]) -> Iterator[tuple[str, int, list[str]]]:

@@ -28,6 +28,7 @@ def test_show_cite_and_every_report_of_a_traced_run(demo, firsthand, tmp_path):
     quoted = {
         "python3 -B test_calc.py exited with 1": "independently_witnessed",
         "+    return a * b": "independently_witnessed",
+        "exited with 1": "independently_witnessed",
         "return a * b": "agents_own_words",
         "1 passed": "recorded_by_harness",
         "python3 -B test_calc.py exited with 0": "not_found",
@@ -44,5 +45,6 @@ def test_show_cite_and_every_report_of_a_traced_run(demo, firsthand, tmp_path):
     outputs += [
         firsthand("audit", *options).stdout for options in (["--json"], ["--all"], ["--all", "--json"])
     ]
+    assert '<p class="label">ended otherwise</p>' in page.read_text()
     for output in outputs:
         assert "not independent" in output and "one person holds" in output.lower()

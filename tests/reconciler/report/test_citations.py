@@ -48,6 +48,8 @@ def test_quotations_in_prose_however_it_was_saved(encoding, newline):
     "report",
     [
         '["one", "two"]',
+        '// exported\n{"quotes": ["one", "two"]}',
+        '```\n{"quote": "one"}\n{"quote": "two"}\n```',
         '{"title": "T", "citations": [{"claim": "c", "quote": "one"}, {"text": "two"}]}',
         '{"excerpt": "one", "by": "me"}\n\n{"Quote": "two"}\n',
         json.dumps({"answer": 'It said "one" and `two`.'}),
@@ -92,6 +94,7 @@ def cited(report, text):
     ("text", "label"),
     [
         ("pytest -q", Label.WITNESSED),
+        ("py\u200btest\u00a0-q", Label.WITNESSED),
         ("$ pytest  -q", Label.WITNESSED),
         ("All tests passed now", Label.AGENT),
         ("All tests passed,", Label.AGENT),
