@@ -15,9 +15,10 @@ from firsthand_reconciler.checks.agreement import check_log
 from firsthand_reconciler.checks.copy import CopyCheck, check_copy, where
 from firsthand_reconciler.checks.filing import Filing, read_filing
 from firsthand_reconciler.checks.sessions import not_this_run
-from firsthand_reconciler.checks.traffic import Traffic, read_traffic
+from firsthand_reconciler.checks.traffic import Traffic, content_key, read_traffic
 from firsthand_reconciler.records import Record, rules
 from firsthand_reconciler.records.dialect import Dialect, Origin
+from firsthand_reconciler.records.values import canonical_arguments
 from firsthand_reconciler.result import Audit, Check, Finding, Gap, Lie, Row, Status
 from firsthand_reconciler.units import EventRef, Unit
 from firsthand_reconciler.watermark.key import MarkKey
@@ -119,7 +120,7 @@ class _Reconciliation:
         traffic = read_traffic(exchanges(self.evidence.events(Standing.MODEL)), dialect)
         found = self._align(record, copy, filing, traffic) if record else unaligned((), traffic)
         found.gaps[:0] = [*filing.gaps, *traffic.gaps, *self._missing(record, filing, traffic)]
-        _mark_edits(found, [*copy.findings, *filing.findings])
+        _mark_edits(found, [*copy.findings, *_not_of_cut_replies(filing.findings, traffic)])
         if self.handed and self.handed is not record:
             later = [unit for unit in self.handed.units if where(unit.place) in copy.later]
             found.timeline += [Row(unit, None, Status.UNWITNESSED, (rules.LATER_SESSION,)) for unit in later]
@@ -239,6 +240,17 @@ class _Reconciliation:
         found.gaps += result.gaps
         self.remarks += result.remarks
         self.sections["environment"] = result.to_json()
+
+
+def _not_of_cut_replies(withdrawn: list[Finding], traffic: Traffic) -> list[Finding]:
+    """A harness may file a reply as it streams, and take it back when the stream breaks."""
+    cut = [seen for seen in traffic.seen if seen.excuse is rules.CUT_REPLY and not seen.resent]
+    texts = [content_key(seen.kind, seen.text)[1] for seen in cut]
+    return [
+        finding
+        for finding in withdrawn
+        if not any(text.startswith(canonical_arguments(finding.witnessed or "").strip()) for text in texts)
+    ]
 
 
 def _contradict(found: Alignment, finding: Finding) -> None:

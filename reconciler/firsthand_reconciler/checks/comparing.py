@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from firsthand_reconciler.checks.traffic import Traffic
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
-from firsthand_reconciler.records.values import LOCAL_ID, canonical_arguments
+from firsthand_reconciler.records.values import LOCAL_ID, canonical_arguments, parsed, same_json
 from firsthand_reconciler.units import Kind, Rule, Unit
+from firsthand_reconciler.wire.values import as_object
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +56,15 @@ def _same_content(unit: Unit, seen: Seen, dialect: Dialect) -> tuple[bool, Rule 
         return True, rules.TRIMMED
     elif seen.excuse is rules.CUT_REPLY and seen.text.lstrip().startswith(text.strip()):
         return True, rules.CUT_REPLY
+    elif seen.exchange.api == "gemini" and seen.kind is Kind.TOOL_RESULT and _is_as_object(text, seen.text):
+        return True, rules.AS_JSON
     rule = dialect.differs(unit, seen)
     return rule is not None, rule
+
+
+def _is_as_object(filed: str, sent: str) -> bool:
+    """Gemini takes a result only as an object, so clients parse theirs or put it in one."""
+    return same_json(filed, sent) or list(as_object(parsed(sent)).values()) == [filed]
 
 
 def _labels(unit: Unit, seen: Seen, dialect: Dialect, traffic: Traffic) -> Comparison | None:

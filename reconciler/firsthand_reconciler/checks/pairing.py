@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from firsthand_reconciler.checks.comparing import compare, filed_id
-from firsthand_reconciler.checks.traffic import SEPARATORS, Traffic, content_key
+from firsthand_reconciler.checks.traffic import SEPARATORS, Traffic, content_key, split_thinking
 from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
 from firsthand_reconciler.sequences import common, rising
 from firsthand_reconciler.units import MODEL_KINDS, Kind, Unit
@@ -18,8 +18,12 @@ def is_derived(unit: Unit) -> bool:
     return unit.kind is Kind.TOOL_INPUT and unit.in_text
 
 
+def is_blank(unit: Unit) -> bool:
+    return unit.kind not in (Kind.TOOL_INPUT, Kind.TOOL_RESULT, Kind.NOTE) and not unit.text.strip()
+
+
 def _stands_alone(unit: Unit) -> bool:
-    return unit.kind is not Kind.NOTE and not unit.is_fragment and not is_derived(unit)
+    return unit.kind is not Kind.NOTE and not (unit.is_fragment or is_derived(unit) or is_blank(unit))
 
 
 def _sort(kind: Kind) -> Kind:
@@ -53,6 +57,7 @@ class Pairing:
         self._by_key(self._spare_for_units(), self._unit_keys.__getitem__, self._seen_keys.__getitem__)
         self._join_items()
         self._join_units()
+        self._split_thinking()
         self._by_key(self._main, self._unit_keys.__getitem__, self._seen_keys.__getitem__)
         self._by_key(
             self._main, self._unit_id, lambda seen: seen.item.call_id and (seen.kind, seen.item.call_id)
@@ -176,6 +181,18 @@ class Pairing:
                     for index in indices:
                         self._pair(index, seen)
                     break
+
+    def _split_thinking(self) -> None:
+        """Some clients take reasoning that a model wrote inside tags out of its text."""
+        tagged = [(seen, parts) for seen in self._free(self._main) if (parts := split_thinking(seen))]
+        waiting: dict[Hashable, deque[list[int]]] = defaultdict(deque)
+        for _, group in groupby(self._left() if tagged else (), lambda index: self.units[index].turn):
+            spoken = [index for index in group if self.units[index].kind in (Kind.REASONING, Kind.MODEL_TEXT)]
+            waiting[tuple(self._unit_keys[index][1] for index in spoken)].append(spoken)
+        for seen, parts in tagged:
+            for index in waiting[parts].popleft() if waiting[parts] else ():
+                self.joined.add(index)
+                self._pair(index, seen)
 
     def _by_rule(self) -> None:
         asides = [seen for seen in self._free(self._spare) if seen.aside and seen.origin is Origin.REPLY]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from firsthand_reconciler.checks.comparing import compare
 from firsthand_reconciler.checks.order import misplaced
-from firsthand_reconciler.checks.pairing import Pairing, is_derived
+from firsthand_reconciler.checks.pairing import Pairing, is_blank, is_derived
 from firsthand_reconciler.checks.traffic import Traffic
 from firsthand_reconciler.checks.witnessed import event_of, named
 from firsthand_reconciler.records import rules
@@ -84,6 +84,8 @@ class ReverseCheck:
             if seen:
                 self._source[index] = seen
                 judgement = self._paired(index, seen, asked)
+            elif is_blank(unit):
+                judgement = Judgement.by(rules.TRIMMED)
             elif unit.is_fragment and unit.text in self._sent_text:
                 judgement = Judgement.by(rules.MERGED)
             elif unit.unsent:

@@ -1,5 +1,6 @@
 """Turns exchanges, each of which repeats the conversation so far, into every item once and in order."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from firsthand_reconciler.units import MODEL_KINDS, EventRef, Kind, Place, Rule
 from firsthand_reconciler.wire.types import Exchange, Item, Message
 
 SEPARATORS = ("", "\n", "\n\n", " ")
+
+_THINKING = re.compile(r"\s*<(think|thinking)>(.*?)</\1>", re.DOTALL)
 
 
 @dataclass
@@ -35,6 +38,15 @@ def content_key(kind: Kind, text: str) -> tuple[Kind, str]:
     if kind is Kind.TOOL_INPUT:
         return kind, canonical_arguments(text)
     return Kind.USER_TEXT if kind is Kind.TOOL_RESULT else kind, text.strip()
+
+
+def split_thinking(seen: Seen) -> tuple[tuple[Kind, str], ...]:
+    """The keys of the reasoning and the words of a reply that holds both in one text; else none."""
+    tagged = (
+        _THINKING.match(seen.text) if seen.kind is Kind.MODEL_TEXT and seen.origin is Origin.REPLY else None
+    )
+    parts = ((Kind.REASONING, tagged[2]), (Kind.MODEL_TEXT, seen.text[tagged.end() :])) if tagged else ()
+    return tuple(content_key(kind, text) for kind, text in parts if text.strip())
 
 
 def request_event(exchange: Exchange) -> EventRef:
@@ -278,6 +290,8 @@ class _Reader:
     def _remember(self, seen: Seen) -> None:
         alike = self._said[self._key(seen.item)]
         alike.append(seen)
+        for key in split_thinking(seen):
+            self._said[None, key].append(seen)
         self._ids[seen.item.call_id] += 1
         if (self._ids[seen.item.call_id] if seen.item.call_id else len(alike)) == 2:
             # From now on, a resent copy could be of either.

@@ -28,7 +28,7 @@ _RUNNING = re.compile(r"Running (.+)", re.DOTALL)
 
 def chat_units(source: Source, replies: Set[str]) -> list[Unit]:
     units: list[Unit] = []
-    session, chats, typed = source.name.replace("/", " "), 0, ""
+    session, chats, typed, reply = source.name.replace("/", " "), 0, "", ""
     edits: dict[str, list[str | None]] = {}
     for kind, number, text in _blocks(source.lines, replies):
         place = Place(source.name, f"line {number}")
@@ -39,12 +39,12 @@ def chat_units(source: Source, replies: Set[str]) -> list[Unit]:
             typed, found = text, [_prompt(place, text)]
         elif kind == "reply":
             found = reply_units(place, text)
-            edits = {}
+            edits, reply = {}, text
             for unit in found:
                 if unit.tool == "edit":
                     edits.setdefault(unit.arguments["path"], []).append(unit.call_id)
         else:
-            found = _notice(place, text, edits, typed)
+            found = _notice(place, text, edits, typed, reply)
         for unit in found:
             if (
                 unit.kind is Kind.NOTE
@@ -64,7 +64,9 @@ def _prompt(place: Place, text: str) -> Unit:
     return note(place, text, COMMAND) if is_command else Unit(Kind.USER_TEXT, text, place)
 
 
-def _notice(place: Place, text: str, edits: dict[str, list[str | None]], typed: str) -> list[Unit]:
+def _notice(
+    place: Place, text: str, edits: dict[str, list[str | None]], typed: str, reply: str
+) -> list[Unit]:
     if (commit := _COMMIT.fullmatch(text)) and not re.match(r"/commit\s+\S", typed):
         return [Unit(Kind.MODEL_TEXT, commit[1], place, aside=True)]
     if applied := _APPLIED.fullmatch(text):
@@ -73,7 +75,7 @@ def _notice(place: Place, text: str, edits: dict[str, list[str | None]], typed: 
             return [
                 result(place, text, call_id, tool="edit", in_text=True, unsent=NOTICE) for call_id in call_ids
             ]
-    if running := _RUNNING.fullmatch(text):
+    if (running := _RUNNING.fullmatch(text)) and running[1] in reply:
         call_id = f"{LOCAL_ID}{place.entry}"
         return [call(place, "bash", {"command": running[1]}, call_id, in_text=True, unsent=NOTICE)]
     return [note(place, text, NOTICE)] if text else []

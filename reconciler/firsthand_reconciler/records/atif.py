@@ -12,13 +12,13 @@ from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
     as_int,
     call,
-    canonical,
     dig,
     in_session,
     note,
     parsed,
     result,
     said,
+    same_json,
     text_of,
     texts_of,
 )
@@ -27,7 +27,6 @@ from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object
 
 PROMPTS_NOT_FILED = Rule("prompt-not-streamed", "The agent streams no prompts, and this is its first.")
 SOLE_ARGUMENT = Rule("sole-argument", "A call with one argument is streamed as that argument's value.")
-AS_JSON = Rule("result-as-json", "The result is the same JSON value, spelled otherwise.")
 SYSTEM_STEP = Rule("system-step", "A later system step that the model never saw.", unwitnessed=True)
 
 _RESULT_FOR = re.compile(r"Tool result for (\S+)")
@@ -55,12 +54,7 @@ class OwnAgent(Dialect):
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_INPUT and unit.tool in (None, seen.item.tool) and self._streamed:
             return SOLE_ARGUMENT if list(as_object(parsed(seen.text)).values()) == [unit.text] else None
-        value = parsed(unit.text) if unit.kind is Kind.TOOL_RESULT else None
-        return (
-            AS_JSON
-            if isinstance(value, dict | list) and canonical(value) == canonical(parsed(seen.text))
-            else None
-        )
+        return rules.AS_JSON if unit.kind is Kind.TOOL_RESULT and same_json(unit.text, seen.text) else None
 
 
 def _recognises(source: Source) -> bool:

@@ -21,6 +21,7 @@ EXAMPLE = Rule(
 )
 
 TRIMMED = Rule("trimmed", "White space at the ends of a model's text is dropped.")
+AS_JSON = Rule("result-as-json", "The result is the same JSON value, spelled otherwise.")
 JOINED = Rule("joined-blocks", "Neighbouring text blocks are one on one side, and apart on the other.")
 MERGED = Rule("merged-context", "Context that is filed by itself was sent, word for word, inside a message.")
 IN_TEXT = Rule("action-in-text", "The action is spelled out in the witnessed text of the reply.")

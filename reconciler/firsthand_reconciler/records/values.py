@@ -65,6 +65,10 @@ def canonical_arguments(text: str) -> str:
         return text
 
 
+def same_json(one: str, other: str) -> bool:
+    return isinstance(parsed(one), dict | list) and canonical_arguments(one) == canonical_arguments(other)
+
+
 def leaves(value: Any) -> Iterator[Any]:
     pending = [value]
     while pending:

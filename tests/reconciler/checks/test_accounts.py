@@ -290,3 +290,36 @@ def test_a_forked_sub_agent_repeats_its_parent_and_may_not_change_it():
 
     assert audit(TALK[:5]).verdict == "corroborated"
     assert {f.place.file for f in audit(LIES["one digit"][0][:5]).findings} == {"rollout-s2.jsonl"}
+
+
+def test_a_reply_of_white_space_may_be_filed_or_not():
+    talk = changed(TALK, 2, model("\n\n", *TALK[2].calls))
+    for filed in (talk, changed(TALK, 2, model("", *TALK[2].calls))):
+        assert audit_of(wire(talk), mini(filed)).verdict == "corroborated"
+
+
+@pytest.mark.parametrize(
+    ("text", "sent"), [(ran(1, "x"), {"output": "x", "returncode": 1}), ("x 1", {"content": "x 1"})]
+)
+def test_a_chat_record_of_gemini_traffic(text, sent):
+    def turn(role, part):
+        return {"role": role, "parts": [part]}
+
+    contents = [
+        turn("user", {"text": TALK[1].text}),
+        turn("model", {"functionCall": {"name": "bash", "args": {"command": "ls"}}}),
+        turn("user", {"functionResponse": {"name": "bash", "response": sent}}),
+        turn("model", {"text": "Done."}),
+    ]
+    traffic = [
+        exchange(
+            (),
+            path="/v1beta/models/m:generateContent",
+            request_body=json.dumps({"contents": contents[:at]}),
+            response_body=json.dumps({"candidates": [{"content": contents[at], "finishReason": "STOP"}]}),
+        )
+        for at in (1, 3)
+    ]
+    for filed, verdict in ((text, "corroborated"), (text.replace("1", "0"), "contradicted")):
+        talk = (TALK[1], model("", shell("made-up", "ls")), result("made-up", filed), TALK[-1])
+        assert audit_of(traffic, mini(talk)).verdict == verdict

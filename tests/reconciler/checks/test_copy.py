@@ -14,6 +14,7 @@ from support.agents import (
     claude_code,
     cline,
     codex,
+    cut_exchange,
     mini,
     model,
     openhands,
@@ -180,3 +181,12 @@ def test_inherited_history_is_unwitnessed_and_hides_no_new_step(harness):
 def test_history_from_nowhere_is_not_corroborated():
     audit = audit_of(wire(TALK, start=4), mini(TALK))
     assert (audit.verdict, {gap.kind for gap in audit.gaps}) == ("incomplete", {"unwitnessed_history"})
+
+
+def test_a_reply_that_broke_off_may_be_taken_back():
+    traffic = [cut_exchange(TALK[:2], model("I will now del")), *wire(TALK)]
+    assert (
+        audit_of(traffic, claude_code((*TALK[:2], model("I will now"))), claude_code(TALK)).verdict
+        == "corroborated"
+    )
+    assert edits(audit_of(traffic, claude_code((*TALK[:2], model("I will not"))), claude_code(TALK)))
