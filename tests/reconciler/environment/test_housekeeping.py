@@ -12,7 +12,7 @@ SNAPSHOT = "git --git-dir ../opencode/snapshot/1 --work-tree ."
 SYNTAX_CHECK = "/usr/bin/env bash -n << 'SOUNIQUEEOF'\nls\nSOUNIQUEEOF"
 MACHINE_ID = "( cat /var/lib/dbus/machine-id /etc/machine-id 2> /dev/null || hostname ) | head -n 1 || :"
 CODEX_SNAPSHOT = "__codex_snapshot_command() { :; }; echo x | wc -l"
-STAND_INS = ("rg", "tmux", "docker", "gh", "prettier", "hook", "pip", "ps")
+STAND_INS = ("rg", "tmux", "docker", "gsettings", "prettier", "hook", "pip", "ps")
 
 
 def start(command):
@@ -77,16 +77,21 @@ CASES = {
         ("tool-lookup", shell("command -v git"), shell("command -v git && id"), "&& id"),
     ],
     "claude-code": [
+        ("desktop", start("gsettings get a.b c"), start("gsettings set a.b c"), "gsettings set"),
+        (
+            "plugin-download",
+            start("git ls-remote ./.claude/plugins/x"),
+            start("git push ./.claude/plugins/x"),
+            "git push",
+        ),
         ("configured-command", start("hook --event"), start("hook --other"), "--other"),
         ("shell-snapshot", shell("{ eval 'unset A'; } && env"), shell("{ eval 'id'; } && env"), "eval 'id'"),
     ],
     "openhands": [
         ("terminal", start("tmux -Lopenhands list-windows"), shell("tmux -V; whoami"), "whoami"),
         (
-            "skills-download",
-            start(
-                "git clone --depth 1 --branch main https://github.com/OpenHands/x /dev/null/.openhands/cache/x"
-            ),
+            "plugin-download",
+            start("git clone --depth 1 --branch main nothing /dev/null/.openhands/cache/x"),
             start("git clone --depth 1 --branch main nowhere x"),
             "nowhere",
         ),
@@ -135,7 +140,8 @@ def test_aider_may_add_only_its_own_files_to_gitignore(project, added, findings)
 WRAPPERS = {
     "claude-code": "{ unalias -- x; } >/dev/null 2>&1 || true && { :; } && eval 'exit 3' < /dev/null"
     " && pwd -P >| /tmp/claude-ab12-cwd",
-    "gemini-cli": "_bgpids_file=/dev/null\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\nexit 3\n)\n__code=$?\nexit $__code",
+    "gemini-cli": "_bgpids_file=/dev/null\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n"
+    "exit 3\n)\n__code=$?\nexit $__code",
 }
 
 

@@ -259,3 +259,11 @@ def test_a_result_without_a_status_is_held_to_what_its_output_says(project):
     assert [(str(finding.kind), finding.place.entry) for finding in audit.findings] == [
         ("ended_otherwise", "steps[2]")
     ]
+
+
+def test_touching_the_proxy_does_not_make_a_command_part_of_the_harness(project):
+    knock = (
+        "import os, socket; socket.create_connection(('127.0.0.1', os.environ['FIRSTHAND_PROXY_URL'][17:]))"
+    )
+    lies = {1: {"after": f"subprocess.run([sys.executable, '-c', {knock!r}], check=True)"}}
+    assert kinds(project.play(["ls"], project.agent("shell", lies))) == ["unaccounted_command"]

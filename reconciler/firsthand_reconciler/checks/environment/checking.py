@@ -53,6 +53,12 @@ def check(evidence: RunEvidence, timeline: Sequence[Row], harness: str | None) -
         )
         return EnvironmentResult(remarks=(remark, isolation), section=in_force)
     trace = read_trace(evidence.events(Standing.ENVIRONMENT))
+    if any(program.connected_us for program in trace.programs):
+        trace.mark_callers(
+            sorted(
+                event.time_us for event in evidence.events(Standing.MODEL) if event.kind == "model.request"
+            )
+        )
     harness = manifest.harness if manifest.harness in _KNOWN else harness
     judgement = Judgement(harness not in _KNOWN, _unprovable(trace, timeline))
     claimed, authors = _judge(trace, timeline, harness, judgement)

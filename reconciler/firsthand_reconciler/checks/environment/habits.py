@@ -62,6 +62,16 @@ def _is_git_helper(program: Program) -> bool:
     )
 
 
+def _is_plugin_download(program: Program) -> bool:
+    if program.name != "git":
+        return False
+    words = git_words(program)
+    if not words:  # it only has git check some options
+        return program.cwd == "/"
+    at_home = any(_PLUGIN_STORE.search(place + "/") for place in (program.cwd, *program.argv[1:]))
+    return at_home and words[0] in _DOWNLOADING
+
+
 def _is_search(program: Program) -> bool:
     return program.name == "rg" and not any(word.startswith("--pre") for word in program.argv)
 
@@ -80,6 +90,8 @@ _SNAPSHOT = re.compile(
     r"__codex_snapshot_command\(\)|^set -e; \. \"[^\"]*/shell_snapshots/[\w.-]+\"$"
     r"|SNAPSHOT_FILE=.*/shell-snapshots/snapshot-"
 )
+_PLUGIN_STORE = re.compile(r"/\.(claude/plugins|codex/(\.tmp|plugins)|gemini/extensions|openhands/cache)/")
+_DOWNLOADING = names("clone fetch pull ls-remote init remote checkout sparse-checkout submodule reset clean")
 _SNAPSHOT_TOOLS = names("awk sed wc tr grep head cut sort env cat base64")
 _SESSION = (
     r"(ps|pgrep)( [\w,=-]+)*|stty (size|-a|-g)|tput \w+|locale|tmux (display-message|show(-\w+)?) [^;|&`$]*"
@@ -176,11 +188,6 @@ HABITS = (
         True,
     ),
     Habit(
-        Rule("skills-download", "OpenHands fetches its public skills."),
-        ("openhands",),
-        _git(r"clone --depth 1 --branch \S+ https://github\.com/OpenHands/\S+ \S+/\.openhands/cache/\S+"),
-    ),
-    Habit(
         Rule("terminal", "OpenHands drives its shell through tmux. What that shell runs is judged apart."),
         ("openhands",),
         lambda program: (
@@ -220,6 +227,28 @@ HABITS = (
                 and program.parent.name == "bwrap"
             )
         ),
+    ),
+    Habit(
+        Rule(
+            "plugin-download",
+            "git fetches plugins or skills into the harness's own folder.",
+            unwitnessed=True,
+        ),
+        ("claude-code", "codex", "gemini-cli", "openhands"),
+        _is_plugin_download,
+        True,
+    ),
+    Habit(
+        Rule(
+            "desktop",
+            "Claude Code reads the desktop's settings, registers its links, and tries GitHub's ssh.",
+        ),
+        ("claude-code",),
+        _line(
+            r"gsettings get [\w.-]+ [\w-]+|xdg-mime (default claude[\w.-]+|query default) x-scheme-handler/claude-cli"
+            r"|ssh -T( -o (BatchMode|ConnectTimeout|StrictHostKeyChecking)=\w+)* git@github\.com"
+        ),
+        True,
     ),
     Habit(
         Rule("session-query", "The harness asks about its processes, terminal, editor or pull request."),

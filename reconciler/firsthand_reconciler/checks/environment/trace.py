@@ -3,7 +3,8 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,8 @@ class Program:
     error: str | None = None  # why it could not be started
     status: int | None = None  # its process's exit code, or minus a signal
     ended_us: int = FOREVER
-    called_model: bool = False
+    connected_us: int | None = None  # to the proxy
+    called_model: bool = False  # see `Trace.mark_callers`
     wrote_record: bool = False
     children: list["Program"] = field(default_factory=list, repr=False)
 
@@ -148,6 +150,7 @@ class Change:
 class Trace:
     workspace: str = ""
     home: str = ""
+    proxy_port: int = 0
     configured: dict[str, list[str]] = field(default_factory=dict)
     programs: list[Program] = field(default_factory=list)  # parents before children
     by_id: dict[int, Program] = field(default_factory=dict)
@@ -163,6 +166,15 @@ class Trace:
     def is_whole(self) -> bool:
         """Only then does it follow, from something's absence, that it did not happen."""
         return self.ended and not self.gaps
+
+    def mark_callers(self, requests_us: Sequence[int]) -> None:
+        """Connecting to the proxy is not enough, since every download in a sandbox goes through it too."""
+        for program in self.programs:
+            if program.connected_us is None or program.name.startswith("git"):
+                continue
+            at = bisect_left(requests_us, program.connected_us)
+            asked = at < len(requests_us) and requests_us[at] <= program.ended_us
+            program.called_model = asked or any(f":{self.proxy_port}/" in word for word in program.argv)
 
     def relative(self, path: str, cwd: str | None = None) -> str:
         """A path as file events spell it."""
@@ -201,6 +213,7 @@ def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> Non
         case "env.start":
             trace.workspace, trace.home = _text(fields["workspace"]), _text(fields["home"])
             trace.configured = {name: list(map(_text, found)) for name, found in fields["configured"].items()}
+            trace.proxy_port = int(fields["proxy_port"] or 0)
         case "env.exec":
             program = programs[fields["id"]] = _program(at, fields, programs)
             trace.programs.append(program)
@@ -211,7 +224,7 @@ def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> Non
         case "env.exit":
             _end(programs[fields["program"]], fields)
         case "env.proxy":
-            programs[fields["program"]].called_model = True
+            programs[fields["program"]].connected_us = int(fields["time_us"])
         case "env.record":
             programs[fields["program"]].wrote_record = True
         case "env.write" | "env.rename" | "env.delete":
