@@ -77,8 +77,10 @@ def _document(data: bytes) -> dict[str, Any]:
         raise FormatError(f"{advice} ({error})") from error
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise FormatError(advice)
-    if document.get("version") != _VERSION:
-        raise FormatError(f"a trust file of version {document.get('version')!r} needs a newer Firsthand")
+    if type(version := document.get("version")) is not int:
+        raise FormatError('"version" must be a whole number, without quotes')
+    if version != _VERSION:
+        raise FormatError(f"a trust file of version {version} needs a newer Firsthand")
     return document
 
 
