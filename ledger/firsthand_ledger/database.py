@@ -1,6 +1,7 @@
 """Connecting to PostgreSQL, and bringing its schema up to date."""
 
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
@@ -8,7 +9,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg_pool import AsyncConnectionPool
+from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from firsthand_proto.errors import FirsthandError, UnreachableError
 
@@ -17,6 +18,7 @@ AsyncConnection = psycopg.AsyncConnection[Any]
 Pool = AsyncConnectionPool[AsyncConnection]
 
 OLDEST_POSTGRES = 15
+_ASK_AGAIN_SECONDS = 0.5
 _MIGRATION_LOCK = 0x46480001
 _DEFAULTS: dict[str, Any] = {
     "application_name": "firsthand",
@@ -63,13 +65,26 @@ def connected(url: str) -> Iterator[Connection]:
         ) from error
 
 
+class _RetryingPool(AsyncConnectionPool[AsyncConnection]):
+    """A pool that gave up connecting tries again only for a new caller, so a waiting one keeps asking anew."""
+
+    async def getconn(self, timeout: float | None = None) -> AsyncConnection:
+        deadline = time.monotonic() + (timeout or self.timeout)
+        while True:
+            try:
+                return await super().getconn(_ASK_AGAIN_SECONDS)
+            except PoolTimeout:
+                if time.monotonic() >= deadline:
+                    raise PoolTimeout("no connection could be had") from None
+
+
 async def open_pool(info: str, size: int) -> Pool:
     """Grows on demand and shrinks to nothing, so that idle writers hold no connection."""
 
     async def configure(connection: AsyncConnection) -> None:
         await connection.execute(_SESSION)
 
-    pool: Pool = AsyncConnectionPool(
+    pool = _RetryingPool(
         info,
         min_size=0,
         max_size=size,
@@ -78,7 +93,7 @@ async def open_pool(info: str, size: int) -> Pool:
         configure=configure,
         timeout=10,
         max_idle=30,
-        reconnect_timeout=1,  # give up soon: the next caller starts afresh, without a long back-off
+        reconnect_timeout=0.2,  # give up soon: the next caller starts afresh, without a long back-off
         num_workers=1,
     )
     await pool.open()
