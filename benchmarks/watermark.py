@@ -1,6 +1,6 @@
 """The watermark's figures, beside those of the TrajMark paper (arXiv:2609.10416).
 
-    python -m benchmarks.watermark RECORDS [--keys 20]
+    python -m benchmarks.watermark RECORDS [--keys 640]
 
 RECORDS is a folder of at least 50 mini-swe-agent trajectories. Marks are simulated; nothing is executed.
 """
@@ -77,33 +77,33 @@ def corrupted(actions, edit, strength, pool, rng):
 
 def owner_layer(corpus, keys, rng):
     rates, slots, bounds = Rates(), [], defaultdict(float)
-    for key in keys:
-        for owner in range(64):
-            settings, natural = Settings(owner), rng.sample(corpus, BATCH)
-            batch = [simulate(key, settings, actions) for actions in natural]
-            result = attribute(key, settings, batch)
-            slots.append(result.slots)
-            rates.count("exact", is_exact(result, settings))
-            rates.count("wrong", result.decoded not in (None, owner))
-            rates.count("alarm", any(replay(key, actions) for actions in batch))
-            rates.count(
-                "other",
-                attribute(key, Settings((owner + rng.randrange(1, 64)) % 64), batch).decision == "reject",
-            )
-            for name, trials in (("wrong key", [batch] * 10), ("unmarked", [natural])):
-                for suspect in trials:
-                    result = attribute(
-                        MarkKey(rng.randbytes(32)) if name == "wrong key" else key, settings, suspect
-                    )
-                    rates.count(name, result.decision == "accept")
-                    rates.count(f"{name} named", result.decision == "reject")
-                    bounds[name] += result.false_accept_bound / len(trials) / len(keys) / 64
-            pool = [action for actions in natural for action in actions]
-            for edit in EDITS:
-                for strength in STRENGTHS:
-                    damaged = [corrupted(actions, edit, strength, pool, rng) for actions in batch]
-                    rates.count((edit, strength), is_exact(attribute(key, settings, damaged), settings))
-    heading(f"Batches of {BATCH}: {len(keys)} keys, each with all 64 owners")
+    for number, key in enumerate(keys):
+        owner = number % 64
+        settings, natural = Settings(owner), rng.sample(corpus, BATCH)
+        batch = [simulate(key, settings, actions) for actions in natural]
+        result = attribute(key, settings, batch)
+        slots.append(result.slots)
+        rates.count("exact", is_exact(result, settings))
+        rates.count("wrong", result.decoded not in (None, owner))
+        rates.count("alarm", any(replay(key, actions) for actions in batch))
+        rates.count(
+            "other",
+            attribute(key, Settings((owner + rng.randrange(1, 64)) % 64), batch).decision == "reject",
+        )
+        for name, trials in (("wrong key", [batch] * 10), ("unmarked", [natural])):
+            for suspect in trials:
+                result = attribute(
+                    MarkKey(rng.randbytes(32)) if name == "wrong key" else key, settings, suspect
+                )
+                rates.count(name, result.decision == "accept")
+                rates.count(f"{name} named", result.decision == "reject")
+                bounds[name] += result.false_accept_bound / len(trials) / len(keys)
+        pool = [action for actions in natural for action in actions]
+        for edit in EDITS:
+            for strength in STRENGTHS:
+                damaged = [corrupted(actions, edit, strength, pool, rng) for actions in batch]
+                rates.count((edit, strength), is_exact(attribute(key, settings, damaged), settings))
+    heading(f"Batches of {BATCH}: {len(keys)} keys, all 64 owners in turn")
     show("exact owner accepted", rates["exact"], "100% (27/27)")
     show("wrong owner decoded", rates["wrong"], "0%")
     show("any alarm", rates["alarm"])
@@ -213,7 +213,7 @@ def overhead(corpus, key):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("records", type=Path)
-    parser.add_argument("--keys", type=int, default=20)
+    parser.add_argument("--keys", type=int, default=640)
     options, rng = parser.parse_args(), random.Random(0)
     corpus = [read_trajectory(path).actions for path in sorted(options.records.glob("*.traj.json"))]
     if len(corpus) < BATCH:
@@ -221,7 +221,7 @@ def main():
     keys = [MarkKey(rng.randbytes(32)) for _ in range(options.keys)]
     print(f"{len(corpus)} trajectories, {sum(map(len, corpus))} actions\n\n{PROTECTED}")
     owner_layer(corpus, keys, rng)
-    integrity_layer(corpus, keys, rng)
+    integrity_layer(corpus, keys[::64], rng)
     overhead(corpus, keys[0])
     print(f"\n{time.process_time():.0f} s of CPU time")
 

@@ -73,19 +73,20 @@ def decode(key: MarkKey, settings: Settings, batch: Sequence[Iterable[Canonical]
     scores = _scores(equations, settings.bits)
     best = max(scores)
     leader = scores.index(best)
-    if rank < settings.bits:
+    if foreign and foreign >= len(votes):
+        # Under a wrong key, one of the many owners would often pass the other gates by luck.
+        obstacle = (
+            "the carriers are mostly on files that this key does not select, so it may be the wrong key"
+        )
+    elif rank < settings.bits:
         obstacle = f"the {slots} equations have rank {rank}, and {settings.bits} is needed"
     elif scores.count(best) > 1:
         obstacle = f"{scores.count(best)} owners fit the equations equally well"
     elif best < agreement_needed(slots):
         obstacle = f"the best owner fits {best} of {slots} equations, which chance could explain"
-    elif leader != settings.owner and foreign >= len(votes):
-        # Under a wrong key, one of the many other owners often passes the gates by luck.
-        obstacle = "no owner can be named"
     else:
         obstacle = ""
-    if obstacle and foreign and foreign >= len(votes):
-        obstacle += "; most carriers are on files that this key does not select, so it may be the wrong key"
+    at_least = max(settings.bits - rank, foreign + 1 - len(votes), 1)
     agreeing = scores[settings.owner]
     return Attribution(
         decision="abstain" if obstacle else "accept" if leader == settings.owner else "reject",
@@ -97,7 +98,7 @@ def decode(key: MarkKey, settings: Settings, batch: Sequence[Iterable[Canonical]
         rank=rank,
         z=(2 * agreeing - slots) / sqrt(slots) if slots else 0.0,
         false_accept_bound=false_accept_bound(slots),
-        needed=_needed(slots, best, settings.bits - rank, len(batch)) if obstacle else None,
+        needed=_needed(slots, best, at_least, len(batch)) if obstacle else None,
     )
 
 
@@ -157,6 +158,6 @@ def false_accept_bound(slots: int) -> float:
     return total / (1 << slots)
 
 
-def _needed(slots: int, best: int, missing_rank: int, trajectories: int) -> Needed:
-    more = next(n for n in count(max(missing_rank, 1)) if best + n >= agreement_needed(slots + n))
+def _needed(slots: int, best: int, at_least: int, trajectories: int) -> Needed:
+    more = next(n for n in count(at_least) if best + n >= agreement_needed(slots + n))
     return Needed(more, ceil(more * trajectories / slots) if slots else None)
