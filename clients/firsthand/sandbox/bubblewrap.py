@@ -5,6 +5,7 @@ a file can still be renamed from /tmp into the workspace.
 """
 
 import os
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,7 +56,9 @@ class Sandbox:
         mounts: _Mounts = {path: ("--ro-bind", str(path)) for path in read_only | places.kept_in_run()}
         mounts |= {path: ("--dev-bind", str(path)) for path in places.accelerators()}
         mounts |= dict.fromkeys(emptied, _EMPTY)
-        exempt = {workspace} | set(map(_nearest_existing, self.writable)) - read_only - emptied
+        exempt = {workspace} | set(
+            map(_nearest_existing, [*self.writable, Path(tempfile.gettempdir())])
+        ) - read_only - emptied
         mounts |= {path: ("--bind", str(path)) for path in exempt if _within(path, read_only | emptied)}
         masked = hidden | (places.unix_sockets() - places.real(self.sockets))
         for path in sorted(masked):

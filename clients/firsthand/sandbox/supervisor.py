@@ -127,6 +127,8 @@ class _Job:
                 f"The harness could not be started: {said or 'its wrappers ended at once'}. "
                 "Run `firsthand doctor`, or try --no-sandbox or --no-trace."
             )
+        if status is None:
+            print("firsthand: the tracer or the sandbox died, so the harness was ended.", file=sys.stderr)
         return -signal.SIGKILL if status is None else status
 
     def _spawn(self, control: int, complaints: IO[bytes]) -> tuple[subprocess.Popen[bytes], dict[str, Any]]:

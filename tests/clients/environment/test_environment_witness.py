@@ -154,7 +154,7 @@ def test_events_that_the_chain_refuses_leave_a_gap(workspace):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_configured_commands_are_read_as_people_save_them(tmp_path, encoding):
     servers = {"mcpServers": {"db": {"command": "npx", "args": ["db server"]}}}
-    (tmp_path / ".mcp.json").write_text(json.dumps(servers), encoding)
+    (tmp_path / ".mcp.json").write_text(f"// mine\n{json.dumps(servers)}", encoding)
     aider = 'test-cmd: make test  # quick\r\nlint-cmd:\r\n  - "python: ruff check"\r\nmodel: x\r\n'
     (tmp_path / ".aider.conf.yml").write_bytes(aider.encode(encoding))
     (tmp_path / "opencode.json").write_text("{ broken")

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from firsthand.sandbox import Sandbox
 from firsthand_proto.errors import FirsthandError
 from support.tools import wait_for
 from support.witnessed import AS_ORDINARY_USER, Witnessed, as_program
@@ -187,3 +188,10 @@ def test_a_harness_in_a_pipeline_gets_the_terminal_when_it_reads(workspace):
     command = shlex.join(as_program(BOTH, "sh", "-c", 'read word; echo "got $word"'))
     with contextlib.closing(Shell(workspace)) as shell:
         shell.type(f"{command} | tr a-z A-Z\nword\n", "GOT WORD")
+
+
+def test_a_start_that_fails_once_is_tried_again_and_witnessed(workspace, monkeypatch):
+    options, faults = Sandbox.options, [[], ["--ro-bind", str(workspace / "gone"), "/mnt"]]
+    monkeypatch.setattr(Sandbox, "options", lambda sandbox: [*faults.pop(), *options(sandbox)])
+    run = Witnessed(workspace).start("true")
+    assert [unit["argv"] for unit in run.units("exec")] == [["true"]] and not run.units("gap")

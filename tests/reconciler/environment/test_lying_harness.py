@@ -14,7 +14,8 @@ LIES = "ended_otherwise never_ran unaccounted_change unaccounted_command"
 EXTENDED = [
     *(("mini-swe-agent", lie) for lie in LIES.split()),
     ("openhands", LIES),
-    ("aider", LIES.replace("never_ran ", "")),  # its record never claims that a test ran and passed
+    ("aider", "ended_otherwise"),  # its record never claims that a test ran, so none can be invented
+    ("aider", "unaccounted_change unaccounted_command"),
 ]
 
 

@@ -4,30 +4,32 @@ They are read before the harness starts, so it cannot add to them. A record need
 """
 
 import contextlib
-import json
 import os
 import re
 import shlex
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from firsthand_proto.errors import FormatError
-from firsthand_proto.text import decode_text
+from firsthand.launch.settings import read_dotenv, read_json, read_toml, read_yaml
+from firsthand_proto.errors import FirsthandError
 
-_LARGEST_FILE = 8 << 20
 _SETTINGS = {
     "claude-code": (".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".claude.json"),
     "codex": (".codex/config.toml", ".codex/hooks.json"),
     "gemini-cli": (".gemini/settings.json",),
-    "opencode": ("opencode.json", ".config/opencode/opencode.json"),
+    "opencode": (
+        "opencode.json",
+        "opencode.jsonc",
+        ".config/opencode/opencode.json",
+        ".config/opencode/opencode.jsonc",
+    ),
     "cline": (".cline/data/settings/cline_mcp_settings.json",),
     "openhands": (".openhands/mcp.json", ".openhands/hooks.json"),
-    "aider": (".aider.conf.yml",),
+    "aider": (".aider.conf.yml", ".env"),
 }
 _MOVED_HOMES = {".claude/": "CLAUDE_CONFIG_DIR", ".codex/": "CODEX_HOME", ".config/": "XDG_CONFIG_HOME"}
 _COMMAND_KEYS = ("command", "notify", "apiKeyHelper")
-_AIDER_SETTING = re.compile(r"^(?:test|lint)[-_]cmd:(.*(?:\n[ \t]*- .*)*)", re.MULTILINE)
+_READERS: dict[str, Callable[[Path], object]] = {".toml": read_toml, ".yml": read_yaml, ".env": read_dotenv}
 
 
 def configured_commands(workspace: Path, environ: Mapping[str, str]) -> dict[str, list[str]]:
@@ -44,6 +46,7 @@ def configured_commands(workspace: Path, environ: Mapping[str, str]) -> dict[str
 
 def _copies(name: str, workspace: Path, environ: Mapping[str, str]) -> Iterator[Path]:
     yield workspace / name
+    yield from (folder / name for folder in workspace.parents if os.path.exists(folder / ".git"))
     yield Path(environ.get("HOME", "/"), name)
     for prefix, variable in _MOVED_HOMES.items():
         if name.startswith(prefix) and environ.get(variable):
@@ -52,19 +55,9 @@ def _copies(name: str, workspace: Path, environ: Mapping[str, str]) -> Iterator[
 
 def _read(path: Path) -> list[str]:
     # A file that cannot be read configures nothing; its harness will say what is wrong with it.
-    with contextlib.suppress(OSError, ValueError, RecursionError, FormatError):
-        if os.path.isfile(path) and path.stat().st_size <= _LARGEST_FILE:
-            text = decode_text(path.read_bytes())
-            if path.suffix == ".yml":
-                return list(_aider_commands(text))
-            return list(_commands(tomllib.loads(text) if path.suffix == ".toml" else json.loads(text)))
+    with contextlib.suppress(FirsthandError, RecursionError):
+        return list(_commands(_READERS.get(path.suffix or path.name, read_json)(path)))
     return []
-
-
-def _aider_commands(text: str) -> Iterator[str]:
-    for value in _AIDER_SETTING.findall(re.sub(r"\r\n?", "\n", text)):
-        for item in filter(None, map(str.strip, re.split(r"\n[ \t]*- ", value))):
-            yield shlex.split(item, comments=True)[0] if item[0] in "'\"" else item.partition(" #")[0].strip()
 
 
 def _commands(value: object) -> Iterator[str]:
@@ -73,7 +66,9 @@ def _commands(value: object) -> Iterator[str]:
             yield from _commands(item)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key not in _COMMAND_KEYS or isinstance(item, dict):
+            if re.fullmatch(r"(AIDER_)?(test|lint)[-_]cmd", str(key), re.IGNORECASE):
+                yield from map(str, item if isinstance(item, list) else [item])
+            elif key not in _COMMAND_KEYS or isinstance(item, dict):
                 yield from _commands(item)
             elif isinstance(item, list):
                 yield shlex.join(map(str, item))

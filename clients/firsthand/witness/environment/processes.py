@@ -97,8 +97,8 @@ class Processes:
         self.finished = False  # the outermost process was seen to end, so the trace is whole
 
     def follow(self, line: Call | End) -> Iterator[Fact]:
-        if self._first is None:
-            self._first = line.task
+        if self._first is None or (self.finished and not self._tasks):  # a start that failed is tried again
+            self._first, self.finished = line.task, False
             self._tasks[line.task] = _Task(line.task, next(self._numbers), self._cwd)
         task = self._tasks.get(line.task)
         if task is None:

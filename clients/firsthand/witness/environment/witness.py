@@ -20,6 +20,7 @@ from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import GAP
 
 FORMAT = 1
+_NOT_FILES = ("/proc", "/sys", "/dev")
 _PIPE_BYTES = 1 << 20
 _POLL_SECONDS = 0.02  # waking for every line would cost more than the tracing does
 _CHANGES_AN_EVENT = 100
@@ -47,7 +48,9 @@ class EnvironmentWitness:
         self._chain, self._environ, self._proxy_port = chain, environ, proxy_port
         self._root = os.path.realpath(workspace)
         self._secrets = Secrets(environ)
-        self._workspace = Workspace(self._root, [os.path.realpath(p) for p in private_paths], self._secrets)
+        self._workspace = Workspace(
+            self._root, [*map(os.path.realpath, private_paths), *_NOT_FILES], self._secrets
+        )
         # A record "somewhere in the workspace" must not excuse every change there.
         records = [
             path for path in map(os.path.realpath, record_paths) if not Path(self._root).is_relative_to(path)
