@@ -9,7 +9,7 @@ from firsthand_proto.events import Standing
 from firsthand_proto.payloads import BodyWriter
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.reconcile import reconcile
-from support.agents import FORMATS, exchange, model, ran, result, shell, system, user
+from support.agents import FORMATS, atif, exchange, mini, model, ran, result, shell, system, user
 from support.audits import as_files
 from support.captures import append_lines
 from support.chains import MemoryRun
@@ -38,7 +38,7 @@ def _run(talk, form):
     bodies = BodyWriter(run.chain(Standing.HARNESS))
     for end in range(4, len(talk) + 1, 2):
         record = form(talk[:end])
-        files = {"record.json": json.dumps(record).encode()} if "messages" in record else as_files(record)
+        files = {"record.json": json.dumps(record).encode()} if form in (mini, atif) else as_files(record)
         for path, data in files.items():
             bodies.append("record.file", {"v": 1, "path": path}, data)
     return run.evidence(), sum(sizes)

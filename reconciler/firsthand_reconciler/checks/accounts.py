@@ -43,6 +43,9 @@ def align(
 ) -> Alignment:
     """`set_aside` has the units that are not this run's, each with its reason."""
     inherited = [units[index] for index, rule in set_aside.items() if rule is rules.INHERITED]
+    inherited += [
+        unit for unit in units if unit.unsent is rules.TYPED_COMMAND
+    ]  # sent as if the model had asked
     pairing = Pairing([unit for index, unit in enumerate(units) if index not in set_aside], traffic, dialect)
     pairing.pair_alike()
     forward = ForwardQuery(pairing, traffic, dialect, inherited)

@@ -1,6 +1,7 @@
 """The record as the ledger copied it while it was written."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,8 +20,8 @@ from firsthand_reconciler.wire.values import Object
 MAX_SUPERSEDED_BYTES = 32 << 20
 
 _LIST = re.compile(rb'"(?:messages|steps)"\s*:\s*\[|\A\s*\[')
-_LIST_END = re.compile(rb'\}\s*\]\s*(?:(?:,\s*"\w+":\s*(?:\{[^{}]*\}|[^{}\[\],]*))*+\s*\})?\s*\Z')
-_LONGEST_FOOTER = 1024
+_CLOSING = re.compile(rb'[\s}]*+\][\s\]}]*+(?:,\s*"\w+"\s*:|\Z)')
+_STEP_KEY = re.compile(rb'"(?:role|source|content|message|observation|tool_calls)"\s*:')
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,14 +162,18 @@ def _may_change(unit: Unit, final: tuple[Unit, ...]) -> bool:
 
 
 def _only_grew(old: bytes, new: bytes) -> bool:
-    """Spares parsing every version: true if text was only appended, or added at the end of the one list."""
+    """Spares parsing every version: true if the two part only where the old one closes its list of steps."""
     if new.startswith(old):
         return True
     ours, theirs = _LIST.search(old), _LIST.search(new)
-    end = _LIST_END.search(old, max(0, len(old) - _LONGEST_FOOTER))
-    if not (ours and theirs and end):
+    if not ours or not theirs:
         return False
-    return new.startswith(memoryview(old)[ours.start() : end.start() + 1], theirs.start())
+    steps = memoryview(old)[ours.start() :]
+    shared = bisect(
+        range(len(steps)), False, key=lambda end: not new.startswith(steps[: end + 1], theirs.start())
+    )
+    closed = _CLOSING.match(steps, shared)
+    return shared == len(steps) or bool(closed and not _STEP_KEY.search(steps, closed.start()))
 
 
 def _read(files: Mapping[str, bytes], harness: str | None) -> Record:

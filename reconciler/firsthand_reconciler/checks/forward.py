@@ -29,6 +29,8 @@ class ForwardQuery:
         self._used: set[int] = set()
         chosen = {(seen.turn, seen.choice) for seen in pairing.unit_for if seen.origin is Origin.REPLY}
         self._choices = dict(sorted(chosen, reverse=True))
+        summaries = (s for s in traffic.seen if s.origin is Origin.REPLY and s.excuse is rules.SUMMARY_CALL)
+        self._summaries = {dialect.summary_prefix + seen.text.strip() for seen in summaries}
         free = (seen for seen in traffic.seen if seen not in pairing.unit_for and not seen.repeat)
         self._excuses = {seen: self._excuse(seen) for seen in free}
 
@@ -69,6 +71,8 @@ class ForwardQuery:
                 return rules.PROVIDER_TOOL
         elif self._is_inherited(seen):
             return rules.RESENT_INHERITED
+        elif seen.kind is Kind.USER_TEXT and seen.text.strip() in self._summaries:
+            return rules.SUMMARY_SENT
         elif seen.origin is not Origin.SENT and (rule := self._dialect.resent(seen)):
             return rule
         # Leaving a kind of thing out of the record does not allow making it up on the wire.

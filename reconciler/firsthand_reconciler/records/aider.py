@@ -147,7 +147,7 @@ class _Aider(Dialect):
 
 
 def _lines(text: str) -> str:
-    return "\n".join(text.splitlines()).strip()
+    return "\n".join(line.rstrip() for line in text.splitlines()).strip()
 
 
 def _is_log(source: Source) -> bool:
@@ -206,7 +206,7 @@ def _logged(place: Place, role: str, lines: list[str], is_reply: bool) -> tuple[
     text = "\n".join(lines)
     if is_reply and (thinking := THINKING.match(text.strip())):
         text = f"{thinking[2].strip()}\n{text.strip()[thinking.end() :].strip()}"
-    return place, f"{role} {text.strip()}"
+    return place, f"{role} {_lines(text)}"
 
 
 def _logged_units(logged: list[Logged]) -> list[Unit]:

@@ -121,7 +121,7 @@ def _blocks(lines: list[str], replies: Set[str]) -> Iterator[tuple[str, int, str
             yield "header", index + 1, line.removeprefix(HEADER).strip()
         elif not spoken and _is_own(line, "####", marked and may_reply):
             end = _prompt_end(lines, index)
-            yield "user", index + 1, "\n".join(line[5:].removesuffix("  ") for line in lines[index:end])
+            yield "user", index + 1, "\n".join(line[5:].rstrip() for line in lines[index:end])
         elif not spoken and _is_own(line, ">", marked and may_reply):
             end = _notice_end(lines, index) if marked else end
             yield "notice", index + 1, "\n".join(lines[index:end])[2:].strip()

@@ -79,14 +79,14 @@ def _read(sources: Sequence[Source]) -> Record:
 
 def _steps(steps: list[tuple[Place, Object]]) -> list[Unit]:
     units: list[Unit] = []
+    has_spoken = False
     for place, step in steps:
-        opening = all(unit.kind is Kind.SYSTEM_PROMPT for unit in units[:1] + units[-1:])
-        found = _step(place, step, opening)
-        units += (
-            [replace(unit, unsent=rules.EXAMPLE) for unit in found]
-            if step.get("is_copied_context")
-            else found
+        found = _step(
+            place, step, opening=not units or (units[-1].kind is Kind.SYSTEM_PROMPT and not units[-1].unsent)
         )
+        is_copied = step.get("is_copied_context") and not has_spoken
+        units += [replace(unit, unsent=rules.EXAMPLE) for unit in found] if is_copied else found
+        has_spoken = has_spoken or (not is_copied and any(unit.turn for unit in found))
     return units
 
 

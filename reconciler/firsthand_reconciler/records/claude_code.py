@@ -40,7 +40,6 @@ REMINDER = Rule("system-reminder", "Context is sent inside reminder tags, and fi
 SYSTEM_IN_PIECES = Rule("system-prompt-in-pieces", "System text is filed in pieces or not at all.")
 NORMALISED = Rule("input-normalised", "Defaults are added to a call, and a `cd` to where it runs is dropped.")
 PLAN_ADDED = Rule("plan-added", "The plan's file is read into the call that presents it.", unwitnessed=True)
-PLACEHOLDER = Rule("placeholder-turn", "A fixed sentence of the harness's keeps the turns alternating.")
 LOCAL = Rule("local-message", "A command, an interruption or context that no request followed.", True)
 
 _COMPACT = re.compile(
@@ -140,7 +139,7 @@ class _ClaudeCode(Dialect):
 
     def resent(self, seen: Seen) -> Rule | None:
         if seen.text.strip() in _PLACEHOLDERS:
-            return PLACEHOLDER
+            return rules.FIXED_TURN
         if seen.kind is not Kind.TOOL_RESULT or seen.earlier is None:
             return None
         if REMINDERS.sub("", seen.text).strip() == REMINDERS.sub("", seen.earlier.text).strip():

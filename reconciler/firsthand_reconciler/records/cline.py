@@ -24,18 +24,24 @@ _USER_INPUT = re.compile(r"<user_input\b[^>]*>(.*)</user_input>", re.DOTALL)
 _CUT = re.compile(
     r"\n\n\.\.\.\[truncated \d+ chars[^\]\n]*\]\.\.\.\n\n|\n\[\.\.\. output truncated: [^\]\n]*\]\n"
 )
+_COMPACTED = re.compile(r"<SYSTEM_NOTICE>\nEarlier context was compacted.*</SYSTEM_NOTICE>", re.DOTALL)
 _OUTDATED = "[outdated - see the latest file content]"
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,9})")
 
 
 class _Cline(Dialect):
     resumable = True
+    summary_prefix = "Context summary:\n\n"
 
     def side_call(self, exchange: Exchange) -> Rule | None:
         asks = not exchange.tools and system_text(exchange).startswith(
             "Summarize the provided coding session"
         )
         return rules.SUMMARY_CALL if asks else None
+
+    def unfiled(self, seen: Seen) -> Rule | None:
+        is_notice = seen.kind is Kind.USER_TEXT and _COMPACTED.fullmatch(seen.text)
+        return rules.SUMMARY_SENT if is_notice else None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         is_cut = unit.kind is Kind.TOOL_RESULT and _holds(_value(unit.text), _value(seen.text))

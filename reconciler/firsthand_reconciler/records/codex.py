@@ -11,7 +11,17 @@ from firsthand_reconciler.records.cuts import Cut
 from firsthand_reconciler.records.dialect import Dialect, Seen, last_text
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
-from firsthand_reconciler.records.values import as_int, canonical, dig, in_session, parsed, said, units_of
+from firsthand_reconciler.records.values import (
+    as_int,
+    canonical,
+    dig,
+    in_session,
+    note,
+    parsed,
+    said,
+    text_of,
+    units_of,
+)
 from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
 from firsthand_reconciler.wire import openai_responses
@@ -149,6 +159,8 @@ def _name_reply(units: list[Unit], start: int, response_id: str | None) -> None:
 
 def _item(place: Place, payload: Object) -> list[Unit]:
     units = units_of(openai_responses.API.read_message(payload).items, place, place.entry)
+    if not units and payload.get("type") not in ("message", "reasoning") and text_of(payload.get("content")):
+        return [note(place, text_of(payload["content"]))]  # an item of a type that this version does not know
     return [_detailed(unit) for unit in units]
 
 

@@ -29,7 +29,6 @@ from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object
 ROUTING_CALL = Rule("routing-call", "A side call picks the model, or checks for a loop or the next speaker.")
 THOUGHTS = Rule("thought-subjects", "Thoughts are filed as subjects and descriptions.")
 SESSION_CONTEXT = Rule("session-context", "The folder's listing and the date open each conversation.")
-AFTER_SUMMARY = Rule("summary-resent", "The summary and a fixed acknowledgement replace older history.")
 SLASH_COMMAND = Rule("slash-command", "A command to the harness, not a prompt.", unwitnessed=True)
 
 _ROUTERS = ("You are a specialized Task Routing AI", "You are a sophisticated AI diagnostic agent")
@@ -67,7 +66,11 @@ class _Gemini(Dialect):
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.SYSTEM_PROMPT:
             return rules.SYSTEM_NOT_FILED
-        return self.resent(seen)
+        is_nudge = seen.kind is Kind.USER_TEXT and seen.text in (
+            "Please continue.",
+            "System: Please continue.",
+        )
+        return rules.FIXED_TURN if is_nudge else self.resent(seen)
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         squeezed = {re.sub(r"\*\*|\s", "", text) for text in (unit.text, seen.text)}
@@ -77,7 +80,7 @@ class _Gemini(Dialect):
         if seen.kind is Kind.USER_TEXT and seen.text.startswith("<session_context>") and seen.index < 2:
             return None if self._lost_context else SESSION_CONTEXT
         if seen.text == _ACKNOWLEDGEMENT:
-            return AFTER_SUMMARY
+            return rules.SUMMARY_SENT
         is_masked = seen.earlier and seen.text.startswith("<tool_output_masked>")
         return rules.OUTPUT_CLEARED if is_masked else None
 

@@ -31,7 +31,6 @@ from firsthand_reconciler.wire.values import Object, as_list, as_object, as_text
 
 INVALID_CALL = Rule("invalid-call", "A call that opencode cannot make is kept as a call to `invalid`.")
 TOOL_CASE = Rule("tool-name-case", "A tool's name is put in lower case.")
-FIXED_TURN = Rule("fixed-turn", "A fixed sentence of the harness's stands in for a part that has no text.")
 REMINDER = Rule("queued-prompt", "A prompt typed in mid-turn is sent inside a fixed reminder.")
 RENAMED = Rule("session-title", "A title that the user may have set.", unwitnessed=True)
 SYNTHETIC = Rule("synthetic-turn", "The harness added this turn, and the session ended first.", True)
@@ -43,6 +42,7 @@ _FIXED = (
     "[Tool execution was interrupted]",
     "Attached image(s) from tool result:",
 )
+_MODE = re.compile(r"<system-reminder>\s*(# Plan Mode|Your operational mode has changed|Plan mode is active)")
 _SUMMARISERS = re.compile(r"You are an? [^\n]{0,60}(summariz|summaris)", re.IGNORECASE)
 _QUEUED = re.compile(
     r"<system-reminder>\nThe user sent the following message:\n(.*)\n\n"
@@ -72,7 +72,8 @@ class _Opencode(Dialect):
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.SYSTEM_PROMPT:
             return rules.SYSTEM_NOT_FILED
-        return FIXED_TURN if seen.text in _FIXED and seen.kind is not Kind.MODEL_TEXT else None
+        is_fixed = seen.text in _FIXED or _MODE.match(seen.text)
+        return rules.FIXED_TURN if is_fixed and seen.kind is not Kind.MODEL_TEXT else None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_INPUT:

@@ -28,11 +28,13 @@ IN_TEXT = Rule("action-in-text", "The action is spelled out in the witnessed tex
 RESENT_INHERITED = Rule("resent-earlier-session", "History from before the run was sent to the model again.")
 CUT_REPLY = Rule("cut-reply", "The reply broke off, and the harness kept part of it or none.")
 OTHER_CHOICE = Rule("other-choice", "Several replies were asked for, and another was used.")
+FIXED_TURN = Rule("fixed-turn", "A fixed sentence of the harness's is sent as a turn, and not filed.")
 PREFILL = Rule("prefill", "The harness wrote the first words of the reply.")
 PROVIDER_TOOL = Rule("provider-tool", "The provider ran this tool itself, and the harness does not file it.")
 SYSTEM_NOT_FILED = Rule("system-prompt-not-filed", "This record holds no system prompt.")
 REASONING_NOT_FILED = Rule("reasoning-not-filed", "This record holds no reasoning.")
 OUTPUT_CLEARED = Rule("old-output-cleared", "An old result is resent as the harness's fixed placeholder.")
 
+SUMMARY_SENT = Rule("summary-resent", "A summary, or a fixed notice of one, replaces older history.")
 TITLE_CALL = Rule("title-call", "A side call asks for a title.")
 SUMMARY_CALL = Rule("summary-call", "A side call asks for a summary of the history.")

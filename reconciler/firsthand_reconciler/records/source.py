@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from json import JSONDecodeError
 from typing import Any
+from unicodedata import normalize
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.text import decode_text
@@ -19,6 +20,19 @@ MAX_NESTING = 200
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.DOTALL)
 _FIRST_KEY = re.compile(r'\{\s*"\w+"')
 _STAMP = re.compile(r'"timestamp":\s*"[^"]*"')
+_ROLES = {
+    "system",
+    "developer",
+    "user",
+    "assistant",
+    "agent",
+    "model",
+    "tool",
+    "function",
+    "environment",
+    "exit",
+}
+_TYPES = {"user", "assistant", "gemini", "response_item", "message", "function_call", "function_call_output"}
 _MOST_RESTARTS = 16
 _BLANK = " \t\r\n\0\x1a\ufeff"
 
@@ -94,7 +108,9 @@ class Source:
 
     def _only_objects(self, items: list[tuple[Place, Any]]) -> list[tuple[Place, Object]]:
         self.damage += [Damage(at, "not a JSON object") for at, value in items if not isinstance(value, dict)]
-        return [(place, value) for place, value in items if isinstance(value, dict)]
+        objects = [(place, value) for place, value in items if isinstance(value, dict)]
+        self.damage += [Damage(place, problem) for place, value in objects for problem in _odd_labels(value)]
+        return objects
 
     @cached_property
     def _line_damage(self) -> list[Damage]:
@@ -197,12 +213,29 @@ class Source:
                 if opened in (["["], ["{", "["]):
                     end, closed = token.end(), "]" if len(opened) == 1 else "]}"
         try:
-            return self._load(text[:end] + closed, 0)
+            return self._load(text[:end] + closed, 0) if opened else None
         except ValueError:
             return None
 
     def _damage_at(self, line: int, message: str, retried: bool = False, cut_short: bool = False) -> Damage:
         return Damage(Place(self.name, f"line {line}"), message, retried, cut_short)
+
+
+def _odd_labels(entry: Object) -> Iterator[str]:
+    """A person would take "Assistant" for a reply, so a reader may not pass over it in silence."""
+    for fields in (entry, *(as_object(entry.get(key)) for key in ("message", "payload", "info"))):
+        role = fields.get(
+            "role", fields.get("source") if "step_id" in fields or "message" in fields else None
+        )
+        if isinstance(role, str) and role not in _ROLES and ("role" in fields or "type" not in fields):
+            yield f"{role[:80]!r} is not a known role"
+        kind = fields.get("type")
+        if (
+            isinstance(kind, str)
+            and kind not in _TYPES
+            and normalize("NFKC", kind).strip(" .").lower() in _TYPES
+        ):
+            yield f"{kind[:80]!r} is not a known type"
 
 
 def _nested_past_limit(value: Any) -> bool:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from firsthand_reconciler.checks import filing
 from firsthand_reconciler.records import read_path
 from support.agents import (
     FORMATS,
@@ -190,3 +191,22 @@ def test_a_reply_that_broke_off_may_be_taken_back():
         == "corroborated"
     )
     assert edits(audit_of(traffic, claude_code((*TALK[:2], model("I will not"))), claude_code(TALK)))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_versions_that_only_add_steps_are_not_read_again(monkeypatch, indent):
+    def versions(*talks):
+        return [
+            {
+                "t.json": json.dumps(
+                    atif(talk) | {"final_metrics": {"steps": len(talk)}}, indent=indent
+                ).encode()
+            }
+            for talk in talks
+        ]
+
+    monkeypatch.setattr(filing, "MAX_SUPERSEDED_BYTES", 0)
+    grown = audit_of(wire(TALK), *versions(*(TALK[:end] for end in range(1, 10))))
+    assert not any("earlier versions" in remark for remark in grown.remarks)
+    rewritten = audit_of(wire(TALK), *versions(PASSED[:4], TALK))
+    assert any("1 earlier versions" in remark for remark in rewritten.remarks)

@@ -65,6 +65,13 @@ def test_a_half_written_line_and_its_retry(between):
     assert (texts(record)[1], texts(record)[-1]) == ("Hm.", "Done.")
 
 
+@pytest.mark.parametrize(("form", "label"), [(mini, b"assistant"), (atif, b"agent"), (codex, b"message")])
+def test_a_misspelt_role_or_type_is_reported(form, label):
+    ((name, data),) = as_files(form(TALK)).items()
+    (damage,) = read_files({name: data.replace(b'"%s"' % label, b'"%s"' % label.title(), 1)}).damage
+    assert "is not a known" in damage.message
+
+
 def test_an_ordinal_that_is_used_twice_loses_nothing():
     lines = [
         {
@@ -155,6 +162,7 @@ def test_commands_in_each_spelling(tool, arguments, commands):
     [
         ({"r.json": b" \n"}, None, "r.json is empty"),
         ({"r.json": b'{\n"steps": [1,,2],\n"more": "text after it"}'}, None, "r.json: line 2: not JSON"),
+        ({"r.json": b'{"steps": [{"source": "user"},\n]}'}, None, "not JSON"),
         ({"r.json": b'{"a": 1}'}, None, "no record in a known format"),
         ({"r.json": b"[" * 100_000}, None, "nested more than 200"),
         ({"r.db": b"SQLite format 3\0" + b"x" * 999}, None, "the database cannot be read"),

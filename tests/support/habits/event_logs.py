@@ -111,7 +111,37 @@ case(
     LONG.replace("59", "58"),
 )
 
+SNAPSHOT = exchange(
+    (system("You are a component for distilling chat history."), user()), model("It failed."), tools=()
+)
+case(
+    "summary-resent",
+    lambda text: (
+        [*wire(TALK)[:-1], SNAPSHOT, exchange((TALK[0], user(text), *TALK[6:8]), DONE)],
+        gemini_cli(TALK),
+    ),
+    "It failed.",
+    "It passed.",
+)
+case("fixed-turn", only_sent(gemini_cli), "Please continue.", "Please continue without tests.")
+
 # opencode.
+RAN = (
+    user("The following tool was executed by the user", synthetic=True),
+    model("", shell("u1", "ls")),
+    result("u1", "x"),
+    user("Well?"),
+    DONE,
+)
+case(
+    "typed-command",
+    lambda command: (
+        wire(TALK) + wire((*TALK, *changed(RAN, 1, model("", shell("u1", command)))), 12),
+        opencode(TALK + RAN),
+    ),
+    "ls",
+    "pwd",
+)
 case(
     "invalid-call",
     lambda arguments: (
@@ -240,7 +270,7 @@ case(
     "approved",
 )
 case(
-    "placeholder-turn",
+    "fixed-turn",
     lambda text: ([*wire(TALK)[:-1], exchange((*OPENING, model(text), *TALK[2:8]), DONE)], claude_code(TALK)),
     "No response requested.",
     "I will skip it.",
