@@ -128,6 +128,8 @@ SCENARIOS = {
         ]
     ),
 }
+_MIXED = ("rate-limit", "unknown-tool", "parallel", "odd-bytes", "pipe", "edits")
+SCENARIOS["mixed"] = Scenario([*(step for name in _MIXED for step in SCENARIOS[name].steps[:-1]), DONE])
 # A later turn of the same session, or another run in the same folder.
 FOLLOW_UP = Scenario(
     [step("One more look.", ("shell", "cat test_calc.py")), step("Nothing else to do.", ("finish",))]

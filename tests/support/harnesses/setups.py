@@ -138,8 +138,6 @@ _CODEX = Setup(
     {"MOCK_KEY": KEY},
     {".codex/config.toml": f'model = "gpt-5.5"\n{_CODEX_OFFLINE}{_CODEX_PROVIDER}'},
     resume="exec resume --last TASK",
-    interactive="",
-    ready="gpt-5.5",
 )
 
 _CLAUDE_OFF = (
@@ -237,15 +235,15 @@ SETUPS = {
         arguments="exec -c model=gpt-5.5 TASK",
         environment={"CODEX_API_KEY": KEY},
         files={".codex/config.toml": f'model = "gpt-5.5"\nopenai_base_url = "URL/v1"\n{_CODEX_OFFLINE}'},
-        interactive=None,
     ),
     "codex.default-model": replace(
         _CODEX,
         toolbox=toolboxes.CodexScripting,
         files={".codex/config.toml": _CODEX_OFFLINE + _CODEX_PROVIDER},
-        interactive=None,
+        interactive="",
+        ready="›",
     ),
-    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK", interactive=None),
+    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK"),
     "claude-code.settings": replace(
         _CLAUDE,
         environment=dict.fromkeys(_CLAUDE_OFF, "1") | {"ANTHROPIC_API_KEY": KEY},

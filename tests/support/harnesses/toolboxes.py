@@ -209,7 +209,10 @@ class Codex(Toolbox):
         return self.patch(f"*** Add File: {path}\n" + "".join(f"+{line}\n" for line in content.splitlines()))
 
     def aside(self, body):
-        is_compaction = "CONTEXT CHECKPOINT COMPACTION" in json.dumps(body["input"][-1:])
+        last = json.dumps(body["input"][-1:])
+        if "single-line task title" in last:
+            return Reply('{"title": "Fix the test"}')
+        is_compaction = "CONTEXT CHECKPOINT COMPACTION" in last
         return Reply("The test of calc.py was run, and failed.") if is_compaction else None
 
 
