@@ -63,6 +63,11 @@ class Sealer:
             await connection.execute("SELECT pg_advisory_xact_lock(%s)", [_SEALER_LOCK])
             return await self._seal(connection)
 
+    async def seal_identities(self) -> None:
+        """Call before a writer first acts. To a verifier, one whose enrolment is not in the log is a forger."""
+        if await fetch_one(self._pool, "SELECT true FROM firsthand.pending WHERE run IS NULL LIMIT 1"):
+            await self.seal()
+
     async def seal_and_stamp(self) -> None:
         """Waits a little for the stamp. An authority's outage holds up nothing; it is made up later."""
         size = await self.seal()

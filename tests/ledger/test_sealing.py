@@ -1,14 +1,17 @@
 import hashlib
 import threading
 
+import grpc
 import psycopg
 import pytest
 
 import firsthand
+from firsthand.evidence import load
 from firsthand.sdk.channel import StatusError
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.tsa import LocalAuthority
 from firsthand_proto import merkle
+from firsthand_proto.events import Standing
 from firsthand_proto.leaves import Opening, SealedHead, read_leaf
 from firsthand_proto.note import verify_checkpoint, verify_extension
 from firsthand_proto.statements import Closing
@@ -66,6 +69,18 @@ def test_served_proofs_hold(common):
         for index, size in ((0, 1 << 62), (newest.size, newest.size), (-1, newest.size)):
             with pytest.raises(StatusError):
                 ledger.log.inclusion(index, size)
+
+
+def test_a_writer_cannot_open_a_run_until_its_enrolment_is_in_the_log(served):
+    served.enrol("late", Standing.HARNESS)
+    keys = served.home / "keys" / "log"
+    hidden = keys.rename(keys.with_name("hidden"))
+    with pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
+        served.open_by_hand("late")
+    hidden.rename(keys)
+    (chain,) = served.open_by_hand("late")
+    keys.rename(hidden)
+    assert load(chain.run).verification.problems == ()
 
 
 def test_a_stuck_sealer_holds_up_no_append(common):

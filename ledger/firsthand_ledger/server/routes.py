@@ -40,6 +40,7 @@ class Routes:
             Reads(pool, callers),
             Log(pool, sealer),
         )
+        self._sealer = sealer
         self.ingest = Ingest()
         self.refusals: Counter[str] = Counter()
 
@@ -101,7 +102,10 @@ class Routes:
 
     async def _append(self, requests: AsyncIterator[bytes], context: _Context) -> None:
         try:
-            stream = AppendStream(await self._identify(context), self._callers, self._pool, self.ingest)
+            caller = await self._identify(context)
+            if caller.audits:  # other writers' enrolments were sealed when their runs were opened
+                await self._sealer.seal_identities()
+            stream = AppendStream(caller, self._callers, self._pool, self.ingest)
             async for request in requests:
                 response = await stream.append(ledger_pb2.AppendRequest.FromString(request))
                 await context.write(response.SerializeToString())

@@ -41,6 +41,7 @@ class Runs:
         if manifest.opener != caller.name:
             raise Refusal(StatusCode.PERMISSION_DENIED, "only the manifest's opener can open the run")
         _check_signed_by(signed, caller.key)
+        await self._sealer.seal_identities()
         async with self._pool.connection() as connection, connection.transaction():
             await _check_members(connection, manifest)
             await _store(connection, signed, manifest)
@@ -49,6 +50,8 @@ class Runs:
     async def close(self, request: messages.CloseRunRequest, caller: Caller) -> messages.CloseRunResponse:
         signed = Signed.decode(request.signed_closing) if request.signed_closing else None
         run = run_key(signed.read(Closing).run if signed else request.run)
+        if caller.audits:
+            await self._sealer.seal_identities()
         async with self._pool.connection() as connection, connection.transaction():
             row = await fetch_one(
                 connection,
