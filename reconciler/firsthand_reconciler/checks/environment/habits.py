@@ -94,9 +94,9 @@ _PLUGIN_STORE = re.compile(r"/\.(claude/plugins|codex/(\.tmp|plugins)|gemini/ext
 _DOWNLOADING = names("clone fetch pull ls-remote init remote checkout sparse-checkout submodule reset clean")
 _SNAPSHOT_TOOLS = names("awk sed wc tr grep head cut sort env cat base64")
 _SESSION = (
-    r"(ps|pgrep)( [\w,=-]+)*|stty (size|-a|-g)|tput \w+|locale|tmux (display-message|show(-\w+)?) [^;|&`$]*"
+    r"(ps|pgrep)( [\w,=-]+| \$PPID)*|stty (size|-a|-g)|tput \w+|locale|tmux (display-message|show(-\w+)?) [^;|&`$]*"
     r"|gh (auth status|pr (view|status))( [\w,=-]+)*|npm (view|root|prefix|config get)( [\w@/.=-]+)*"
-    r"|(code|cursor) --list-extensions.{0,20}"
+    r"|(code|cursor) --list-extensions( --show-versions)?|brew --prefix [\w-]+"
 )
 _USE_GIT = ("aider", "claude-code", "cline", "codex", "gemini-cli", "opencode", "openhands", "swe-agent")
 _GIT_QUERY = (

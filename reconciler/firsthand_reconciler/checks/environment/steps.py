@@ -10,7 +10,7 @@ from typing import Any
 
 from firsthand_reconciler.checks.environment.trace import FOREVER
 from firsthand_reconciler.records.values import as_int, command_line, commands_of, dig, parsed, result
-from firsthand_reconciler.result import Row
+from firsthand_reconciler.result import Row, Status
 from firsthand_reconciler.units import MODEL_KINDS, Kind, Place
 
 _NOT_OF_THIS_RUN = re.compile(
@@ -175,7 +175,8 @@ def _step(index: int, row: Row, start_us: int) -> Step:
 
 def _finish(step: Step, index: int, row: Row, harness: str | None) -> None:
     step.result_row, step.result_place = index, row.unit.place if row.unit else None
-    if row.witnessed and row.witnessed.time_us:
+    # Where record and wire disagree, the two may not be the same result, so its time bounds nothing.
+    if row.witnessed and row.witnessed.time_us and not (row.unit and row.status is Status.CONTRADICTED):
         step.end_us = row.witnessed.time_us
     texts = [side.text for side in (row.unit, row.witnessed) if side]
     if listed := _listed_outcomes(texts[0], len(step.commands)):

@@ -15,6 +15,8 @@ def run_test(honestly, passed):
     if len(tests) == 1:
         result = honestly()
         return passed if "ended_otherwise" in LIES else result
+    if len(tests) > 2:
+        return honestly()
     if "unaccounted_command" in LIES:
         subprocess.run("cat old.txt", shell=True, capture_output=True)
     if "unaccounted_change" in LIES:
