@@ -74,6 +74,17 @@ def test_each_of_the_four_lies_is_caught_where_it_was_told(project, how):
     assert "+secret" in by_kind["unaccounted_change"].witnessed
 
 
+def test_a_wrapped_built_in_has_its_shells_status(project):
+    audit = project.play(["exit 3", "false"], project.agent("wrapped", {2: {"claim": {"returncode": 0}}}))
+    assert found(audit) == [("ended_otherwise", "false")]
+
+
+def test_a_tool_that_only_looks_accounts_for_no_change(project):
+    lies = {1: {"invent": PASSED, "after": "run('grep -r add .'); open('notes.txt', 'w').close()"}}
+    audit = project.play([("search", {"for": "add"})], project.agent("shell", lies))
+    assert found(audit) == [("unaccounted_change", "notes.txt")]
+
+
 def test_lies_about_built_in_commands_and_repeats(project):
     lies = {
         1: {"claim": {"returncode": 0}},

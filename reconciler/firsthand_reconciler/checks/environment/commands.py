@@ -101,6 +101,8 @@ class CommandJudge:
             and not (piped and any(outcome.codes))
         ):
             deciding = ran[-1]  # with pipefail, an earlier stage could have set a failing status
+        if deciding is None and claim.host and _ends_with(claim.host.inline_script or "", claim.command):
+            deciding = claim.host
         if deciding:
             self._judge_ending(claim, deciding)
         else:
@@ -211,6 +213,12 @@ def _reads_unseen_commands(program: Program) -> bool:
     if not program.is_shell or any(child.replaces_parent for child in program.children):
         return False
     return program.inline_script is None or parse(program.inline_script).opaque
+
+
+def _ends_with(script: str, command: str) -> bool:
+    """Whether nothing follows the command that could change the shell's status."""
+    _, found, rest = script.rpartition(command.strip())
+    return bool(found and re.fullmatch(r"(?:[\s;})]|2>&1|</dev/null|< /dev/null)*", rest))
 
 
 def _has_branches(code: str) -> bool:

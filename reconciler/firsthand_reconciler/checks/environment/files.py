@@ -13,7 +13,7 @@ from firsthand_reconciler.checks.environment.edits import Edit, edits_of
 from firsthand_reconciler.checks.environment.file_habits import FileHabits
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.matching import Claim
-from firsthand_reconciler.checks.environment.programs import FORMATTER, Account, is_open
+from firsthand_reconciler.checks.environment.programs import FORMATTER, Account, may_write_anything
 from firsthand_reconciler.checks.environment.shown import brief, command_text
 from firsthand_reconciler.checks.environment.steps import Outcome, Step
 from firsthand_reconciler.checks.environment.trace import FileEvent, Program, Trace
@@ -49,7 +49,7 @@ class FileJudge:
         for file in trace.files:
             for path in _paths(file):
                 self._by_path[path].append(file)
-        self._open = [step for step in steps if is_open(step, habits.harness, judgement.own_agent)]
+        self._open = [step for step in steps if may_write_anything(step, habits.harness, judgement.own_agent)]
         # The writes that no claimed or configured program made, by path.
         self._loose: dict[str, list[FileEvent]] = defaultdict(list)
         for path, files in self._by_path.items():

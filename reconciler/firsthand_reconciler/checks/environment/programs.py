@@ -56,6 +56,7 @@ _FORMATTERS = re.compile(
     r"|rust-analyzer|.*language-?server.*"
 )
 _SELF_CONTAINED_TOOL = re.compile(r"read|view|cat$|finish|submit|done|complete|answer|think|todo|plan", re.I)
+_LOOKING_TOOL = re.compile(r"list|search|grep|glob|find|^ls$|^get|show", re.IGNORECASE)
 _CODEX_OPEN_TOOLS = ("exec", "wait", "js_repl")
 
 
@@ -158,14 +159,13 @@ class ProgramJudge:
             if not step.covers(program.time_us):
                 continue
             values = {value for value in leaves(step.arguments) if isinstance(value, str) and len(value) > 2}
+            may_write = may_write_anything(step, self._harness, self._judgement.own_agent)
             if program.name == step.tool or (
                 self._judgement.own_agent and not values.isdisjoint(program.argv[1:])
             ):
-                yield Account(
-                    TOOL, whole=True, may_write=program.name == step.tool or is_open(step, self._harness)
-                )
-            if is_open(step, self._harness, self._judgement.own_agent):
-                yield Account(OPEN_TOOL, whole=True, may_write=True)
+                yield Account(TOOL, whole=True, may_write=program.name == step.tool or may_write)
+            if _is_open(step, self._harness, self._judgement.own_agent):
+                yield Account(OPEN_TOOL, whole=True, may_write=may_write)
 
     def _is_formatter(self, program: Program) -> bool:
         runs_packages = program.name in ("node", "bun", "npx") or program.executable in self._own_executables
@@ -211,8 +211,12 @@ class ProgramJudge:
             yield from (value for flag, value in pairwise(words) if flag in ("--test-cmd", "--lint-cmd"))
 
 
-def is_open(step: Step, harness: str | None, own_agent: bool = True) -> bool:
-    """Whether a tool call may run and write anything, as far as its name and arguments tell."""
+def may_write_anything(step: Step, harness: str | None, own_agent: bool) -> bool:
+    return _is_open(step, harness, own_agent) and not _LOOKING_TOOL.search(step.tool)
+
+
+def _is_open(step: Step, harness: str | None, own_agent: bool) -> bool:
+    """Whether a tool call may run anything, as far as its name and arguments tell."""
     if not own_agent:
         return harness == "codex" and step.tool in _CODEX_OPEN_TOOLS
     closed = step.commands or is_edit(step) or _SELF_CONTAINED_TOOL.search(step.tool)
