@@ -55,7 +55,7 @@ def make_workloads(scratch):
     tests, files, large = (scratch / name for name in ("tests", "files", "large"))
     for folder in (tests, files, large):
         folder.mkdir()
-    for module in range(20):
+    for module in range(60):
         (tests / f"test_{module}.py").write_text(_TEST_MODULE.format(module=module))
     library = Path(sysconfig.get_path("stdlib"))
     sources = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
@@ -68,7 +68,8 @@ def make_workloads(scratch):
             (large / str(folder) / f"{name}.txt").write_text(f"{folder} {name}\n")
     pytest = f"{shlex.quote(sys.executable)} -m pytest -q --basetemp ../pytest-temp"
     workloads = {
-        "pytest, 320 tests": (tests, pytest),
+        "pytest, 960 tests": (tests, pytest),
+        "pytest, a single test": (tests, f"{pytest} test_0.py::test_query"),
         f"untar and delete {len(sources):,} files": (
             files,
             "mkdir x && tar -xf ../library.tar -C x && rm -r x",
