@@ -11,6 +11,7 @@ from firsthand.launch.command import Command
 from firsthand.launch.providers import Provider
 from firsthand.launch.routing import PROXY, Routing
 from firsthand.witness.follower import RecordPlace
+from firsthand_proto.errors import FirsthandError
 
 # These lead to the ledger and to the writers' credentials.
 _OUR_VARIABLES = tuple(
@@ -61,7 +62,12 @@ class Plan:
             if url := settings.get(name, "").strip() or configured or provider.url:
                 is_unversioned = provider in (providers.ANTHROPIC, providers.GOOGLE)
                 via = self.routing.unversioned if is_unversioned else self.routing.via
-                self.variables[name] = via(url, provider.keys, source=name)
+                try:
+                    self.variables[name] = via(url, provider.keys, source=name)
+                except FirsthandError as error:
+                    if provider in providers.MAIN:
+                        raise
+                    self.remarks.append(f"{error}, so it is left as it is")
 
     def route_all(self, settings: Mapping[str, str], among: Iterable[Provider] = providers.ALL) -> None:
         for provider in among:

@@ -70,7 +70,7 @@ def _read(path: Path, parse: Callable[[str], Any]) -> Settings:
         settings = parse(decode_text(path.read_bytes(), "replace"))
         if not isinstance(settings, dict | None):
             raise ValueError("it holds no named settings")
-    except PermissionError:
+    except OSError:
         return {}  # nor can the harness read it
     except (ValueError, RecursionError) as error:
         raise FormatError(f"cannot read the harness's settings in {path}: {error}") from error

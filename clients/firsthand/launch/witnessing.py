@@ -69,7 +69,7 @@ def witness(
         witnessed = _WitnessedRun(run, plan, options, support, connected.home.private_paths(), tell)
         try:
             asyncio.run(witnessed.conduct(held))
-        except FirsthandError as error:
+        except (FirsthandError, OSError) as error:
             if witnessed.status is None:
                 raise
             tell(f"the run's evidence is incomplete: {error}")
@@ -122,7 +122,7 @@ class _WitnessedRun:
 
     async def conduct(self, held: HeldSignals) -> None:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
-        harness.append("launch", to_json(launch_event(self._plan)))
+        launched = harness.append("launch", to_json(launch_event(self._plan)))
         proxy = Proxy(
             model,
             self._plan.routing.routes(),
@@ -135,6 +135,8 @@ class _WitnessedRun:
         async with proxy:
             await self._supervise(proxy, held)
         self.exchanges = proxy.exchanges
+        if proxy.exchanges and self._plan.record is None and harness.seq == launched:
+            self._tell("no record was followed: name it with --record, or its harness with --harness")
         model.end()
         code, signal = (self.status, None) if (self.status or 0) >= 0 else (None, -(self.status or 0))
         harness.end(to_json({"v": 1, "exit_code": code, "signal": signal}))

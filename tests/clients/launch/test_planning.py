@@ -162,7 +162,9 @@ def test_codex_follows_its_profile_and_overrides(launch, encoding):
 
 
 def test_codex_with_a_subscription_keeps_its_own_backend(launch):
-    run = launch("codex", {".codex/auth.json": '{"tokens": {"access_token": "t"}}'})
+    run = launch(
+        "codex", {".codex/auth.json": '{"tokens": {"access_token": "t"}}'}, {"OPENAI_BASE_URL": "http://m"}
+    )
     assert run.reaches(run.last("openai_base_url=")) == "https://chatgpt.com/backend-api/codex"
     assert run.plan.login_hosts == ["auth.openai.com"]
 
@@ -222,6 +224,12 @@ def test_a_script_that_starts_a_harness_keeps_its_arguments(launch):
     run = launch("./start.sh -c x", harness="codex")
     assert run.argv == ["./start.sh", "-c", "x"]
     assert "may not be witnessed" in run.plan.remarks[0]
+
+
+def test_a_bad_variable_of_another_provider_stops_nothing(launch):
+    run = launch("agent", environ={"OLLAMA_API_BASE": "localhost:11434"})
+    assert run.environ["OLLAMA_API_BASE"] == "localhost:11434"
+    assert "OLLAMA_API_BASE" in run.plan.remarks[0]
 
 
 def test_naming_a_shared_store_still_picks_sessions(launch, tmp_path):

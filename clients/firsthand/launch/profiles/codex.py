@@ -50,7 +50,9 @@ def prepare(plan: Plan) -> None:
     keys = ["CODEX_API_KEY", "OPENAI_API_KEY"] if uses_login else []
     if name == "openai":
         setting = "openai_base_url"
-        url = text_at(config, setting) or plan.environ.get("OPENAI_BASE_URL") or default
+        # The variable may be there for other programs, and a subscription's token is not for its host.
+        in_environment = None if is_subscriber else plan.environ.get("OPENAI_BASE_URL")
+        url = text_at(config, setting) or in_environment or default
     else:
         setting = f"model_providers.{name}.base_url"
         url = text_at(provider, "base_url") or default
