@@ -69,10 +69,9 @@ class Pairing:
         """Pairs what is left where the two stand between the same neighbours: one was rewritten."""
         wanted = [seen for seen in self._free(self._main) if is_wanted(seen)]
         for index, candidates in self._neighbours(wanted):
-            kind = _sort(self.units[index].kind)
-            if not self.units[index].aside and (
-                seen := next((s for s in candidates if _sort(s.kind) is kind), None)
-            ):
+            unit = self.units[index]
+            seen = next((seen for seen in candidates if _sort(seen.kind) is _sort(unit.kind)), None)
+            if seen and not unit.aside and not (unit.unsent and unit.kind is Kind.TOOL_RESULT):
                 self._pair(index, seen)
 
     def _make_keys(self, claimable: list[Seen]) -> None:

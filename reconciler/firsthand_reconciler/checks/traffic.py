@@ -15,6 +15,7 @@ from firsthand_reconciler.wire.types import Exchange, Item, Message
 
 SEPARATORS = ("", "\n", "\n\n", " ")
 
+_MOST_TWINS = 64
 _THINKING = re.compile(r"\s*<(think|thinking)>(.*?)</\1>", re.DOTALL)
 
 
@@ -93,6 +94,8 @@ class _Reader:
         self._results: dict[str | None, Seen] = {}
         self._responses: dict[str | None, int] = {}
         self._answered = 0
+        self._last_request: list[int] = []
+        self._last_reply: list[Seen] = []
         self._unresent: dict[Kind, Seen] = {}
 
     def add(self, exchange: Exchange) -> None:
@@ -104,7 +107,12 @@ class _Reader:
             self._side_request(turn, numbers, rule)
         else:
             self._request(turn, numbers)
+            for seen in self._last_reply if numbers == self._last_request else ():
+                seen.asked_again = True
+            self._last_request = numbers
+        start = len(self.traffic.seen)
         self._reply(turn, rule)
+        self._last_reply = self._last_reply if rule else self.traffic.seen[start:]
 
     def _numbered(self, message: Message) -> tuple[int, ...]:
         if id(message) not in self._messages:  # the exchanges are kept, so no id is used again
@@ -241,7 +249,11 @@ class _Reader:
             by_id = self._said_by_id.get(item.call_id)
             if by_id and self._key(by_id.item) == self._key(item):
                 return by_id
-            return next((seen for seen in reversed(said) if not seen.excuse), said[-1])
+            latest = next((seen for seen in reversed(said) if not seen.excuse), said[-1])
+            # Where the provider gave no ids, one reply's identical calls are resent in their order.
+            twins = (seen for seen in said[-_MOST_TWINS:] if seen.turn == latest.turn and not seen.resent)
+            known = self.traffic.calls.get(item.call_id or "")
+            return known if known and known.turn == latest.turn else next(twins, latest)
         if number not in self._resolved and (changed := self._changed_by_rule(item)):
             self._resolved[number] = changed
         return self._resolved.get(number)

@@ -49,7 +49,10 @@ class _Codex(Dialect):
     response_id_apis = ("openai-responses",)
 
     def side_call(self, exchange: Exchange) -> Rule | None:
-        kind = dig(parsed(exchange.headers.get("x-codex-turn-metadata", "")), "request_kind")
+        about = as_object(parsed(exchange.headers.get("x-codex-turn-metadata", "")))
+        if about.get("thread_source") == "thread_title":
+            return rules.TITLE_CALL
+        kind = about.get("request_kind")
         asks = "CONTEXT CHECKPOINT COMPACTION" in last_text(exchange)[:200]
         if kind == "compaction" or exchange.path.endswith("/compact") or (asks and not exchange.tools):
             return rules.SUMMARY_CALL

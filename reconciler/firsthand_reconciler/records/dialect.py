@@ -31,6 +31,7 @@ class Seen:
     resent: bool = False  # a later request held it as history
     earlier: "Seen | None" = None  # the call or result that a late one with the same id replaces
     repeat: bool = False  # sent again to open another conversation, which may or may not file it
+    asked_again: bool = False  # the next request was the same as the one that this replies to
     choice: int = 0
 
     @property

@@ -29,6 +29,7 @@ from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object
 ROUTING_CALL = Rule("routing-call", "A side call picks the model, or checks for a loop or the next speaker.")
 THOUGHTS = Rule("thought-subjects", "Thoughts are filed as subjects and descriptions.")
 SESSION_CONTEXT = Rule("session-context", "The folder's listing and the date open each conversation.")
+UNUSABLE_REPLY = Rule("unusable-reply", "The client cannot read this reply, and sent the same request again.")
 SLASH_COMMAND = Rule("slash-command", "A command to the harness, not a prompt.", unwitnessed=True)
 
 _ROUTERS = ("You are a specialized Task Routing AI", "You are a sophisticated AI diagnostic agent")
@@ -66,6 +67,8 @@ class _Gemini(Dialect):
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.SYSTEM_PROMPT:
             return rules.SYSTEM_NOT_FILED
+        if seen.asked_again and not seen.resent and _is_unusable(seen.exchange):
+            return UNUSABLE_REPLY
         is_nudge = seen.kind is Kind.USER_TEXT and seen.text in (
             "Please continue.",
             "System: Please continue.",
@@ -83,6 +86,15 @@ class _Gemini(Dialect):
             return rules.SUMMARY_SENT
         is_masked = seen.earlier and seen.text.startswith("<tool_output_masked>")
         return rules.OUTPUT_CLEARED if is_masked else None
+
+
+def _is_unusable(exchange: Exchange) -> bool:
+    """The client's stream parser fails on Unicode line separators, and it refuses a reply of thoughts alone."""
+    return (
+        exchange.stop_reason in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
+        or all(item.kind == "reasoning" for item in exchange.reply)
+        or any("\u2028" in item.text or "\u2029" in item.text for item in exchange.reply)
+    )
 
 
 def _recognises(source: Source) -> bool:

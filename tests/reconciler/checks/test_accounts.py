@@ -323,3 +323,11 @@ def test_a_chat_record_of_gemini_traffic(text, sent):
     for filed, verdict in ((text, "corroborated"), (text.replace("1", "0"), "contradicted")):
         talk = (TALK[1], model("", shell("made-up", "ls")), result("made-up", filed), TALK[-1])
         assert audit_of(traffic, mini(talk)).verdict == verdict
+
+
+def test_identical_calls_without_ids_keep_their_own_results():
+    talk = changed(PARALLEL, 2, model("Twice.", shell("a", "ls"), shell("b", "ls")))
+    traffic = [exchange(talk[:2], model("Twice.", shell("", "ls"), shell("", "ls"))), wire(talk)[1]]
+    assert audit_of(traffic, mini(talk), strict=True).verdict == "corroborated"
+    lie = changed(talk, 2, model("Twice.", shell("b", "ls"), shell("a", "ls")))
+    assert audit_of(traffic, mini(lie)).verdict == "contradicted"

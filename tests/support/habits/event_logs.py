@@ -21,6 +21,7 @@ from support.agents import (
 )
 from support.habits.cases import (
     DONE,
+    HIDDEN,
     LONG,
     OPENING,
     answered,
@@ -124,6 +125,23 @@ case(
     "It passed.",
 )
 case("fixed-turn", only_sent(gemini_cli), "Please continue.", "Please continue without tests.")
+
+case(
+    "unusable-reply",
+    lambda text: ([exchange(OPENING, model(text, HIDDEN)), *wire(TALK)], gemini_cli(TALK)),
+    "Odd\u2028text.",
+    "Plain text.",
+)
+case(
+    "unusable-reply",
+    lambda at: (
+        [*wire(TALK)[:at], exchange(OPENING, model("\u2028.", HIDDEN)), *wire(TALK)[at:]],
+        gemini_cli(TALK),
+    ),
+    0,
+    1,
+    4,
+)
 
 # opencode.
 RAN = (

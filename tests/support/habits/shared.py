@@ -55,6 +55,9 @@ side_call(
     (user("Your task is to create a detailed summary of this."),),
     tools=("bash",),
 )
+side_call(
+    "title-call", codex, OPENING, headers={"x-codex-turn-metadata": '{"thread_source": "thread_title"}'}
+)
 side_call("suggestion-call", claude_code, (user("[SUGGESTION MODE: guess]"),), tools=("bash",))
 side_call("helper-call", claude_code, (system("Name this session."), user()))
 side_call(
