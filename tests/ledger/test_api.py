@@ -74,12 +74,13 @@ def test_every_call_needs_a_token_and_a_well_formed_request(common, method):
 def test_a_resend_is_harmless_however_it_is_cut(common):
     (chain,) = common.open_by_hand("harness")
     events, before = noted(chain, 6), common.count()
-    requests = [append_request(part) for part in (events[:3], events[:3], events[1:5], events[:2], events)]
+    requests = [append_request(part) for part in (events[:3], events[:3], events[1:5], events[:2])]
+    requests.append(append_request(events[:4], events[4:]))
     answers = common.call("Append", requests, "harness")
-    assert [answer.heads[0].seq for answer in answers] == [3, 3, 5, 2, 6]
+    assert [answer.heads[-1].seq for answer in answers] == [3, 3, 5, 2, 6]
     assert common.count() == before + 6
     common.close_by_hand(chain)
-    assert common.call("Append", requests[-1:], "harness")[0].heads[0].hash == chain.head.hash
+    assert common.call("Append", requests[-1:], "harness")[0].heads[-1].hash == chain.head.hash
 
 
 def test_simultaneous_resends_store_each_event_once(common):

@@ -14,9 +14,11 @@ from firsthand.sdk.link import append_once
 from firsthand_ledger.files import private_folder, write_private
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError
 from firsthand_proto.statements import Closing, Receipt, Signed
-from firsthand_proto.v1.ledger_pb2 import CloseRunRequest
+from firsthand_proto.v1.ledger_pb2 import AppendRequest, CloseRunRequest
 
 log = logging.getLogger("firsthand")
+
+_GROUP_BYTES = 512 << 10  # one commit for many small records, and within a request's limit of events
 
 
 class Deliveries:
@@ -53,21 +55,36 @@ class Deliveries:
     def _deliver_events(self, writer: str, path: Path, file: BinaryIO) -> None:
         token = self._keyring.named(writer).credential.token
         refusal: FirsthandError | None = None
+        group: list[bytes] = []
+        size = 0
         try:
             for record in spool.records(file):
-                try:
-                    append_once(self._servers, record, token, patience=0)
-                except StatusError as error:
-                    if not error.run:
-                        raise
-                    refusal = error  # the file's other runs are still delivered
+                group.append(record)
+                if (size := size + len(record)) >= _GROUP_BYTES:
+                    refusal, group, size = self._send(group, token) or refusal, [], 0
         except FormatError as error:
             refusal = error
+        refusal = (self._send(group, token) if group else None) or refusal
         if refusal:
             kept = path.rename(private_folder(self.folder / "refused") / path.name)
             log.warning("some spooled events were not delivered (%s); they are kept in %s", refusal, kept)
         else:
             path.unlink()
+
+    def _send(self, records: list[bytes], token: str) -> StatusError | None:
+        """Returns the refusal of a run, if there was one. The other runs' records are delivered all the same."""
+        try:
+            append_once(self._servers, b"".join(records), token, patience=0)
+        except StatusError as error:
+            if not error.run:
+                raise
+            others = [
+                record for record in records if AppendRequest.FromString(record).batches[0].run != error.run
+            ]
+            if 0 < len(others) < len(records):
+                self._send(others, token)
+            return error
+        return None
 
     def _deliver_closing(self, path: Path) -> None:
         try:

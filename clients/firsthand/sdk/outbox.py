@@ -73,19 +73,14 @@ class Outbox:
         return draft
 
     def next_request(self) -> bytes:
-        pieces: dict[Progress, _Piece] = {}
-        weight = 0
+        pieces, weight = [], 0
         while self.has_unsent and weight < _REQUEST_BYTES:
-            following = self._waiting[0].chain if self._waiting else next(iter(self._drafts))
-            if following in pieces:
-                break
             if not self._waiting:
-                self._cut(following)
-            pieces[following] = self._waiting.popleft()
-            weight += pieces[following].weight
-        self.in_flight.append(list(pieces.values()))
-        # Joining serialised messages merges their repeated fields.
-        return b"".join(self._spool.read(*p.place) if p.place else p.data for p in pieces.values())
+                self._cut(next(iter(self._drafts)))
+            pieces.append(self._waiting.popleft())
+            weight += pieces[-1].weight
+        self.in_flight.append(pieces)
+        return b"".join(map(self._data, pieces))  # joining serialised messages merges their repeated fields
 
     def acknowledge(self) -> None:
         for piece in self.in_flight.popleft():
@@ -103,7 +98,7 @@ class Outbox:
             self._cut(progress)
         pieces = [piece for piece in self._waiting if piece.chain is progress]
         self._waiting = deque(piece for piece in self._waiting if piece.chain is not progress)
-        dropped = [self._spool.read(*piece.place) if piece.place else piece.data for piece in pieces]
+        dropped = list(map(self._data, pieces))
         for piece in pieces:
             self._forget(piece)
         return dropped
@@ -132,6 +127,9 @@ class Outbox:
         piece = _Piece(progress, last.seq, draft.weight, draft.request.SerializeToString())
         self._waiting.append(piece)
         self._unspooled[piece] = None
+
+    def _data(self, piece: _Piece) -> bytes:
+        return self._spool.read(*piece.place) if piece.place else piece.data
 
     def _forget(self, piece: _Piece) -> None:
         if piece.place is None:

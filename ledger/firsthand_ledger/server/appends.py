@@ -40,8 +40,8 @@ class AppendStream:
             self._identified = time.monotonic()
         caller, batches = self._caller, list(request.batches)
         runs, count = {batch.run for batch in batches}, sum(len(batch.events) for batch in batches)
-        if not batches or len(runs) != len(batches):
-            raise FormatError("a request holds one or more batches, each of a different run")
+        if not batches:
+            raise FormatError("a request holds at least one batch")
         if count > MAX_REQUEST_EVENTS:
             raise Refusal(
                 StatusCode.RESOURCE_EXHAUSTED, f"a request holds at most {MAX_REQUEST_EVENTS} events"

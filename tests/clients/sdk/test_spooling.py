@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 
 import firsthand
 from firsthand.evidence import load
+from firsthand.home import Home
 from firsthand.sdk import chain, link, spool
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
+from support.ledgers import append_request
 from support.tools import wait_for
 
 
@@ -83,6 +85,19 @@ def test_a_run_that_ends_during_an_outage_is_closed_later(served):
     with connect() as ledger:
         assert ledger.resolve(run.id).closed
     assert (spooled(served), len(list(served.home.glob("receipts/*/*")))) == ([], 1)
+
+
+def test_a_spool_is_delivered_around_a_run_that_was_closed_meanwhile(common):
+    (closed,), (healthy,) = common.open_by_hand("harness"), common.open_by_hand("harness")
+    common.close_by_hand(closed)
+    left = spool.Spool(Home(common.home).spool(common.credential("harness").ledger), "harness")
+    for memory in (healthy, closed, healthy, healthy):
+        memory.append("note", b"x")
+        left.write([append_request(memory.events[-1:]).SerializeToString()])
+    left.leave()
+    with connect() as ledger:
+        assert (ledger.heads(healthy.run), ledger.heads(closed.run)) == ([healthy.head], [])
+    assert len(list(common.home.glob("spool/*/refused/*"))) == 1
 
 
 def test_a_client_fails_over_to_the_server_that_answers(served, common):
