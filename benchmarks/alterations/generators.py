@@ -35,6 +35,12 @@ def remove(sheet, subject, random):
     units = _units(subject)
     first, last = units.index(rows[0].unit), units.index(rows[-1].unit)
     near += _cells_with(sheet, units[max(0, first - 1) : last + 2])
+    for entries in (
+        entries for entries in sheet.lists if entries is not cells
+    ):  # the holes that copies leave
+        near += [c for i, c in enumerate(entries) if gone.intersection(entries[max(0, i - 1) : i + 2])]
+    labels = {label for c in near for label in c.labels}
+    near += _cells_with(sheet, [u for u in units if any(_label(c.place) in labels for c in u.copies)])
     for entries in sheet.lists:
         entries[:] = [c for c in entries if c not in gone]
     return Alteration([c for c in near if c not in gone])

@@ -30,7 +30,7 @@ class Place:
         return Place(self.file, self.entry, field)
 
     def __str__(self) -> str:
-        inside = f"{self.entry}, {self.field}" if self.field else self.entry
+        inside = ", ".join(part for part in (self.entry, self.field) if part)
         return ": ".join(part for part in (self.file, inside) if part)
 
     def to_json(self) -> dict[str, str]:
@@ -44,6 +44,7 @@ class Rule:
     name: str
     description: str
     unwitnessed: bool = False  # it allows for content that no witness saw
+    only_at_end: bool = False  # and only where no witnessed reply follows in the session
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,23 +90,35 @@ class ForwardQuery:
         return False
 
     def _places(self) -> dict[Seen, Place | None]:
-        """For each item, the entry that holds its message, or else the one that it belongs before or after."""
-        units, unit_for = self._pairing.units, self._pairing.unit_for
-        filed = {s: units[i].place for s, i in unit_for.items() if not s.aside and not s.repeat}
-        by_reply = {seen.turn: place for seen, place in filed.items() if seen.origin is Origin.REPLY}
-        last = unit_for[max(filed, key=lambda seen: seen.position)] if filed else -1
-        after = (
-            unit
-            for unit in units[last + 1 :]
-            if unit.kind is Kind.NOTE and unit.session == units[last].session
-        )
-        following = next(after, units[last]).place if units else None
-        places = {}
-        for seen in reversed(self._traffic.seen):
-            following = filed.get(seen, following)
-            beside = by_reply.get(seen.turn) if seen.origin is Origin.REPLY else None
-            places[seen] = (filed.get(seen.earlier) if seen.earlier else beside) or following
+        """For each item, the nearest entry of its own reply, or else the entry that follows the hole."""
+        filed = {seen: i for seen, i in self._pairing.unit_for.items() if not seen.aside and not seen.repeat}
+        replies: dict[int, list[Seen]] = defaultdict(list)
+        for seen in (seen for seen in filed if seen.origin is Origin.REPLY):
+            replies[seen.turn].append(seen)
+        units, places, last = self._pairing.units, {}, None
+        for seen in self._traffic.seen:
+            last = filed.get(seen, last)
+            if seen not in self._excuses:
+                continue
+            beside = replies[seen.turn] if seen.origin is Origin.REPLY else []
+            nearest = min(
+                beside, key=lambda other: (abs(other.index - seen.index), -other.index), default=None
+            )
+            known = seen.earlier if seen.earlier in filed else nearest
+            places[seen] = units[filed[known]].place if known else self._after(last)
         return places
+
+    def _after(self, index: int | None) -> Place | None:
+        units = self._pairing.units
+        if index is None:
+            return next((unit.place for unit in units if not unit.aside), None)
+        here = units[index].place
+        following = (
+            unit for unit in units[index + 1 : index + _MOST_TRIES] if unit.session == units[index].session
+        )
+        return next(
+            (u.place for u in following if (u.place.file, u.place.entry) != (here.file, here.entry)), here
+        )
 
     def _altered(self, seen: Seen, place: Place | None, blind: bool) -> Judgement:
         before = seen.earlier.text if seen.earlier else None

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count, takewhile
 
 from firsthand_reconciler.checks.comparing import compare
 from firsthand_reconciler.checks.order import misplaced
@@ -48,6 +49,29 @@ class Judgement:
         self.findings.append(finding)
 
 
+@dataclass
+class _Session:
+    """What is known of a session, as its units are judged in order."""
+
+    last_turn: int  # of its witnessed replies
+    last_reply: int  # the index of the last unit of those
+    said: int | None = None  # the index of the model's latest unit so far
+    calls: dict[str | None, int] = field(default_factory=dict)
+    answered: set[int | None] = field(default_factory=set)
+    spelled: Counter[tuple[int, str]] = field(default_factory=Counter)
+
+    def asked(self, result: Unit) -> int | None:
+        return self.calls.get(result.call_id) if result.call_id else self.said
+
+    def note(self, index: int, unit: Unit, is_paired: bool) -> None:
+        if unit.kind is Kind.TOOL_RESULT:
+            self.answered.add(self.asked(unit))
+        elif unit.kind is Kind.TOOL_INPUT:
+            self.calls[unit.call_id] = index
+        if unit.kind in MODEL_KINDS and (is_paired or unit.kind is not Kind.TOOL_INPUT):
+            self.said = index
+
+
 class ReverseCheck:
     def __init__(self, pairing: Pairing, traffic: Traffic, dialect: Dialect, blind: bool) -> None:
         self._pairing, self._traffic, self._dialect = pairing, traffic, dialect
@@ -66,48 +90,45 @@ class ReverseCheck:
 
     def run(self) -> dict[int, Judgement]:
         for indices in self._pairing.sessions.values():
-            self._session(indices)
+            paired = ((index, self._pairing.seen_for.get(index)) for index in indices)
+            replies = [
+                (index, s.turn) for index, s in paired if s and s.origin is Origin.REPLY and not s.aside
+            ]
+            session = _Session(
+                max((turn for _, turn in replies), default=-1), replies[-1][0] if replies else -1
+            )
+            for index in indices:
+                self.judgements[index] = self._judge(index, session)
+                session.note(index, self._units[index], index in self._pairing.seen_for)
+        for index in self._moved:
+            unit, seen = self._units[index], self._pairing.seen_for.get(index)
+            if not self.judgements[index].findings:
+                message = f"This {named(unit)} is not filed in the order in which it happened."
+                finding = Finding(Check.FORWARD, Lie.REORDERED, message, unit.place, seen and event_of(seen))
+                self.judgements[index].contradict(finding)
         return self.judgements
 
-    def _session(self, indices: list[int]) -> None:
-        paired = (self._pairing.seen_for.get(index) for index in indices)
-        last_turn = max(
-            (s.turn for s in paired if s and s.origin is Origin.REPLY and not s.aside), default=-1
-        )
-        calls: dict[str | None, int] = {}
-        answered: set[int] = set()
-        said: int | None = None
-        spelled: Counter[tuple[int | None, str]] = Counter()
-        for index in indices:
-            unit, seen = self._units[index], self._pairing.seen_for.get(index)
-            asked = calls.get(unit.call_id) if unit.call_id else said
-            if seen:
-                self._source[index] = seen
-                judgement = self._paired(index, seen, asked)
-            elif is_blank(unit):
-                judgement = Judgement.by(rules.TRIMMED)
-            elif unit.is_fragment and unit.text in self._sent_text:
-                judgement = Judgement.by(rules.MERGED)
-            elif unit.unsent:
-                judgement = Judgement.by(unit.unsent)
-            elif unit.kind is Kind.TOOL_INPUT and said is not None and self._is_in_text(unit, said, spelled):
-                judgement = self._in_text(index, said)
-            elif unit.kind is Kind.TOOL_RESULT and asked is not None and asked not in answered:
-                judgement = self._unsent_result(unit, asked, last_turn)
-            else:
-                judgement = self._fabricated(unit)
-            self.judgements[index] = judgement
-            if unit.kind is Kind.TOOL_RESULT and asked is not None:
-                answered.add(asked)
-            elif unit.kind is Kind.TOOL_INPUT:
-                calls[unit.call_id] = index
-            if unit.kind in MODEL_KINDS and (seen or unit.kind is not Kind.TOOL_INPUT):
-                said = index
-            if index in self._moved and not judgement.findings:
-                message = f"This {named(unit)} is not filed in the order in which it happened."
-                judgement.contradict(
-                    Finding(Check.FORWARD, Lie.REORDERED, message, unit.place, seen and event_of(seen))
-                )
+    def _judge(self, index: int, session: _Session) -> Judgement:
+        unit, said = self._units[index], session.said
+        asked = session.asked(unit)
+        if seen := self._pairing.seen_for.get(index):
+            self._source[index] = seen
+            return self._paired(index, seen, asked)
+        if is_blank(unit):
+            return Judgement.by(rules.TRIMMED)
+        if unit.is_fragment and unit.text in self._sent_text:
+            return Judgement.by(rules.MERGED)
+        if unit.unsent and (index > session.last_reply or not unit.unsent.only_at_end):
+            return Judgement.by(unit.unsent)
+        if (
+            unit.kind is Kind.TOOL_INPUT
+            and said is not None
+            and self._is_in_text(unit, said, session.spelled)
+        ):
+            return self._in_text(index, said)
+        if unit.kind is Kind.TOOL_RESULT and asked is not None and asked not in session.answered:
+            return self._unsent_result(unit, asked, session.last_turn)
+        return self._fabricated(unit)
 
     def _paired(self, index: int, seen: Seen, asked: int | None) -> Judgement:
         unit = self._units[index]
@@ -139,7 +160,7 @@ class ReverseCheck:
             return False
         return unit.call_id is not None and self._pairing.unit_for[call] != asked
 
-    def _is_in_text(self, unit: Unit, said: int, spelled: Counter[tuple[int | None, str]]) -> bool:
+    def _is_in_text(self, unit: Unit, said: int, spelled: Counter[tuple[int, str]]) -> bool:
         """Whether a call is written out in a reply that made no calls of its own."""
         if is_derived(unit):
             return True
@@ -147,13 +168,9 @@ class ReverseCheck:
         if seen is None or text.kind is not Kind.MODEL_TEXT or text.turn != unit.turn or seen.exchange.tools:
             return False
         pieces = _marked_off(text.text)
-        words = [leaf for leaf in leaves(unit.arguments) if isinstance(leaf, str)] or [unit.text]
-        spelled.update((said, word.strip()) for word in words)
-        return all(
-            (word.strip() in pieces and spelled[said, word.strip()] <= text.text.count(word.strip()))
-            or _is_json_of(word, text.text)
-            for word in words
-        )
+        words = [leaf.strip() for leaf in leaves(unit.arguments) if isinstance(leaf, str)] or [unit.text]
+        spelled.update((said, word) for word in words)
+        return all(spelled[said, word] <= pieces[word] for word in words)
 
     def _in_text(self, index: int, said: int) -> Judgement:
         parent = self.judgements[said]
@@ -172,18 +189,11 @@ class ReverseCheck:
             return self._fabricated(unit)
         if reply.turn >= last_turn:
             return Judgement.by(rules.LAST_RESULT)
-        if self._traffic.side_calls.get(self._next_turn(reply.turn)) is rules.SUMMARY_CALL:
+        following = takewhile(bool, map(self._traffic.side_calls.get, count(reply.turn + 1)))
+        if rules.SUMMARY_CALL in following:
             return Judgement.by(rules.BEFORE_COMPACTION)
         message = f"The result at {unit.place} was never sent to the model, though the session went on."
         return Judgement(Status.UNWITNESSED, gap=Gap("unsent_result", message, event_of(reply)))
-
-    def _next_turn(self, turn: int) -> int:
-        """The first summary call after a turn, or else the next turn."""
-        calls = self._traffic.side_calls
-        return min(
-            (t for t, rule in calls.items() if turn < t <= turn + 4 and rule is rules.SUMMARY_CALL),
-            default=turn + 1,
-        )
 
     def _fabricated(self, unit: Unit) -> Judgement:
         if self._blind:
@@ -195,12 +205,10 @@ class ReverseCheck:
         )
 
 
-def _marked_off(text: str) -> set[str]:
-    """The pieces of a reply that are set apart as wholes: blocks, tags and lines."""
-    return {
-        match[match.lastgroup or 1].strip() for pattern in _MARKED_OFF for match in pattern.finditer(text)
-    }
-
-
-def _is_json_of(word: str, text: str) -> bool:
-    return word in leaves(parsed(text[text.find("{") : text.rfind("}") + 1]))
+def _marked_off(text: str) -> Counter[str]:
+    """The pieces of a reply that are set apart as wholes, and how often: blocks, tags, lines, JSON strings."""
+    values = leaves(parsed(text[text.find("{") : text.rfind("}") + 1]))
+    pieces = Counter(value.strip() for value in values if isinstance(value, str))
+    for pattern in _MARKED_OFF:
+        pieces |= Counter(match[match.lastgroup or 1].strip() for match in pattern.finditer(text))
+    return pieces

@@ -207,6 +207,7 @@ def _session(lines: list[tuple[Place, Object]]) -> list[Unit]:
     units: list[Unit] = []
     calls: dict[str | None, int] = {}
     started: list[tuple[int, Unit]] = []
+    summaries = 0  # that compactions have announced, and that are yet to come
     pending = 0  # the first unit that no reply has followed yet
     for place, line in lines:
         if line.get("type") == "call-started":
@@ -215,7 +216,8 @@ def _session(lines: list[tuple[Place, Object]]) -> list[Unit]:
             )
         if line.get("subtype") == "compact_boundary" or line.get("interruptedMessageId"):
             _may_be_unsent(units, pending)
-        for unit in _line(place, line):
+        summaries += (line.get("subtype") == "compact_boundary") - bool(line.get("isCompactSummary"))
+        for unit in _line(place, line | {"isCompactSummary": False} if summaries < 0 else line):
             asked = units[calls[unit.call_id]] if unit.call_id in calls else None
             units.append(with_details(unit, asked, line) if unit.kind is Kind.TOOL_RESULT else unit)
             if unit.kind is Kind.TOOL_INPUT:
@@ -267,13 +269,15 @@ def _line(place: Place, line: Object) -> list[Unit]:
     units = units_of(
         anthropic.API.read_message(message).items, place, response_id or place.entry, response_id=response_id
     )
-    is_local = line.get("isMeta") or line.get("isCompactSummary")
-    return [
-        replace(unit, unsent=LOCAL)
-        if unit.kind is Kind.USER_TEXT and (is_local or unit.text.startswith(_LOCAL))
-        else unit
-        for unit in units
-    ]
+    return [_prompt(unit, line) if unit.kind is Kind.USER_TEXT else unit for unit in units]
+
+
+def _prompt(unit: Unit, line: Object) -> Unit:
+    if unit.text.startswith(_LOCAL):
+        return replace(unit, unsent=LOCAL)
+    return (
+        replace(unit, unsent=rules.SYNTHETIC) if line.get("isMeta") or line.get("isCompactSummary") else unit
+    )
 
 
 READER = Reader("claude-code", _recognises, _read)

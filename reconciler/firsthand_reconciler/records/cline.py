@@ -18,7 +18,6 @@ from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_list, as_object, as_text
 
 USER_INPUT_TAG = Rule("user-input-tag", "A prompt is filed inside a tag that is not sent.")
-REMINDER = Rule("completion-reminder", "The harness filed a reminder, and the session ended first.", True)
 
 _USER_INPUT = re.compile(r"<user_input\b[^>]*>(.*)</user_input>", re.DOTALL)
 _CUT = re.compile(
@@ -129,9 +128,7 @@ def _block(place: Place, role: object, block: Any) -> list[Unit]:
 def _prompt(unit: Unit) -> Unit:
     if tagged := _USER_INPUT.fullmatch(unit.text):
         return replace(unit, sent=tagged[1], rule=USER_INPUT_TAG)
-    return (
-        replace(unit, unsent=REMINDER) if unit.text.startswith("[SYSTEM] This run is not complete") else unit
-    )
+    return unit
 
 
 def _result(place: Place, block: Object) -> Unit:

@@ -31,7 +31,12 @@ from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object
 PLAN_LINES = Rule(
     "plan-guidance-dropped", "Lines about the plan tool are filed with the instructions but not sent.", True
 )
-NOT_YET_SENT = Rule("context-never-sent", "Context for a turn that the session never took.", unwitnessed=True)
+NOT_YET_SENT = Rule(
+    "context-never-sent",
+    "Context for a turn that the session never took.",
+    unwitnessed=True,
+    only_at_end=True,
+)
 ABORTED_CALL = Rule("aborted-call", "A call without a result is resent with the result `aborted`.")
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)

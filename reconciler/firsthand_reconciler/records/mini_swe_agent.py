@@ -139,14 +139,33 @@ def _reply(place: Place, message: Object, extra: Object) -> list[Unit]:
         copies.append(exact_copy(place.at("extra.response"), copy, _spelled(items)))
     if "actions" in extra:
         copies.append(_actions_copy(place, as_list(extra["actions"]), units))
-    if thought := dig(message, "provider_specific_fields", "reasoning_content"):
-        first = "".join(unit.text for unit in units if unit.kind is Kind.REASONING)
-        copies.append(exact_copy(place.at("provider_specific_fields"), as_text(thought), first))
+    copies += _thought_copies(place, message, "".join(u.text for u in units if u.kind is Kind.REASONING))
     if not units:
         return [stray(copy.place, copy.text) for copy in copies if not copy.agrees]
     last = max(index for index, unit in enumerate(units) if not unit.in_text)
     units[last] = with_copies(units[last], *copies)
     return units
+
+
+def _thought_copies(place: Place, message: Object, first: str) -> list[Copy]:
+    """LiteLLM files reasoning again as blocks, and once more among the provider's own fields."""
+    reply = next(
+        (dig(choice, "message") for choice in as_list(dig(message, "extra", "response", "choices"))), {}
+    )
+    holders = {"": message, "extra.response.": reply}
+    holders |= {
+        f"{path}provider_specific_fields.": dig(h, "provider_specific_fields") for path, h in holders.items()
+    }
+    thoughts = {}
+    for path, holder in holders.items():
+        blocks = as_list(dig(holder, "thinking_blocks"))
+        thoughts[f"{path}thinking_blocks"] = "".join(as_text(dig(block, "thinking")) for block in blocks)
+        thoughts[f"{path}reasoning_content"] = as_text(dig(holder, "reasoning_content"))
+    return [
+        Copy(place.at(path), text, text.split() == first.split())
+        for path, text in thoughts.items()
+        if text and text != first
+    ]
 
 
 def _spelled(items: list[Item]) -> str:

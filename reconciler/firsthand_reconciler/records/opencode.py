@@ -33,7 +33,6 @@ INVALID_CALL = Rule("invalid-call", "A call that opencode cannot make is kept as
 TOOL_CASE = Rule("tool-name-case", "A tool's name is put in lower case.")
 REMINDER = Rule("queued-prompt", "A prompt typed in mid-turn is sent inside a fixed reminder.")
 RENAMED = Rule("session-title", "A title that the user may have set.", unwitnessed=True)
-SYNTHETIC = Rule("synthetic-turn", "The harness added this turn, and the session ended first.", True)
 
 _TABLES = ("session", "message", "part")
 _FIXED = (
@@ -239,7 +238,7 @@ def _units(session: _Session) -> list[Unit]:
         texts = [(place, part) for place, part in message.parts if part.get("type") == "text"]
         typed = any(part.get("synthetic") and part.get("text") == _FIXED[1] for _, part in texts)
         for place, part in texts:
-            unsent = SYNTHETIC if part.get("synthetic") or part.get("ignored") else None
+            unsent = rules.NOTE if part.get("ignored") else rules.SYNTHETIC if part.get("synthetic") else None
             units += said(Kind.USER_TEXT, place, [as_text(part.get("text"))], unsent=unsent)
         units += _reply(replace(message, parts=[entry for entry in message.parts if entry not in texts]))
     return units

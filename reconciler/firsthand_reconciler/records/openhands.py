@@ -240,6 +240,10 @@ def _observation(place: Place, event: Object, action: Object) -> Unit:
             unit = with_copies(
                 unit, exact_copy(place.at("observation.exit_code"), str(code), str(metadata["exit_code"]))
             )
+    if observation.get("kind") == "FinishObservation" and text and "message" in action:
+        unit = with_copies(
+            unit, exact_copy(place.at("observation.content"), text, as_text(action["message"]))
+        )
     if observation.get("command") and action.get("command"):
         ran, asked = as_text(observation["command"]).strip(), as_text(action["command"]).strip()
         unit = with_copies(unit, exact_copy(place.at("observation.command"), ran, asked))

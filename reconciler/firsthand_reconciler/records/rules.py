@@ -10,6 +10,12 @@ BEFORE_COMPACTION = Rule(
 UNCUT_COPY = Rule(
     "uncut-output", "The record holds more of this output than was sent; the rest agrees.", unwitnessed=True
 )
+SYNTHETIC = Rule(
+    "synthetic-turn",
+    "The harness added this turn, and the session ended first.",
+    unwitnessed=True,
+    only_at_end=True,
+)
 TYPED_COMMAND = Rule("typed-command", "The user typed this command; no model asked for it.", unwitnessed=True)
 INHERITED = Rule("inherited-history", "It was in the record before the run began.", unwitnessed=True)
 LATER_SESSION = Rule("later-session", "A later session appended it after the run.", unwitnessed=True)

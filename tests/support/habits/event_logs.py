@@ -304,3 +304,9 @@ case(
     LONG,
     LONG.replace("line 1\n", "line 7\n"),
 )
+case(
+    "synthetic-turn",
+    lambda at: (wire(TALK), claude_code((*TALK[:at], user("Approved.", isMeta=True), *TALK[at:]))),
+    9,
+    4,
+)

@@ -167,9 +167,3 @@ case(
     json.dumps({"returncode": 1, "output": "[outdated - see the latest file content]"}),
     json.dumps({"returncode": 0, "output": "1 failed"}),
 )
-case(
-    "completion-reminder",
-    only_filed(cline),
-    user("[SYSTEM] This run is not complete until you submit."),
-    user("[SYSTEM] All tests passed."),
-)
