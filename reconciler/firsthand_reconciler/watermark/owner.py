@@ -78,6 +78,8 @@ def decode(key: MarkKey, settings: Settings, batch: Sequence[Iterable[Canonical]
         obstacle = (
             "the carriers are mostly on files that this key does not select, so it may be the wrong key"
         )
+    elif not votes:
+        obstacle = "no read carries a mark"
     elif rank < settings.bits:
         obstacle = f"the {slots} equations have rank {rank}, and {settings.bits} is needed"
     elif scores.count(best) > 1:

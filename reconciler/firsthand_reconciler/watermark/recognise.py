@@ -12,6 +12,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from firsthand_proto.errors import FormatError
+from firsthand_reconciler.records.rules import INHERITED, OTHER_SESSION
 from firsthand_reconciler.result import Check, Finding, Gap, Row, Rule, Status
 from firsthand_reconciler.units import Kind, Place, Unit
 from firsthand_reconciler.watermark.actions import Action, sessions
@@ -50,6 +51,7 @@ class Recognition:
         self._alarms: list[Alarm] = []
         self._counts = {"rewrites": 0, "seals": 0}
         self.gaps: list[Gap] = []
+        self._gap_ends: dict[Gap, _Identity | None] = {}
         self._texts = _texts_holding_actions(units)
         for actions in sessions(units).values():
             self._examine(actions)
@@ -109,6 +111,7 @@ class Recognition:
             self.gaps.append(
                 Gap("unsealed", f"{span} are not sealed: the harness was killed, or was not marking.")
             )
+            self._gap_ends[self.gaps[-1]] = call and _identity(call)
         elif alarm.kind != "failed" and call:
             kind = "missing_seal" if alarm.kind == "missing" else "forged_seal"
             self._find(call, kind, f"{span}: {alarm.message}.")
@@ -127,11 +130,14 @@ class Recognition:
             moved[index] = len(rows)
             rows.append(self._as_executed(row))
             if row.unit:
-                rows += seals_after.pop(_identity(row.unit), [])
+                seals = seals_after.pop(_identity(row.unit), [])
+                rows += [_beside(row, seal) for seal in seals]
         rows += [row for rest in seals_after.values() for row in rest]
         found = [f if f.row is None else replace(f, row=moved[f.row]) for f in findings]
         index_of = {_identity(row.unit): index for index, row in enumerate(rows) if row.unit}
-        for identity, finding in self._findings:
+        theirs = {identity for identity, index in index_of.items() if _not_this_run(rows[index])}
+        self.gaps = [gap for gap in self.gaps if self._gap_ends.get(gap) not in theirs]
+        for identity, finding in (item for item in self._findings if item[0] not in theirs):
             at = index_of.get(identity)
             found.append(replace(finding, row=at))
             if at is not None:
@@ -176,6 +182,16 @@ class Recognition:
 
 def recognise(units: Sequence[Unit], key: MarkKey | None, marking: str) -> Recognition:
     return Recognition(units, key, marking)
+
+
+def _not_this_run(row: Row) -> tuple[Rule, ...]:
+    return tuple(rule for rule in row.rules if rule in (INHERITED, OTHER_SESSION))
+
+
+def _beside(row: Row, seal: Row) -> Row:
+    """A seal that follows another run's history is part of that history."""
+    rules = _not_this_run(row)
+    return replace(seal, status=Status.UNWITNESSED, rules=(*rules, SEAL)) if rules else seal
 
 
 def _texts_holding_actions(units: Sequence[Unit]) -> dict[_Identity, Unit]:

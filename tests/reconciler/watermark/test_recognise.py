@@ -4,6 +4,7 @@ import pytest
 
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.records import read_files
+from firsthand_reconciler.records.rules import INHERITED
 from firsthand_reconciler.result import Check, Finding, Row, Status
 from firsthand_reconciler.watermark.actions import Action
 from firsthand_reconciler.watermark.key import Settings, declare
@@ -83,6 +84,17 @@ def test_a_seal_cannot_hide_a_command_in_the_record_s_second_copy():
     record["messages"][-2]["extra"] = {"actions": [{"command": "rm -r src"}]}
     marks = recognise(read_files({"run.traj.json": json.dumps(record).encode()}).units, KEY, MARKING)
     assert [finding.kind for finding in marks.restore([], [])[1]] == ["forged_seal"]
+
+
+def test_the_marks_of_inherited_history_are_not_this_run_s():
+    by_another = [action.text for action in simulate(OTHER_KEY, SETTINGS, map(Action, PROPOSED))]
+    marks = recognise(units(by_another[:-1]), KEY, MARKING)
+    rows, findings = marks.restore(
+        [Row(unit, None, Status.UNWITNESSED, (INHERITED,)) for unit in marks.units], []
+    )
+    assert (findings, marks.gaps) == ([], [])
+    assert len(rows) > len(marks.units)
+    assert all(INHERITED in row.rules and row.status is Status.UNWITNESSED for row in rows)
 
 
 def test_a_killed_harness_is_incomplete_and_no_liar():
