@@ -51,6 +51,8 @@ class Terminal:
         self._tmux("send-keys", *submit)
 
     def exit_code(self):
+        self.settle()
+        self._tmux("send-keys", "Enter")  # a menu of completions may have taken the first
         wait_for(self.has_ended, 120)
         return int(self.screen().rpartition("the program exited with ")[2].partition(".")[0])
 

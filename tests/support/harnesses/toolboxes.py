@@ -119,17 +119,14 @@ class Aider(Toolbox):
     """aider has no tools. It goes on only while its test fails after an edit, so each reply has to edit."""
 
     def replies(self, steps):
-        replies = super().replies(steps[:-1])
-        attempts = [replace(reply, text=reply.text + self.write("tries.txt", "again\n")) for reply in replies]
-        fixes = any(name == "edit" for step in steps for name, *_ in step.actions)
-        last = steps[-1].reply.text + (
-            self._block("calc.py", "    return a - b", "    return a + b") if fixes else ""
-        )
-        return [
-            *[reply for reply in attempts if reply.status != 200 or reply.cut][:1],
-            *attempts[:2],
-            Reply(last),
-        ]
+        *replies, last = super().replies(steps)
+        again = self.write("tries.txt", "again\n")
+        attempts = [replace(reply, text=reply.text + again) for reply in replies]
+        if len(attempts) == 1:  # a follow-up, after which the test may be passing
+            return attempts
+        if any(name == "edit" for step in steps for name, *_ in step.actions):
+            last = Reply(last.text + self._block("calc.py", "    return a - b", "    return a + b"))
+        return [*attempts[:3], last]  # it tries four times at most
 
     def _block(self, path, old, new):
         old = old and f"{old}\n"
