@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from firsthand_reconciler.checks.agreement import check_copies
 from firsthand_reconciler.checks.forward import ForwardQuery
@@ -14,7 +15,7 @@ from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.result import Check, Finding, Gap, Lie, Row, Status
 from firsthand_reconciler.sequences import rising
-from firsthand_reconciler.units import Rule, Unit
+from firsthand_reconciler.units import Kind, Rule, Unit
 
 _BEFORE_ALL: Position = (-1, False, 0)
 _AFTER_ALL: Position = (1 << 62, False, 0)
@@ -43,10 +44,16 @@ def align(
 ) -> Alignment:
     """`set_aside` has the units that are not this run's, each with its reason."""
     inherited = [units[index] for index, rule in set_aside.items() if rule is rules.INHERITED]
+    # The steps that a resumed session opens with are the earlier run's, however like this one's they are.
+    first = next((turn for turn in range(len(traffic.exchanges)) if turn not in traffic.side_calls), 0)
+    opening = takewhile(lambda seen: seen.position < (first, True, 0), traffic.seen if inherited else ())
+    old = {
+        seen for seen in opening if seen.kind not in (Kind.USER_TEXT, Kind.SYSTEM_PROMPT) and not seen.aside
+    }
     inherited += [
         unit for unit in units if unit.unsent is rules.TYPED_COMMAND
     ]  # sent as if the model had asked
-    pairing = Pairing([unit for index, unit in enumerate(units) if index not in set_aside], traffic, dialect)
+    pairing = Pairing([unit for i, unit in enumerate(units) if i not in set_aside], traffic, dialect, old)
     pairing.pair_alike()
     forward = ForwardQuery(pairing, traffic, dialect, inherited)
     pairing.pair_by_place(forward.is_wanted)

@@ -48,11 +48,26 @@ def check_copy(filing: Filing, filed: Record, handed: Record) -> CopyCheck:
                 _finding(filing, f"{old.name} was filed, and is gone.", None, old.entries[0])
             )
     others = [d for d in handed.documents if d.entries and all(d is not pair[1] for pair in pairs)]
+    for added in [] if check.later else _added_sub_agents(others, filed, handed):
+        others.remove(added)
+        message = "This sub-agent's session was added after the record was filed."
+        check.findings.append(_finding(filing, message, added.entries[0], None))
     check.foreign |= {where(entry.place) for document in others for entry in document.entries}
     if others:
         names = ", ".join(document.name for document in others[:3]) + (", …" if len(others) > 3 else "")
         check.remarks.append(f"Not of this run, and not checked: {names} ({len(others)} in all).")
     return check
+
+
+def _added_sub_agents(others: list[Document], filed: Record, handed: Record) -> list[Document]:
+    roots = {unit.session.partition("/")[0] for unit in filed.units} if filed.dialect.resumable else set()
+    children = (
+        unit for unit in handed.units if "/" in unit.session and unit.session.partition("/")[0] in roots
+    )
+    places = {where(unit.place) for unit in children}
+    return [
+        document for document in others if any(where(entry.place) in places for entry in document.entries)
+    ]
 
 
 def _keys(entries: Sequence[Entry]) -> list[str]:

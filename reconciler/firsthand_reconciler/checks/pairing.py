@@ -1,7 +1,7 @@
 """Pairs a record's units with witnessed items, each at most once, surest pairs first."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from itertools import groupby
 
 from firsthand_reconciler.checks.comparing import compare, filed_id
@@ -31,7 +31,7 @@ def _sort(kind: Kind) -> Kind:
 
 
 class Pairing:
-    def __init__(self, units: Sequence[Unit], traffic: Traffic, dialect: Dialect) -> None:
+    def __init__(self, units: Sequence[Unit], traffic: Traffic, dialect: Dialect, taken: Set[Seen]) -> None:
         self.units, self._traffic, self._dialect = units, traffic, dialect
         self.seen_for: dict[int, Seen] = {}
         self.unit_for: dict[Seen, int] = {}
@@ -41,7 +41,7 @@ class Pairing:
         for index, unit in enumerate(units):
             self.sessions[unit.session].append(index)
         self._open = [i for i, unit in enumerate(units) if _stands_alone(unit)]
-        claimable = [seen for seen in traffic.seen if _is_claimable(seen)]
+        claimable = [seen for seen in traffic.seen if _is_claimable(seen) and seen not in taken]
         self._main = [seen for seen in claimable if not _is_spare(seen)]
         self._spare = [seen for seen in claimable if _is_spare(seen)]
         self._make_keys(claimable)

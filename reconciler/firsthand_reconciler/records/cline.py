@@ -18,6 +18,9 @@ from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_list, as_object, as_text
 
 USER_INPUT_TAG = Rule("user-input-tag", "A prompt is filed inside a tag that is not sent.")
+DELEGATED = Rule(
+    "delegated-instructions", "A sub-agent's system prompt is filed only in the call that starts it."
+)
 
 _USER_INPUT = re.compile(r"<user_input\b[^>]*>(.*)</user_input>", re.DOTALL)
 _CUT = re.compile(
@@ -32,6 +35,9 @@ class _Cline(Dialect):
     resumable = True
     summary_prefix = "Context summary:\n\n"
 
+    def __init__(self, units: Sequence[Unit]) -> None:
+        self._delegated = {as_text(dig(unit.arguments, "systemPrompt")).strip() for unit in units}
+
     def side_call(self, exchange: Exchange) -> Rule | None:
         asks = not exchange.tools and system_text(exchange).startswith(
             "Summarize the provided coding session"
@@ -39,6 +45,8 @@ class _Cline(Dialect):
         return rules.SUMMARY_CALL if asks else None
 
     def unfiled(self, seen: Seen) -> Rule | None:
+        if seen.kind is Kind.SYSTEM_PROMPT and seen.text.strip() in self._delegated:
+            return DELEGATED
         is_notice = seen.kind is Kind.USER_TEXT and _COMPACTED.fullmatch(seen.text)
         return rules.SUMMARY_SENT if is_notice else None
 
@@ -88,7 +96,7 @@ def _read(sources: Sequence[Source]) -> Record:
     # A compaction file is the context that cline sends from then on, not an account of the session.
     sources = [source for source in sources if not source.name.endswith(".compaction.json")] or sources
     units = [unit for source in sources for unit in in_session(_session(source), _name(source))]
-    return Record("cline", tuple(units), dialect=_Cline(), documents=tuple(map(_document, sources)))
+    return Record("cline", tuple(units), dialect=_Cline(units), documents=tuple(map(_document, sources)))
 
 
 def _name(source: Source) -> str:

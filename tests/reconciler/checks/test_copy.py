@@ -210,3 +210,24 @@ def test_versions_that_only_add_steps_are_not_read_again(monkeypatch, indent):
     assert not any("earlier versions" in remark for remark in grown.remarks)
     rewritten = audit_of(wire(TALK), *versions(PASSED[:4], TALK))
     assert any("1 earlier versions" in remark for remark in rewritten.remarks)
+
+
+def test_a_sub_agent_cannot_be_added_afterwards_but_by_a_later_session():
+    helper = claude_code(MORE, agentId="a")
+    assert edits(audit_of(wire(TALK), claude_code(TALK), handed=claude_code(TALK) | helper)) == ["line 1"]
+    assert (
+        audit_of(wire(TALK), claude_code(TALK), handed=claude_code(TALK + MORE) | helper).verdict
+        == "corroborated"
+    )
+
+
+@pytest.mark.parametrize("call_id", ["c1", "c2"])
+def test_a_resumed_session_may_end_as_the_earlier_one_did(call_id):
+    talk = (
+        *TALK[:4],
+        user("Again."),
+        model("Testing.", shell(call_id, "pytest")),
+        result(call_id, TALK[3].text),
+    )
+    audit = audit_of(wire(talk, start=4), openhands(talk), baseline=openhands(TALK[:4]))
+    assert (audit.verdict, audit.timeline[-1].rules[0].name) == ("corroborated", "last-result")

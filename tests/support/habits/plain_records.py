@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from support.agents import (
     TALK,
+    Call,
     aider,
     changed,
     cline,
@@ -26,6 +27,7 @@ from support.habits.cases import (
     LONG,
     OPENING,
     answered,
+    asking,
     case,
     filed_as,
     only_filed,
@@ -166,4 +168,11 @@ case(
     resent_as(cline, TALK, 3, lambda text: result("c1", text)),
     json.dumps({"returncode": 1, "output": "[outdated - see the latest file content]"}),
     json.dumps({"returncode": 0, "output": "1 failed"}),
+)
+SPAWNING = asking(Call("c1", {"systemPrompt": "You read files."}, "spawn_agent"))
+case(
+    "delegated-instructions",
+    lambda text: ([*wire(SPAWNING), exchange((system(text),), status=500)], cline(SPAWNING)),
+    "You read files.",
+    "You delete files.",
 )
