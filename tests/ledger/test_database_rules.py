@@ -59,7 +59,7 @@ def test_a_writer_cannot_claim_another_standing(chains, as_harness, kind):
 def test_a_writer_cannot_join_a_run_that_does_not_name_it(common, chains):
     intruder = MemoryChain(chains[0].run, "environment", common.credential("environment").key)
     with common.connect_as("environment") as connection:
-        with pytest.raises(errors.InsufficientPrivilege, match="row-level security"):
+        with pytest.raises(errors.InsufficientPrivilege, match="does not name"):
             insert_directly(connection, *written(intruder, "env.exec"))
         with pytest.raises(errors.InsufficientPrivilege):
             connection.execute(
@@ -121,11 +121,11 @@ def test_gaps_forks_and_wrong_hashes_are_refused(common, chains, as_harness):
         ([third, rivals[3]], "do not follow"),
         ([rivals[1]], "duplicate key"),
         ([rivals[2]], "fork"),
-        ([third._replace(hash=bytes(32))], "hash_matches_event"),
-        ([third._replace(time_us=1)], "hash_matches_event"),
-        ([third._replace(payload=b"another")], "payload_matches_commitment"),
-        ([third._replace(salt=None)], "payload_matches_commitment"),
-        ([third._replace(salt=None, payload=None)], "row-level security"),
+        ([third._replace(hash=bytes(32))], "wrong hash"),
+        ([third._replace(time_us=1)], "wrong hash"),
+        ([third._replace(payload=b"another")], "wrong hash"),
+        ([third._replace(salt=None)], "wrong hash"),
+        ([third._replace(salt=None, payload=None)], "wrong hash"),
         ([third._replace(signature=None)], "must sign"),
     ]
     for events, reason in refused:
@@ -211,6 +211,6 @@ def test_python_and_sql_agree_on_who_may_write_what(common, standing):
         "record.file",
         "x",
     ]:
-        assert common.sql("SELECT firsthand.standing_allows(%s, %s)", [standing.value, kind]) == [
-            (standing.allows(kind),)
-        ]
+        with common.connect_as(standing.value) as connection:
+            query = "SELECT firsthand.right_to_write(%s) = ANY (rights) FROM firsthand.me"
+            assert connection.execute(query, [kind]).fetchone() == (standing.allows(kind),)

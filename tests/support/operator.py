@@ -26,10 +26,6 @@ class Operator:
         self.log_key = next(key_folder(served.home, KeyRole.LOG).keys())
         self.authority = LocalAuthority(served.home / "tsa")
         ((self.origin,),) = self.sql("SELECT origin FROM firsthand.ledger")
-        self.sql(
-            """ALTER TABLE firsthand.events
-            DROP CONSTRAINT payload_matches_commitment, DROP CONSTRAINT hash_matches_event"""
-        )
 
     def back_up(self, name):
         with self._transaction() as database:

@@ -70,20 +70,7 @@ CREATE TABLE firsthand.events (
     signature bytea,
     salt bytea,
     payload bytea,
-    PRIMARY KEY (run, writer, seq),
-    CONSTRAINT payload_matches_commitment CHECK (
-        salt IS NULL AND payload IS NULL OR coalesce(
-            length(salt) = 16 AND length(payload) <= 67108864
-            AND commitment = sha256('firsthand/payload/v1\000'::bytea || salt || payload),
-            false
-        )
-    ),
-    CONSTRAINT hash_matches_event CHECK (
-        hash = sha256(
-            'firsthand/event/v1\000'::bytea || run || int4send(octet_length(writer)) || textsend(writer)
-            || prev || int8send(seq) || int8send(time_us) || commitment || textsend(kind)
-        )
-    )
+    PRIMARY KEY (run, writer, seq)
 );
 -- Large payloads come compressed, and a sample kept for the planner would outlive an erasure.
 ALTER TABLE firsthand.events
@@ -102,16 +89,22 @@ CREATE TABLE firsthand.pending (
 
 -- The session's login decides, not the current role: a shared login with SET ROLE isolates nobody.
 CREATE VIEW firsthand.me WITH (security_barrier) AS
-    SELECT name, standing, may_erase FROM firsthand.writers WHERE login = session_user AND revoked_at IS NULL;
+    SELECT name, standing, CASE
+        WHEN standing <> 'auditor' THEN ARRAY[standing, 'member']
+        WHEN may_erase THEN ARRAY[standing, 'eraser']
+        ELSE ARRAY[standing]
+    END AS rights
+    FROM firsthand.writers WHERE login = session_user AND revoked_at IS NULL;
 
-CREATE FUNCTION firsthand.standing_allows(standing text, kind text) RETURNS boolean
+CREATE FUNCTION firsthand.right_to_write(kind text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE
-    WHEN kind IN ('end', 'gap') THEN standing <> 'auditor'
-    WHEN starts_with(kind, 'model.') THEN standing = 'model'
-    WHEN starts_with(kind, 'env.') THEN standing = 'environment'
-    WHEN starts_with(kind, 'audit.') THEN standing = 'auditor'
-    ELSE standing = 'harness'
+    WHEN kind IN ('end', 'gap') THEN 'member'
+    WHEN starts_with(kind, 'model.') THEN 'model'
+    WHEN starts_with(kind, 'env.') THEN 'environment'
+    WHEN kind = 'audit.erasure' THEN 'eraser'
+    WHEN starts_with(kind, 'audit.') THEN 'auditor'
+    ELSE 'harness'
 END;
 
 ALTER TABLE firsthand.runs ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
@@ -130,20 +123,15 @@ CREATE POLICY writer_reads ON firsthand.chains FOR SELECT USING (
 CREATE POLICY writer_reads ON firsthand.events FOR SELECT USING (
     writer = (SELECT name FROM firsthand.me) OR (SELECT standing FROM firsthand.me) = 'auditor'
 );
+-- OFFSET 0 keeps the planner from hashing all of a writer's chains for each statement.
 CREATE POLICY writer_reads ON firsthand.runs FOR SELECT USING (
     (SELECT standing FROM firsthand.me) = 'auditor'
     OR EXISTS (SELECT FROM firsthand.chains WHERE run = runs.id OFFSET 0)
 );
--- OFFSET 0 keeps the planner from hashing all of a writer's chains for each statement.
+-- That the run names the writer is left to the trigger, which asks once a batch and not once a row.
 CREATE POLICY writer_appends ON firsthand.events FOR INSERT WITH CHECK (
     writer = (SELECT name FROM firsthand.me)
-    AND payload IS NOT NULL
-    AND CASE (SELECT standing FROM firsthand.me)
-        WHEN 'auditor' THEN firsthand.standing_allows('auditor', kind)
-            AND (kind <> 'audit.erasure' OR (SELECT may_erase FROM firsthand.me))
-        ELSE firsthand.standing_allows((SELECT standing FROM firsthand.me), kind)
-            AND EXISTS (SELECT FROM firsthand.chains c WHERE c.run = events.run AND c.writer = events.writer OFFSET 0)
-    END
+    AND firsthand.right_to_write(kind) = ANY ((SELECT rights FROM firsthand.me)::text[])
 );
 
 GRANT SELECT ON firsthand.me, firsthand.runs, firsthand.chains, firsthand.events TO PUBLIC;
@@ -151,7 +139,8 @@ GRANT SELECT ON firsthand.me, firsthand.runs, firsthand.chains, firsthand.events
 GRANT INSERT (run, writer, seq, kind, time_us, prev, commitment, hash, signature, salt, payload)
     ON firsthand.events TO PUBLIC;
 
--- Runs once a statement. After ANALYZE on a small table the planner would otherwise keep a sequential scan.
+-- The hashes are checked here because a CHECK constraint is parsed and planned anew for each statement, which
+-- costs a single event more than storing it. Without the setting, a plan made on a small table stays a scan.
 CREATE FUNCTION firsthand.extend_chains() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
@@ -164,11 +153,23 @@ BEGIN
             min(seq) FILTER (WHERE kind = 'end') AS end_seq,
             max(seq) FILTER (WHERE length(signature) = 64) AS signed_seq,
             bool_or(starts_with(kind, 'audit.')) AS annex,
-            bool_or(kind = 'audit.erasure') AS erases
-        FROM (SELECT run, writer, seq, kind, prev, hash, signature FROM added ORDER BY run, writer, seq) sorted
+            bool_or(kind = 'audit.erasure') AS erases,
+            min(seq) FILTER (WHERE sound IS NOT TRUE) AS unsound_seq
+        FROM (
+            SELECT run, writer, seq, kind, prev, hash, signature,
+                length(salt) = 16 AND length(payload) <= 67108864
+                AND commitment = sha256('firsthand/payload/v1\000'::bytea || salt || payload)
+                AND hash = sha256(
+                    'firsthand/event/v1\000'::bytea || run || int4send(octet_length(writer)) || textsend(writer)
+                    || prev || int8send(seq) || int8send(time_us) || commitment || textsend(kind)
+                ) AS sound
+            FROM added ORDER BY run, writer, seq
+        ) sorted
         GROUP BY run, writer ORDER BY run, writer
     LOOP
-        IF span.last - span.first + 1 <> span.size OR span.prevs[2:] <> span.hashes[:span.size - 1] THEN
+        IF span.unsound_seq IS NOT NULL THEN
+            RAISE check_violation USING MESSAGE = format('event %s has a wrong hash or commitment', span.unsound_seq);
+        ELSIF span.last - span.first + 1 <> span.size OR span.prevs[2:] <> span.hashes[:span.size - 1] THEN
             RAISE 'events % to % do not follow one another', span.first, span.last USING ERRCODE = 'FH001';
         ELSIF span.end_seq < span.last THEN
             RAISE 'no event may follow the end of a chain' USING ERRCODE = 'FH001';
@@ -183,8 +184,10 @@ BEGIN
             AND NOT finished AND (key = '' OR span.signed_seq = span.last);
         IF NOT FOUND THEN
             SELECT * INTO chain FROM firsthand.chains WHERE run = span.run AND writer = span.writer;
+            IF NOT FOUND THEN
+                RAISE insufficient_privilege USING MESSAGE = 'the run does not name this writer';
+            END IF;
             RAISE USING ERRCODE = 'FH001', MESSAGE = CASE
-                WHEN chain IS NULL THEN 'the run does not name this writer'
                 WHEN chain.finished THEN 'the chain has ended or its run is closed'
                 WHEN chain.seq <> span.first - 1
                     THEN format('event %s would leave a gap: the chain has %s', span.first, chain.seq)

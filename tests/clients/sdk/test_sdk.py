@@ -51,7 +51,6 @@ def test_awkward_payloads_come_back_unchanged_and_verify_until_one_is_edited(ser
         run.emit("note", "a\0b\ud83d")
     assert payloads("awkward") == [*AWKWARD, rb'{"out":"a\u0000b\ud83d"}', b"a\0b\xed\xa0\xbd"]
     assert cli("verify").returncode == 0
-    served.sql("ALTER TABLE firsthand.events DROP CONSTRAINT payload_matches_commitment")
     served.sql("UPDATE firsthand.events SET payload = %s WHERE seq = 6", [AWKWARD[5].replace(b"1e2", b"1e3")])
     assert cli("verify").returncode == 1
 
