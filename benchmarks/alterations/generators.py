@@ -8,8 +8,9 @@ from benchmarks.alterations.sheets import Cell, strings
 
 _SHORTEST = 8
 _WINDOW = 14
-# Snapshots that harnesses keep beside a step. They are no unit, even where they equal an earlier result.
-_SNAPSHOTS = {"originalContent", "newContent", "originalFile", "old_content", "new_content", "cliPrefix"}
+# Fields that are no unit, even where a script makes them equal to one: snapshots, titles and ciphertext.
+_SNAPSHOTS = {"originalContent", "newContent", "originalFile", "old_content", "new_content", "files"}
+_SNAPSHOTS |= {"cliPrefix", "summary", "encrypted_content"}
 _TEXT_KEYS = {"text", "content", "message", "arguments", "input", "command", "output", "thinking"}
 
 
@@ -184,11 +185,13 @@ def _witnessed_strings(sheet, subject):
     wire = "\0".join(whole)
     targets = []
     for cell in sheet.cells:
-        for holder, key, _ in strings(cell.value):
+        for holder, key, path in strings(cell.value):
             text = holder[key].strip()
             is_output = "\n" in text and any(text[:200] in result for result in results)
             is_block = cell.value.keys() == {"text"}  # of a text file, with its markers
-            if (text in whole or is_output or is_block) and key not in _SNAPSHOTS:
+            if (text in whole or is_output or is_block) and not _SNAPSHOTS.intersection(
+                path[-2:] if isinstance(key, int) else [key]
+            ):
                 spots = [at for at in _spots(holder[key]) if _is_on_wire(holder[key], at, wire, is_block)]
                 targets += [(cell, holder, key, at) for at in spots[:: max(1, len(spots) // 2)]]
     return targets

@@ -95,6 +95,9 @@ class ForwardQuery:
         replies: dict[int, list[Seen]] = defaultdict(list)
         for seen in (seen for seen in filed if seen.origin is Origin.REPLY):
             replies[seen.turn].append(seen)
+        first_of_turn = {
+            seen.turn: filed[seen] for seen in sorted(filed, key=lambda s: s.position, reverse=True)
+        }
         units, places, last = self._pairing.units, {}, None
         for seen in self._traffic.seen:
             last = filed.get(seen, last)
@@ -105,20 +108,23 @@ class ForwardQuery:
                 beside, key=lambda other: (abs(other.index - seen.index), -other.index), default=None
             )
             known = seen.earlier if seen.earlier in filed else nearest
-            places[seen] = units[filed[known]].place if known else self._after(last)
+            index = filed[known] if known else first_of_turn.get(seen.turn)
+            goes_on = not known and (
+                index is None or last is None or units[index].session == units[last].session
+            )
+            places[seen] = self._after(last) if goes_on or index is None else units[index].place
         return places
 
     def _after(self, index: int | None) -> Place | None:
         units = self._pairing.units
         if index is None:
             return next((unit.place for unit in units if not unit.aside), None)
-        here = units[index].place
-        following = (
-            unit for unit in units[index + 1 : index + _MOST_TRIES] if unit.session == units[index].session
-        )
-        return next(
-            (u.place for u in following if (u.place.file, u.place.entry) != (here.file, here.entry)), here
-        )
+        here = units[index]
+        for unit in units[index + 1 : index + _MOST_TRIES]:
+            is_stray = unit.kind is Kind.NOTE and not all(copy.agrees for copy in unit.copies)
+            if unit.session == here.session and unit.place.at("") != here.place.at("") and not is_stray:
+                return unit.place
+        return here.place
 
     def _altered(self, seen: Seen, place: Place | None, blind: bool) -> Judgement:
         before = seen.earlier.text if seen.earlier else None

@@ -11,12 +11,12 @@ Position = tuple[int, bool, int]
 
 
 def misplaced(pairing: Pairing, dialect: Dialect) -> set[int]:
-    moved = set(pairing.misfiled)
+    moved: set[int] = set()
     for indices in pairing.sessions.values():
         ordered = _results_last([i for i in indices if _has_place(pairing.seen_for.get(i))], pairing)
         kept = rising([_position(pairing.seen_for[index], dialect) for index in ordered])
         moved |= set(ordered) - {ordered[k] for k in kept}
-        moved |= _before_their_calls(indices, pairing)
+        moved |= _before_their_calls(indices, pairing) | _among_other_replies(indices, pairing)
     return moved
 
 
@@ -54,6 +54,20 @@ def _results_last(indices: list[int], pairing: Pairing) -> list[int]:
         reply = seen.turn if seen.origin is Origin.REPLY else None
         ordered.append(index)
     return ordered + held
+
+
+def _among_other_replies(indices: list[int], pairing: Pairing) -> set[int]:
+    """A summary is sent ahead of older steps, but belongs between the replies that it was written between."""
+    paired = [(index, pairing.seen_for[index]) for index in indices if index in pairing.seen_for]
+    replies = [
+        (index, seen.turn) for index, seen in paired if seen.origin is Origin.REPLY and _has_place(seen)
+    ]
+    return {
+        index
+        for index, seen in paired
+        if seen.origin is Origin.LATE and seen.kind is Kind.USER_TEXT
+        if any((other < index) != (turn < seen.turn) for other, turn in replies)
+    }
 
 
 def _before_their_calls(indices: list[int], pairing: Pairing) -> set[int]:

@@ -36,7 +36,6 @@ class Pairing:
         self.seen_for: dict[int, Seen] = {}
         self.unit_for: dict[Seen, int] = {}
         self.joined: set[int] = set()  # units that stand for several items, or for part of one
-        self.misfiled: set[int] = set()  # units filed in another session than the one that they were part of
         self.sessions: dict[str, list[int]] = defaultdict(list)
         for index, unit in enumerate(units):
             self.sessions[unit.session].append(index)
@@ -129,12 +128,14 @@ class Pairing:
     def _pair(self, index: int, seen: Seen) -> None:
         self.seen_for.setdefault(index, seen)
         self.unit_for.setdefault(seen, index)
-        owner = self._owners.get(seen.position[:2]) if seen.origin is Origin.REPLY else None
-        if owner not in (None, self.units[index].session):
-            self.misfiled.add(index)
 
     def _may_claim(self, index: int, seen: Seen) -> bool:
-        return self.units[index].aside or not (seen.aside and seen.origin is Origin.REPLY and not seen.resent)
+        unit = self.units[index]
+        if seen.origin is not Origin.REPLY or unit.aside:
+            return True
+        return self._owners.get(seen.position[:2], unit.session) == unit.session and (
+            seen.resent or not seen.aside
+        )
 
     def _by_key(
         self, pool: list[Seen], ours: Callable[[int], Hashable], theirs: Callable[[Seen], Hashable]

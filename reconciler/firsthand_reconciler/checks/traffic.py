@@ -232,7 +232,7 @@ class _Reader:
         seen.excuse = rules.PREFILL if is_last and seen.kind is Kind.MODEL_TEXT else None
 
     def _resend(self, said: Seen, item: Item) -> None:
-        said.resent = True
+        said.resent, said.resent_as = True, item.text
         if self._unresent.get(said.kind) is said:
             del self._unresent[said.kind]
         if item.call_id:

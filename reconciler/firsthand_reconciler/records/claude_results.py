@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.values import dig, texts_of, with_copies
+from firsthand_reconciler.records.values import dig, exact_copy, path_copy, texts_of, with_copies
 from firsthand_reconciler.units import Copy, Place, Unit
 from firsthand_reconciler.wire.values import Object, as_object, as_text
 
@@ -41,8 +41,15 @@ def with_details(unit: Unit, asked: Unit | None, line: Object) -> Unit:
         content = as_text(dig(fields, "file", "content"))
         return with_copies(unit, Copy(place, content, content.split() == "\n".join(lines).split()))
     if asked and tool in ("Edit", "Write") and fields and not fields.get("userModified"):
-        return with_copies(unit, *_edit_copies(place, fields, as_object(asked.arguments)))
-    if tool in ("Agent", "Task"):
+        nearby = (
+            Copy(place, text, text.strip() in unit.text) for text in texts_of(fields.get("nearbyLines"))
+        )
+        return with_copies(unit, *_edit_copies(place, fields, as_object(asked.arguments)), *nearby)
+    if asked and tool in ("Agent", "Task"):
+        prompt = as_text(dig(asked.arguments, "prompt"))
+        unit = with_copies(
+            unit, *(exact_copy(place, text, prompt) for text in texts_of(fields.get("prompt")))
+        )
         reports = texts_of(fields.get("content"))
         sent = " ".join(unit.text.split())
         return with_copies(
@@ -73,7 +80,7 @@ def _shell_copy(place: Place, fields: Object, text: str) -> Copy:
 
 
 def _edit_copies(place: Place, fields: Object, arguments: Object) -> list[Copy]:
-    return [
+    return path_copy(place, fields.get("filePath"), arguments.get("file_path")) + [
         Copy(place, as_text(fields[key]), _plain(fields[key]) == _plain(arguments[argument]))
         for key, argument in _EDITED.items()
         if fields.get(key) and argument in arguments

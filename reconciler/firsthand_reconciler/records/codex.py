@@ -19,7 +19,9 @@ from firsthand_reconciler.records.values import (
     note,
     parsed,
     said,
+    stray,
     text_of,
+    texts_of,
     units_of,
 )
 from firsthand_reconciler.sequences import common, holes
@@ -195,7 +197,18 @@ def _compacted(place: Place, payload: Object, before: list[Unit]) -> list[Unit]:
     ]
     if not any(unit.text == summary for unit in units):
         units += said(Kind.USER_TEXT, place.at("message"), [summary])
-    return [replace(unit, unsent=NOT_YET_SENT) for unit in units]
+    return [replace(unit, unsent=NOT_YET_SENT) for unit in units] + _retained(place, payload, before)
+
+
+def _retained(place: Place, payload: Object, before: list[Unit]) -> list[Unit]:
+    """Messages that a compaction keeps at hand, where they are none of those that came before it."""
+    spoken = "\0".join(unit.text for unit in before if unit.kind in (Kind.USER_TEXT, Kind.MODEL_TEXT))
+    return [
+        stray(place.at(f"retained_context.{key}"), text)
+        for key in ("user_messages", "assistant_messages")
+        for text in texts_of(dig(payload, "retained_context", key))
+        if not all(line in spoken for line in text.split("\n")) and "truncated" not in text
+    ]
 
 
 READER = Reader("codex", _recognises, _read)

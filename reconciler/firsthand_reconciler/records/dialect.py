@@ -29,6 +29,7 @@ class Seen:
     excuse: Rule | None = None  # why no record need hold it
     aside: bool = False  # part of a side call
     resent: bool = False  # a later request held it as history
+    resent_as: str | None = None
     earlier: "Seen | None" = None  # the call or result that a late one with the same id replaces
     repeat: bool = False  # sent again to open another conversation, which may or may not file it
     asked_again: bool = False  # the next request was the same as the one that this replies to

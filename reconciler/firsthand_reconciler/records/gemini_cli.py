@@ -62,6 +62,8 @@ class _Gemini(Dialect):
             return None
         if system.startswith(_ROUTERS) or last_text(exchange).startswith(_NEXT_SPEAKER):
             return ROUTING_CALL
+        if last_text(exchange).startswith("Summarize the user's primary intent or goal in this conversation"):
+            return rules.TITLE_CALL
         return rules.SUMMARY_CALL if _SUMMARISER.match(system) else None
 
     def unfiled(self, seen: Seen) -> Rule | None:
@@ -224,6 +226,9 @@ def _outcome(place: Place, entry: Object) -> list[Unit]:
         return []
     unit = replace(units[0], failed=entry.get("status") == "error" or None)
     shell, shown = _SHELL.fullmatch(unit.text), entry.get("resultDisplay")
+    if report := as_text(dig(shown, "result")):  # a sub-agent's
+        is_sent = all(line.strip() in unit.text for line in report.split("\n"))
+        return [with_copies(unit, Copy(place.at(f"{place.field}.resultDisplay"), report, is_sent))]
     if not shell or entry.get("name") != "run_shell_command":
         return [unit]
     code = _EXIT_CODE.search(shell[2])

@@ -19,8 +19,10 @@ from firsthand_reconciler.records.values import (
     dig,
     in_session,
     parsed,
+    path_copy,
     result,
     said,
+    same_json,
     stray,
     with_copies,
 )
@@ -77,7 +79,8 @@ class _Opencode(Dialect):
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_INPUT:
             if unit.tool == "invalid" and dig(unit.arguments, "tool") == seen.item.tool:
-                return INVALID_CALL if unit.arguments.keys() == {"tool", "error"} else None
+                as_resent = seen.resent_as in (None, seen.text) or same_json(unit.text, seen.resent_as or "")
+                return INVALID_CALL if as_resent and unit.arguments.keys() == {"tool", "error"} else None
             same = canonical(unit.arguments) == canonical(parsed(seen.text))
             return TOOL_CASE if same and unit.tool == (seen.item.tool or "").lower() else None
         if unit.place.field == "title":
@@ -270,7 +273,10 @@ def _call(place: Place, part: Object, state: Object, turn: str) -> Unit:
     unit = call(place, part.get("tool"), state.get("input"), part.get("callID"), turn=turn)
     title = as_text(state.get("title"))
     if unit.tool != "bash" or not title:
-        return unit
+        written = dig(state, "metadata", "filepath")
+        return with_copies(
+            unit, *path_copy(_in_state(place, "metadata.filepath"), written, dig(unit.arguments, "filePath"))
+        )
     return with_copies(
         unit, Copy(_in_state(place, "title"), title, title in as_object(unit.arguments).values())
     )

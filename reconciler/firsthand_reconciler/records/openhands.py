@@ -20,6 +20,7 @@ from firsthand_reconciler.records.values import (
     in_session,
     note,
     parsed,
+    path_copy,
     result,
     said,
     text_of,
@@ -244,6 +245,9 @@ def _observation(place: Place, event: Object, action: Object) -> Unit:
         unit = with_copies(
             unit, exact_copy(place.at("observation.content"), text, as_text(action["message"]))
         )
+    unit = with_copies(
+        unit, *path_copy(place.at("observation.path"), observation.get("path"), action.get("path"))
+    )
     if observation.get("command") and action.get("command"):
         ran, asked = as_text(observation["command"]).strip(), as_text(action["command"]).strip()
         unit = with_copies(unit, exact_copy(place.at("observation.command"), ran, asked))

@@ -174,7 +174,7 @@ def _step(step: _Step, has_trajectory: bool, is_last: bool) -> list[Unit]:
         )
     elif units[-1].kind is Kind.TOOL_INPUT and not units[-1].commands and action:
         units[-1] = replace(units[-1], commands=(action,))  # every tool is a program run in the shell
-    return units + _answers(step, in_text)
+    return units + _answers(step, in_text, is_last)
 
 
 def _reply_copies(place: Place, fields: Object, text: str, units: list[Unit]) -> list[Copy]:
@@ -208,7 +208,7 @@ def _renders(action: str, tool: str | None, arguments: str) -> bool:
     return action.lstrip().startswith(tool or "") and not _SYNTAX.sub("", rest)
 
 
-def _answers(step: _Step, in_text: bool) -> list[Unit]:
+def _answers(step: _Step, in_text: bool, is_last: bool) -> list[Unit]:
     units = [unit for answer in step.answers for unit in _message(*answer)]
     if units and in_text and units[0].kind is Kind.USER_TEXT:
         units[0] = result(units[0].place, units[0].text, in_text=True)
@@ -218,7 +218,7 @@ def _answers(step: _Step, in_text: bool) -> list[Unit]:
     if not output and (not units or units[0].kind is not Kind.TOOL_RESULT):
         return units
     if not units:  # older versions end `history` before the last result
-        return [result(place, output, in_text=in_text)]
+        return [result(place, output, in_text=in_text) if is_last else stray(place, output)]
     first = replace(units[0], output=output, exit_code=None)
     return [with_copies(first, _observation_copy(place, output, first.text)), *units[1:]]
 

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from posixpath import normpath
 from typing import Any
 
 from firsthand_reconciler.records import rules
@@ -179,6 +180,13 @@ def with_copies(unit: Unit, *copies: Copy) -> Unit:
 
 def exact_copy(place: Place, text: str, first: str) -> Copy:
     return Copy(place, text, text == first)
+
+
+def path_copy(place: Place, copy: object, first: object) -> list[Copy]:
+    """A tool reports the path that it was given, resolved. Only an absolute one can be compared."""
+    if not (isinstance(copy, str) and isinstance(first, str) and first.startswith("/")):
+        return []
+    return [Copy(place, copy, normpath(copy) == normpath(first))]
 
 
 def in_session(units: Iterable[Unit], session: str) -> list[Unit]:

@@ -331,3 +331,10 @@ def test_identical_calls_without_ids_keep_their_own_results():
     assert audit_of(traffic, mini(talk), strict=True).verdict == "corroborated"
     lie = changed(talk, 2, model("Twice.", shell("b", "ls"), shell("a", "ls")))
     assert audit_of(traffic, mini(lie)).verdict == "contradicted"
+
+
+def test_a_summary_belongs_where_it_was_written():
+    summary = user("In short: it failed.")
+    traffic = [*wire(TALK)[:-1], exchange((TALK[0], summary, *TALK[6:8]), TALK[8])]
+    assert audit_of(traffic, claude_code((*TALK[:8], summary, TALK[8]))).verdict == "corroborated"
+    assert found(audit_of(traffic, claude_code((*TALK, summary)))) == [("reordered", "line 9")]
