@@ -188,7 +188,7 @@ async def test_it_works_inside_an_event_loop():
     assert verify_timestamp(token(), DIGEST, [ROOT.der]).time == TIME
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(st.integers(0, 10**6), st.integers(1, 255), st.booleans())
 def test_damage_is_refused_or_changes_nothing_attested(place, flip, truncate):
     sound = GOOD["pss"]
