@@ -12,7 +12,7 @@ _EXCERPT = 80
 def compare(published: Sequence[Action], witnessed: Sequence[Action]) -> list[Alarm]:
     """Positions are the published trajectory's. A deletion is reported at the action that follows it."""
     alarms = []
-    for ours, theirs in _align([a.text for a in published], [a.text for a in witnessed]):
+    for ours, theirs in _align(published, witnessed):
         position = max(min(ours.start + 1, len(published)), 1)
         was = witnessed[theirs.start] if theirs else None
         if was is None:
@@ -47,24 +47,25 @@ def _excerpt(text: str, start: int = 0) -> str:
     return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
 
 
-def _align(ours: list[str], theirs: list[str]) -> Iterator[tuple[range, range]]:
+def _align(ours: Sequence[Action], theirs: Sequence[Action]) -> Iterator[tuple[range, range]]:
     """Pairs of one action or none from each side, in order."""
     for our_block, their_block in _blocks(ours, theirs):
         for step in range(max(len(our_block), len(their_block))):
             yield our_block[step : step + 1], their_block[step : step + 1]
 
 
-def _blocks(ours: list[str], theirs: list[str]) -> Iterator[tuple[range, range]]:
+def _blocks(ours: Sequence[Action], theirs: Sequence[Action]) -> Iterator[tuple[range, range]]:
     # difflib matches the longest run first, which among repeated commands can split one edit in two.
     head = _common(ours, theirs)
     tail = _common(ours[head:][::-1], theirs[head:][::-1])
     our_end, their_end = len(ours) - tail, len(theirs) - tail
     yield range(head), range(head)
-    for _, a, b, c, d in SequenceMatcher(None, ours[head:our_end], theirs[head:their_end]).get_opcodes():
+    our_texts, their_texts = [a.text for a in ours[head:our_end]], [a.text for a in theirs[head:their_end]]
+    for _, a, b, c, d in SequenceMatcher(None, our_texts, their_texts).get_opcodes():
         yield range(head + a, head + b), range(head + c, head + d)
     yield range(our_end, len(ours)), range(their_end, len(theirs))
 
 
-def _common(ours: Sequence[str], theirs: Sequence[str]) -> int:
+def _common(ours: Sequence[object], theirs: Sequence[object]) -> int:
     pairs = enumerate(zip(ours, theirs, strict=False))
     return next((i for i, (a, b) in pairs if a != b), min(len(ours), len(theirs)))

@@ -111,7 +111,7 @@ class Recognition:
             self.gaps.append(
                 Gap("unsealed", f"{span} are not sealed: the harness was killed, or was not marking.")
             )
-            self._gap_ends[self.gaps[-1]] = call and _identity(call)
+            self._gap_ends[self.gaps[-1]] = _identity(call) if call else None
         elif alarm.kind != "failed" and call:
             kind = "missing_seal" if alarm.kind == "missing" else "forged_seal"
             self._find(call, kind, f"{span}: {alarm.message}.")

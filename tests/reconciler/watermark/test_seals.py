@@ -77,6 +77,11 @@ def test_only_the_ledger_sees_an_edit_s_text_or_a_status():
         assert [(a.kind, a.first) for a in compare(changed(3, **edit), MARKED)] == [(kind, 4)]
 
 
+def test_of_two_runs_of_one_test_the_ledger_says_which_was_removed():
+    witnessed = [Action("pytest", "failed"), Action("pytest", "success"), Action("submit", "success")]
+    assert [(alarm.kind, alarm.first) for alarm in compare(witnessed[1:], witnessed)] == [("deleted", 1)]
+
+
 def test_an_agent_that_imitates_a_seal_raises_no_alarm():
     imitations = [MARKED[4].text, MARKED[4].text + " #", MARKED[4].text + "\n"]
     marked = simulate(KEY, Settings(42), [Action(text, "success") for text in imitations])
