@@ -60,6 +60,18 @@ def run(options):
     return int(bool(stopped) or any(result[name] for name in _MUST_BE_ZERO))
 
 
+def run_and_leave(options):
+    """Leaves at once, even on an error: the namespace, and every process in it, ends only when this does."""
+    code = 2
+    try:
+        code = run(options)
+    except Exception:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        os._exit(code)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults")
     parser.add_argument("--database", choices=SET_UPS, default="single")
@@ -73,7 +85,7 @@ def main():
     if options.inside:
         if os.getppid() != 1:
             parser.error("--inside is for the suite's own namespace")
-        return run(options)
+        run_and_leave(options)
     folder = tempfile.mkdtemp(prefix="firsthand-faults-")
     code = subprocess.call(
         isolated([sys.executable, "-m", "benchmarks.faults", *sys.argv[1:], "--inside", folder])
