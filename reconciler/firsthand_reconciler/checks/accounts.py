@@ -30,7 +30,9 @@ class Alignment:
     def add(self, unit: Unit | None, seen: Seen | None, judgement: Judgement) -> None:
         self.findings += [replace(finding, row=len(self.timeline)) for finding in judgement.findings]
         self.gaps += [judgement.gap] if judgement.gap else []
-        self.timeline.append(Row(unit, seen and witnessed(seen), judgement.status, tuple(judgement.rules)))
+        self.timeline.append(
+            Row(unit, witnessed(seen) if seen else None, judgement.status, tuple(judgement.rules))
+        )
 
 
 def align(
@@ -65,7 +67,7 @@ def align(
     ]
     for index, position in _positions(pairing).items():
         unit, seen = pairing.units[index], pairing.seen_for.get(index)
-        check_copies(unit, judged[index], seen and event_of(seen))
+        check_copies(unit, judged[index], event_of(seen) if seen else None)
         rows.append((position, unit, seen, judged[index]))
     rows += [(seen.position, None, seen, found) for seen, found in forward.run(blind, unfinished).items()]
     rows += [

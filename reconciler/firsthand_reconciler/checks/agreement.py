@@ -112,14 +112,9 @@ def _differs(entry: Logged, closest: tuple[Spelled, Exchange] | None, dialect: D
         message = f"The record logs a {what} that was not witnessed there."
         return Finding(Check.REVERSE, Lie.FABRICATED, message, entry.place, recorded=entry.messages[-1][1])
     (_, texts), exchange = closest
-    (place, ours), theirs = next(
-        (
-            (filed or (entry.place, None), text)
-            for filed, text in zip_longest(entry.messages, texts)
-            if not filed or filed[1] != text
-        ),
-        ((entry.place, None), None),
-    )
+    pairs = zip_longest(entry.messages, texts)
+    filed, theirs = next(((f, text) for f, text in pairs if not f or f[1] != text), (None, None))
+    place, ours = filed if filed else (entry.place, None)
     place = dialect.pinpoint(place, ours, theirs) if ours and theirs and not entry.is_reply else place
     message = f"The record's copy of a {what} disagrees with the one that was witnessed."
     return Finding(

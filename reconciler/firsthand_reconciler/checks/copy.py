@@ -176,7 +176,13 @@ def _finding(
     shown, filed = new or near or old, old or next(iter(peers), None)
     event = filing.events.get(filed.place.file) if filed else None
     return Finding(
-        Check.COPY, Lie.EDITED_AFTER_FILING, message, shown and shown.place, event, _text(new), _text(old)
+        Check.COPY,
+        Lie.EDITED_AFTER_FILING,
+        message,
+        shown.place if shown else None,
+        event,
+        _text(new),
+        _text(old),
     )
 
 

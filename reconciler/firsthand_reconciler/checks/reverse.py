@@ -104,7 +104,9 @@ class ReverseCheck:
             unit, seen = self._units[index], self._pairing.seen_for.get(index)
             if not self.judgements[index].findings:
                 message = f"This {named(unit)} is not filed in the order in which it happened."
-                finding = Finding(Check.FORWARD, Lie.REORDERED, message, unit.place, seen and event_of(seen))
+                finding = Finding(
+                    Check.FORWARD, Lie.REORDERED, message, unit.place, event_of(seen) if seen else None
+                )
                 self.judgements[index].contradict(finding)
         return self.judgements
 

@@ -108,12 +108,8 @@ class _ClaudeCode(Dialect):
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_RESULT:
-            filed = unit.text.strip()
-            return (
-                REMINDER
-                if seen.text.strip().startswith(filed) and self._is_context(seen.text.strip()[len(filed) :])
-                else None
-            )
+            result, sent = unit.text.strip(), seen.text.strip()
+            return REMINDER if sent.startswith(result) and self._is_context(sent[len(result) :]) else None
         if unit.kind is not Kind.TOOL_INPUT or unit.tool != seen.item.tool:
             return None
         filed, asked = as_object(unit.arguments), as_object(parsed(seen.text))

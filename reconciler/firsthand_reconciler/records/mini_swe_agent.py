@@ -149,7 +149,7 @@ def _reply(place: Place, message: Object, extra: Object) -> list[Unit]:
 
 def _thought_copies(place: Place, message: Object, first: str) -> list[Copy]:
     """LiteLLM files reasoning again as blocks, and once more among the provider's own fields."""
-    reply = next(
+    reply: object = next(
         (dig(choice, "message") for choice in as_list(dig(message, "extra", "response", "choices"))), {}
     )
     holders = {"": message, "extra.response.": reply}

@@ -135,7 +135,7 @@ def _state(part: Object) -> Object:
 def _recognises(source: Source) -> bool:
     if source.is_database:
         return len(tables(source, _TABLES, rows=False)) == len(_TABLES)
-    first = next((message for _, message in source.listed("messages")), {"parts": []})
+    first: Object = next((message for _, message in source.listed("messages")), {"parts": []})
     return (
         source.has("info", "messages")
         and "parts" in as_object(first)
