@@ -23,7 +23,7 @@ _MOST_LINKS = 1000
 _KEPT_BYTES = 64 << 20
 _DIFF_BYTES = 16 << 20
 _LONGEST_DIFFED_LINES = 10_000
-_PATIENCE_SECONDS = 0.25
+_PATIENCE_SECONDS = 0.15
 _CLOCK_TICK_US = 10_000  # file times may lag the clock by this much
 _GENERATED = frozenset({".git", "node_modules", "__pycache__", "site-packages"})
 _HOLDS_SECRETS = re.compile(
@@ -103,12 +103,12 @@ class Workspace:
     def _changed_on_disk(self) -> set[str]:
         """Finds changes that the harness did not make, for as long as is small beside the run."""
         ran_seconds = time.time() - (self._started_us or 0) / 1e6
-        deadline = time.monotonic() + max(_PATIENCE_SECONDS, ran_seconds / 50)
+        deadline = time.thread_time() + max(_PATIENCE_SECONDS, ran_seconds / 50)
         changed: set[str] = set()
         seen: set[str] = set()
         for _, files in self._walk():
             for path in files:
-                if time.monotonic() > deadline:
+                if time.thread_time() > deadline:
                     return changed
                 seen.add(path)
                 with contextlib.suppress(OSError):
