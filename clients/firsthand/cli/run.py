@@ -84,7 +84,7 @@ def command(
     \b
     Examples:
       firsthand run -- claude
-      firsthand run --name fix-42 --allow-host pypi.org -- codex exec "fix the failing test"
+      firsthand run --name fix-42 --allow-host packages.example.org -- codex exec "fix the failing test"
       firsthand run --record out.json --upstream http://localhost:8000 -- python agent.py
     """
     with _connecting() as ledger:
