@@ -33,6 +33,7 @@ from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object
 
 FOOTER = Rule("shell-footer", "A shell result is sent with lines that are filed as its metadata.")
 ERROR_HEADER = Rule("error-header", "A failed tool's result is sent under a fixed line.")
+TASK_HEADER = Rule("task-header", "A sub-agent's result is sent under lines that are filed as its fields.")
 TOOL_ALIAS = Rule("tool-alias", "A well-known other name for a tool is filed as the tool's own.")
 DECODED = Rule("arguments-decoded", "A list or an object that the model wrote as a string is filed decoded.")
 SUMMARY = Rule("summary-never-sent", "The history was condensed, and the session ended.", unwitnessed=True)
@@ -218,7 +219,7 @@ def _is_parsed_from(action: Any, arguments: Any) -> bool:
         return all(
             _is_parsed_from(action[key], value) if key in action else key in _NOT_ARGUMENTS
             for key, value in asked.items()
-        ) and all(not value or value in ("todo", "view") for value in added)
+        ) and all(not value or value in ("todo", "view", "general-purpose") for value in added)
     if isinstance(action, list) and isinstance(arguments, list):
         return len(action) == len(arguments) and all(map(_is_parsed_from, action, arguments))
     converted = (
@@ -251,7 +252,11 @@ def _observation(place: Place, event: Object, action: Object) -> Unit:
     if observation.get("command") and action.get("command"):
         ran, asked = as_text(observation["command"]).strip(), as_text(action["command"]).strip()
         unit = with_copies(unit, exact_copy(place.at("observation.command"), ran, asked))
-    return replace(unit, sent=f"{_ERROR}\n{sent}" if failed else sent, rule=rule) if rule else unit
+    sent = f"{_ERROR}\n{sent}" if failed else sent
+    if observation.get("kind") == "TaskObservation":
+        task, agent, status = (observation.get(key) for key in ("task_id", "subagent", "status"))
+        sent, rule = f"Task ID: {task}\nSubagent: {agent}\nStatus: {status}\n{sent}", TASK_HEADER
+    return replace(unit, sent=sent, rule=rule) if rule else unit
 
 
 def _with_footer(text: str, metadata: Object) -> str:
