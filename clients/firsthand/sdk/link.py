@@ -128,14 +128,10 @@ class Link:
                 self._stream_to(server)
             except grpc.RpcError as error:
                 failures = failures + 1 if self._acknowledgements == before else 0
-                with self.lock:
-                    self._stream = None
-                    self.sendable.notify_all()
-                    self.outbox.rewind()
                 if not self._closed.is_set():
                     self._closed.wait(self._recover(error, server, failures))
-                with self.lock:
-                    self.sendable.wait_for(lambda: self.outbox.has_unsent or self._closed.is_set())
+            with self.lock:
+                self.sendable.wait_for(lambda: self.outbox.has_unsent or self._closed.is_set())
 
     def _stream_to(self, server: Server) -> None:
         with self.lock:
@@ -143,14 +139,24 @@ class Link:
                 return
             self._stream = object()
             self._call = _append_stream(server, self._requests(self._stream), self.identity.credential.token)
-        for _ in self._call:
+        try:
+            for _ in self._call:
+                self._acknowledged()
+        finally:
+            # However the stream ended: the next one's answers must not be taken for these requests'.
             with self.lock:
-                self.outbox.acknowledge()
-                self._acknowledgements += 1
-                self._away = False
-                self._progressed.notify_all()
-                if self.outbox.has_unsent:
-                    self.sendable.notify_all()
+                self._stream = None
+                self.sendable.notify_all()
+                self.outbox.rewind()
+
+    def _acknowledged(self) -> None:
+        with self.lock:
+            self.outbox.acknowledge()
+            self._acknowledgements += 1
+            self._away = False
+            self._progressed.notify_all()
+            if self.outbox.has_unsent:
+                self.sendable.notify_all()
 
     def _requests(self, stream: object) -> Iterator[bytes]:
         """gRPC draws on this from a thread of its own."""
