@@ -17,6 +17,7 @@ from firsthand_reconciler.result import Check, Finding, Gap, Lie, Row, Status
 from firsthand_reconciler.sequences import rising
 from firsthand_reconciler.units import Kind, Rule, Unit
 
+_MOST_HOSTS = 64  # keeps a record of pure invention linear
 _BEFORE_ALL: Position = (-1, False, 0)
 _AFTER_ALL: Position = (1 << 62, False, 0)
 
@@ -69,7 +70,9 @@ def align(
         unit, seen = pairing.units[index], pairing.seen_for.get(index)
         check_copies(unit, judged[index], event_of(seen) if seen else None)
         rows.append((position, unit, seen, judged[index]))
-    rows += [(seen.position, None, seen, found) for seen, found in forward.run(blind, unfinished).items()]
+    unfiled = forward.run(blind, unfinished)
+    _point_at_swallowed(unfiled, [pairing.units[i] for i in judged if judged[i].findings], dialect)
+    rows += [(seen.position, None, seen, found) for seen, found in unfiled.items()]
     rows += [
         (seen.position, None, seen, Judgement.by(rules.JOINED))
         for seen, index in pairing.unit_for.items()
@@ -100,6 +103,21 @@ def _blame_shuffled_history(pairing: Pairing, traffic: Traffic, judged: dict[int
             message = f"The history sent to the model holds this {named(seen)} out of its order."
             place, event = pairing.units[index].place, request_event(exchange)
             judged[index].contradict(Finding(Check.AGREEMENT, Lie.HISTORY_ALTERED, message, place, event))
+
+
+def _point_at_swallowed(unfiled: dict[Seen, Judgement], false: list[Unit], dialect: Dialect) -> None:
+    """A text that was moved into the middle of another entry is reported where it now stands."""
+    hosts = [(unit, f"\n{unit.text}\n") for unit in false[:_MOST_HOSTS]]
+    for seen, judgement in unfiled.items():
+        if [finding.kind for finding in judgement.findings] != [Lie.OMITTED]:
+            continue
+        lines = f"\n{seen.text.strip()}\n"
+        for unit, text in hosts:
+            if unit.kind is seen.kind and lines in text[1:]:
+                place = dialect.pinpoint(unit.place, unit.text, text.replace(lines, "\n", 1))
+                message = f"The record has this {named(seen)} only inside another entry."
+                judgement.findings[0] = replace(judgement.findings[0], place=place, message=message)
+                break
 
 
 def _positions(pairing: Pairing) -> dict[int, Position]:

@@ -1,7 +1,9 @@
 """The forward query: is everything that was witnessed in the record, and was it resent unchanged?"""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 from firsthand_reconciler.checks.comparing import compare
 from firsthand_reconciler.checks.pairing import Pairing
@@ -48,7 +50,9 @@ class ForwardQuery:
         for seen, rule in self._excuses.items():
             if seen in unit_for:
                 continue
-            if rule:
+            if rule is rules.CUT_REPLY and (note := self._proof_of_filing(seen)):
+                judgements[seen] = _omitted(seen, note.place)
+            elif rule:
                 judgements[seen] = Judgement(Status.EXCUSED, [rule], gap=_abandoned_action(seen))
             elif absent := self._dialect.absent(seen.exchange):
                 judgements[seen] = Judgement(Status.UNWITNESSED, gap=Gap("partial_record", absent))
@@ -79,6 +83,30 @@ class ForwardQuery:
         return (
             None if seen.origin is Origin.LATE and seen.kind in MODEL_KINDS else self._dialect.unfiled(seen)
         )
+
+    @cached_property
+    def _filed_turns(self) -> list[tuple[int, int]]:
+        """The turn of each reply or prompt that is filed, with its unit's index."""
+        return sorted((seen.turn, index) for seen, index in self._pairing.unit_for.items() if not seen.aside)
+
+    def _proof_of_filing(self, seen: Seen) -> Unit | None:
+        """A note that stands where a broken reply is missing, and shows that the harness had read it."""
+        exchange, units, filed = seen.exchange, self._pairing.units, self._filed_turns
+        at = bisect_left(filed, (seen.turn + 1, 0))
+        was_relayed = exchange.relayed_to_break and exchange.api == "openai-chat"
+        if seen.kind is not Kind.MODEL_TEXT or not was_relayed or seen.choice or not at:
+            return None
+        since, before = filed[at - 1]
+        until, after = filed[at] if at < len(filed) else (len(self._traffic.exchanges), len(units))
+        if since == seen.turn and units[before].kind in MODEL_KINDS:
+            return None  # a first part is filed
+        between = units[before + 1 : after]
+        notes = [u for u in between if u.kind is Kind.NOTE and u.session == units[before].session]
+        # A note does not say which break it is of, so there must be one for each.
+        breaks = sum(one.outcome != "complete" for one in self._traffic.exchanges[since : until + 1])
+        if self._dialect.breaks_read(notes) < breaks:
+            return None
+        return next((note for note in notes if self._dialect.breaks_read([note])), None)
 
     def _is_inherited(self, seen: Seen) -> bool:
         for key in (content_key(seen.kind, seen.text), (seen.kind, seen.item.call_id)):

@@ -88,6 +88,10 @@ class ReverseCheck:
             {s.text for s in sent if s.kind is not Kind.TOOL_RESULT or "<system-reminder>" in s.text}
         )
 
+    @cached_property
+    def _seen_texts(self) -> set[str]:
+        return {seen.text for seen in self._traffic.seen}
+
     def run(self) -> dict[int, Judgement]:
         for indices in self._pairing.sessions.values():
             paired = ((index, self._pairing.seen_for.get(index)) for index in indices)
@@ -189,6 +193,8 @@ class ReverseCheck:
         )
         if reply is None or reply.turn in self._traffic.followed or not could_act:
             return self._fabricated(unit)
+        if self._dialect.is_impossible(unit):
+            return self._fabricated(unit)
         if reply.turn >= last_turn:
             return Judgement.by(rules.LAST_RESULT)
         following = takewhile(bool, map(self._traffic.side_calls.get, count(reply.turn + 1)))
@@ -202,9 +208,16 @@ class ReverseCheck:
             return Judgement(Status.UNWITNESSED)
         claim = "The model never gave" if unit.kind in MODEL_KINDS else "The model was never sent"
         message = f"{claim} this {named(unit)}."
-        return Judgement.against(
+        judgement = Judgement.against(
             Finding(Check.REVERSE, Lie.FABRICATED, message, unit.place, recorded=unit.text)
         )
+        if (hole := self._dialect.copied_from(unit)) and unit.text in self._seen_texts:
+            # The text is genuine, and either file may be the one that was changed.
+            message = f"This session lacks a {named(unit)} that the copy of it at {unit.place} has."
+            judgement.contradict(
+                Finding(Check.AGREEMENT, Lie.COPIES_DISAGREE, message, hole, recorded=unit.text)
+            )
+        return judgement
 
 
 def _marked_off(text: str) -> Counter[str]:

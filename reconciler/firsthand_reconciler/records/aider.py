@@ -73,6 +73,8 @@ _ACKNOWLEDGEMENTS = {
     "FinishReasonLength exception: you sent too many tokens",
 }
 _OTHER_FIELDS = ("cache_control: ", "type: image_url", "Image_url URL: ")
+# The HTTP client says this only once it has handed on every byte. A reset or Ctrl-C may lose them all.
+_READ_TO_THE_BREAK = re.compile(r"^litellm\.\w+Error: .*\(incomplete chunked read\)", re.MULTILINE)
 _LAST_EXAMPLE = "I switched to a new code base."
 _REMINDER = re.compile(
     r"\n\n(# \*SEARCH/REPLACE block\* Rules|# File editing rules|To suggest changes to a file)"
@@ -127,6 +129,9 @@ class _Aider(Dialect):
         return (
             WITH_REMINDER if reminder and _lines(seen.text[: reminder.start()]) == _lines(unit.text) else None
         )
+
+    def breaks_read(self, notes: Sequence[Unit]) -> int:
+        return sum(len(_READ_TO_THE_BREAK.findall(note.text)) for note in notes)
 
     def reread(self, replies: Sequence[Seen]) -> tuple[Unit, ...] | None:
         self._replies = {

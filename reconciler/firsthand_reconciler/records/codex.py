@@ -1,7 +1,7 @@
 """Codex: a rollout in JSON Lines. `response_item` lines are the wire's items; `event_msg` lines repeat them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -55,6 +55,12 @@ class _Codex(Dialect):
     keeps_block_order = True
     response_id_apis = ("openai-responses",)
 
+    def __init__(self, holes_in_parents: Mapping[Place, Place]) -> None:
+        self._holes_in_parents = holes_in_parents
+
+    def copied_from(self, unit: Unit) -> Place | None:
+        return self._holes_in_parents.get(unit.place.at(""))
+
     def side_call(self, exchange: Exchange) -> Rule | None:
         about = as_object(parsed(exchange.headers.get("x-codex-turn-metadata", "")))
         if about.get("thread_source") == "thread_title":
@@ -91,13 +97,17 @@ def _recognises(source: Source) -> bool:
 def _read(sources: Sequence[Source]) -> Record:
     by_id = {as_name(_meta(source).get("id")): source for source in sources}
     units = []
+    lacking: dict[Place, Place] = {}
     for source in sources:
         parent = by_id.get(as_name(_meta(source).get("forked_from_id")) or "")
-        repeated = _forked_lines(source, parent) if parent and parent is not source else set()
+        repeated: set[str] = set()
+        if parent and parent is not source:
+            repeated = _forked_lines(source, parent)
+            lacking |= _holes_in_parent(source, parent)
         for unit in _rollout(source):
             is_own = unit.place.entry not in repeated or not all(copy.agrees for copy in unit.copies)
             units += [unit] if is_own else []
-    return Record("codex", tuple(units), dialect=_Codex(), documents=tuple(map(Document.of, sources)))
+    return Record("codex", tuple(units), dialect=_Codex(lacking), documents=tuple(map(Document.of, sources)))
 
 
 def _meta(source: Source) -> Object:
@@ -105,17 +115,33 @@ def _meta(source: Source) -> Object:
     return as_object(next(lines, {}).get("payload"))
 
 
+def _history(source: Source) -> list[tuple[Place, str]]:
+    """The lines that a fork copies, each with what stays the same in the copy."""
+    return [
+        (place, canonical(without(as_object(line.get("payload")), _PASSTHROUGH)))
+        for place, line in source.objects
+        if line.get("type") == "response_item" or dig(line, "payload", "type") in _EXECUTIONS
+    ]
+
+
+def _holes_in_parent(child: Source, parent: Source) -> dict[Place, Place]:
+    """For each line that only the fork has amid the copied ones, the parent's line that would follow it."""
+    ours, theirs = _history(child), _history(parent)
+    pairs = common([key for _, key in ours], [key for _, key in theirs])
+    return {
+        ours[index][0]: theirs[missing.stop][0]
+        for extra, missing in holes(pairs, len(ours), len(theirs))
+        if not missing and missing.stop < len(theirs)
+        for index in extra
+    }
+
+
 def _forked_lines(child: Source, parent: Source) -> set[str]:
     """A fork starts with a copy of its parent's lines. Any that differ are left to be checked as its own."""
-
-    def keys(source: Source) -> list[tuple[str, str]]:
-        return [
-            (place.entry, canonical(without(as_object(line.get("payload")), _PASSTHROUGH)))
-            for place, line in source.objects
-            if line.get("type") == "response_item" or dig(line, "payload", "type") in _EXECUTIONS
-        ]
-
-    ours, theirs = keys(child), {key for _, key in keys(parent)}
+    ours, theirs = (
+        [(place.entry, key) for place, key in _history(child)],
+        {key for _, key in _history(parent)},
+    )
     lines = {entry for entry, _ in takewhile(lambda pair: pair[1] in theirs, ours)}
     lines |= {entry for entry, key in ours if key in theirs and '"id": "' in key}
     if _meta(child).get("base_instructions") == _meta(parent).get("base_instructions"):

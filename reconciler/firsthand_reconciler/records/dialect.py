@@ -80,6 +80,18 @@ class Dialect:
         """Why something may appear in resent history that was not there before."""
         return None
 
+    def breaks_read(self, notes: Sequence[Unit]) -> int:
+        """How many broken replies these notes show the harness to have read to the break, and so filed."""
+        return 0
+
+    def is_impossible(self, result: Unit) -> bool:
+        """Whether the rest of the record rules out this result, which was never sent."""
+        return False
+
+    def copied_from(self, unit: Unit) -> Place | None:
+        """For a unit in a copy of another session's history: where that session should have it, and does not."""
+        return None
+
     def absent(self, exchange: Exchange) -> str | None:
         """Says so if the exchange belongs to a part of the record that this form of it cannot hold."""
         return None

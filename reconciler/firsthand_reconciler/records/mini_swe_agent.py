@@ -1,7 +1,7 @@
 """mini-swe-agent: one JSON file whose `messages` are in chat form, with copies under `extra`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +36,10 @@ OWN_TEMPLATE = Rule(
 )
 LAST_COMPLAINT = Rule("last-complaint", "The run ended before this complaint was sent.", unwitnessed=True)
 
+_STOCK_AGENTS = (
+    "minisweagent.agents.default.DefaultAgent",
+    "minisweagent.agents.interactive.InteractiveAgent",
+)
 _ACTIONS = (
     re.compile(r"```mswea_bash_command\s*\n(.*?)\n```", re.DOTALL),
     re.compile(r"<mswea_bash_command>(.*?)</mswea_bash_command>", re.DOTALL),
@@ -53,8 +57,11 @@ _TAGGED_ENDS = re.compile(
 class _Mini(Dialect):
     response_id_apis = ("openai-chat",)
 
-    def __init__(self, files_reasoning: bool) -> None:
-        self._files_reasoning = files_reasoning
+    def __init__(self, files_reasoning: bool, impossible: Set[Place]) -> None:
+        self._files_reasoning, self._impossible = files_reasoning, impossible
+
+    def is_impossible(self, result: Unit) -> bool:
+        return result.place in self._impossible
 
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.REASONING and not self._files_reasoning:
@@ -70,11 +77,32 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(sources: Sequence[Source]) -> Record:
-    units = [unit for source in sources for unit in in_session(_trajectory(source), source.name)]
+    runs = [(source, in_session(_trajectory(source), source.name)) for source in sources]
+    units = [unit for _, run in runs for unit in run]
+    impossible = {place for source, run in runs for place in _results_of_submitting(source, run)}
     # mini-swe-agent keeps whole replies. Other programs that borrow its format may keep only the words.
     files_reasoning = any(unit.response_id or unit.kind is Kind.REASONING for unit in units)
     documents = tuple(map(Document.of, sources))
-    return Record("mini-swe-agent", tuple(units), dialect=_Mini(files_reasoning), documents=documents)
+    return Record(
+        "mini-swe-agent", tuple(units), dialect=_Mini(files_reasoning, impossible), documents=documents
+    )
+
+
+def _results_of_submitting(source: Source, units: Sequence[Unit]) -> list[Place]:
+    """Submitting raises before there is a result, so the run's last call has none, or a stand-in with code -1."""
+    info = as_object(dig(source.json, "info"))
+    if info.get("exit_status") != "Submitted" or dig(info, "config", "agent_type") not in _STOCK_AGENTS:
+        return []
+    last = max((index for index, unit in enumerate(units) if unit.kind is Kind.TOOL_INPUT), default=None)
+    if last is None:
+        return []
+    calls = [
+        unit for unit in units if unit.kind is Kind.TOOL_INPUT and unit.place.entry == units[last].place.entry
+    ]
+    ran = [
+        unit for unit in units[last:] if unit.kind is Kind.TOOL_RESULT and unit.exit_code not in (None, -1)
+    ]
+    return [unit.place for unit in ran[len(calls) - 1 :]]
 
 
 def _trajectory(source: Source) -> list[Unit]:

@@ -98,6 +98,7 @@ def answered(
         response_id=reply.id,
         stop_reason=reply.stop_reason,
         problem=reply.problem,
+        relayed_to_break=reply.relayed_to_break,
     )
 
 
@@ -129,7 +130,11 @@ def _reply(api: ModelApi, body: bytes, ended: str | None) -> Reply:
         raise FormatError(f"it is not what {api.name} answers")
     if ended == "complete" and found.is_one_object and any(choice.items for choice in reply.choices):
         return replace(reply, outcome="complete")  # whole, from a server that gives no reason for stopping
-    return replace(reply, problem=_ENDINGS.get(ended or "", "the reply stops before its last event"))
+    problem = _ENDINGS.get(ended or "", "the reply stops before its last event")
+    # An event that is whole but for its blank line is read here, and not by a client.
+    is_open = not body.endswith((b"\n\n", b"\r\n\r\n")) and body.rstrip().endswith(b"}")
+    relayed = ended == "upstream_cut" and found.streamed and not is_open
+    return replace(reply, problem=problem, relayed_to_break=relayed)
 
 
 def _holds_a_turn(body: bytes, headers: Mapping[str, str]) -> bool:

@@ -67,6 +67,7 @@ class Reply:
     id: str | None = None
     stop_reason: str | None = None
     problem: str | None = None
+    relayed_to_break: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,9 @@ class Exchange:
     response_seq: int | None = None
     request_time_us: int = 0
     response_time_us: int | None = None
+    relayed_to_break: bool = (
+        False  # the provider cut it, and each event read here was passed on with its ending
+    )
     credential: str | None = None
 
     @property

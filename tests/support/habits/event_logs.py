@@ -216,6 +216,19 @@ case(
     False,
 )
 case(
+    "task-header",
+    filed_as(
+        openhands,
+        answered("Task ID: t1\nSubagent: helper\nStatus: error\nNo luck."),
+        3,
+        lambda status: result(
+            "c1", "No luck.", kind="TaskObservation", task_id="t1", subagent="helper", status=status
+        ),
+    ),
+    "error",
+    "completed",
+)
+case(
     "tool-alias",
     lambda tool: (wire(answered("ok")), openhands(answered("ok", tool))),
     "terminal",
