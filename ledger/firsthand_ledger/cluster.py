@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -93,8 +94,14 @@ class Cluster:
         if self._ping() == psycopg.pq.Ping.NO_RESPONSE:
             return
         postmaster = int((self.data / "postmaster.pid").read_text().split()[0])
-        self._run("pg_ctl", "stop", "-D", self.data, "-m", "fast", "-t", _START_SECONDS)
+        deadline = time.monotonic() + _START_SECONDS
         with suppress(ProcessLookupError):
+            os.kill(postmaster, signal.SIGINT)  # as pg_ctl would, which then looks only ten times a second
+            while (self.data / "postmaster.pid").exists():
+                if time.monotonic() > deadline:
+                    raise UnreachableError(f"PostgreSQL did not stop; see {self._log}")
+                os.kill(postmaster, 0)
+                time.sleep(0.005)
             for _ in range(20):  # it removes its pid file a moment before it is gone
                 os.kill(postmaster, 0)
                 time.sleep(0.005)

@@ -1,22 +1,25 @@
 """The embedded server's process. It prints one JSON line, null once it serves, and runs until its input ends."""
 
 import asyncio
+import importlib
 import json
 import logging
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 from firsthand_ledger.embedded.cluster import EmbeddedCluster
-from firsthand_ledger.server.serving import Settings, serving
 from firsthand_proto.errors import FirsthandError
 
 _WATCH_SECONDS = 1
 
 
 async def _serve(cluster: EmbeddedCluster, state: Path, socket: Path) -> None:
+    from firsthand_ledger.server.serving import Settings, serving
+
     loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
 
     def dismiss() -> None:
@@ -44,8 +47,12 @@ def _report(problem: str | None) -> None:
 def _main(state: Path, socket: Path) -> None:
     logging.basicConfig(level=logging.ERROR)
     cluster = EmbeddedCluster(state)
+    # Every command waits for this process, so the server is imported while PostgreSQL starts.
+    importing = threading.Thread(target=importlib.import_module, args=["firsthand_ledger.server.serving"])
+    importing.start()
     try:
         with cluster.held():
+            importing.join()
             asyncio.run(_serve(cluster, state, socket))
     except (FirsthandError, OSError) as error:
         _report(str(error))
