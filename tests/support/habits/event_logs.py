@@ -229,6 +229,20 @@ case(
     "completed",
 )
 case(
+    "task-header",
+    filed_as(
+        openhands,
+        answered("Task ID: t1\nSubagent: tester\nStatus: failed\nIt still fails."),
+        3,
+        lambda said: result(
+            "c1", said[1], kind="TaskObservation", task_id="t1", subagent="tester", status=said[0]
+        ),
+    ),
+    ("failed", "It still fails."),
+    ("completed", "It still fails."),
+    ("failed", "It passes."),
+)
+case(
     "tool-alias",
     lambda tool: (wire(answered("ok")), openhands(answered("ok", tool))),
     "terminal",
