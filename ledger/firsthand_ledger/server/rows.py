@@ -14,7 +14,7 @@ from firsthand_proto.v1.ledger_pb2 import Event
 _BYTEA, _TEXT, _BIGINT = 17, 25, 20
 _ARRAY_HEADER = struct.Struct(">iiIii").pack
 _LENGTH = struct.Struct(">i").pack
-_BIGINT_ELEMENT = struct.Struct(">iq").pack
+_INTEGER = struct.Struct(">q").pack
 
 _INTO = """INSERT INTO firsthand.events
     (run, writer, seq, kind, time_us, prev, commitment, hash, signature, salt, payload)"""
@@ -40,15 +40,18 @@ class Span:
         return Span(self.run, self.events[count:], self.payloads[count:])
 
 
-class _Array(bytes):
+@dataclass(frozen=True)
+class _Array:
     """An array that is in PostgreSQL's binary form already. psycopg would walk it element by element."""
+
+    data: bytes
 
 
 class _ArrayDumper(Dumper):
     format = Format.BINARY
 
     def dump(self, obj: _Array) -> bytes:
-        return obj
+        return obj.data
 
 
 async def insert(connection: AsyncConnection, writer: str, spans: Sequence[Span]) -> None:
@@ -87,4 +90,4 @@ def _byte_array(values: list[bytes], element: int = _BYTEA) -> _Array:
 
 def _integer_array(values: list[int]) -> _Array:
     header = _ARRAY_HEADER(1, 0, _BIGINT, len(values), 1)
-    return _Array(b"".join([header, *[_BIGINT_ELEMENT(8, value) for value in values]]))
+    return _Array(_LENGTH(8).join([header, *map(_INTEGER, values)]))

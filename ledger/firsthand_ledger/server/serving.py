@@ -1,6 +1,7 @@
 """Starts and stops a server."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -90,6 +91,7 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
         address = _bind(server, settings)
         await _report_health(checks, pool)
         await server.start()
+        gc.freeze()  # each batch sets off collections, which need not walk all that was imported
         chores = [
             asyncio.create_task(sealer.keep_sealing(settings.seal_interval)),
             asyncio.create_task(_keep_reporting_health(checks, pool)),
