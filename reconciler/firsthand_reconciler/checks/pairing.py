@@ -43,6 +43,8 @@ class Pairing:
         claimable = [seen for seen in traffic.seen if _is_claimable(seen) and seen not in taken]
         self._main = [seen for seen in claimable if not _is_spare(seen)]
         self._spare = [seen for seen in claimable if _is_spare(seen)]
+        calls = (s for s in reversed(traffic.seen) if s.kind is Kind.TOOL_INPUT and s.item.call_id)
+        self._called_in = {seen.item.call_id: seen.turn for seen in calls}
         self._make_keys(claimable)
         self._owners = self._find_owners()
 
@@ -50,7 +52,7 @@ class Pairing:
         """Pairs what is the same, or the same but for a rule, or shares a call's id."""
         for session, indices in self.sessions.items():
             free = [i for i in indices if i in self._unit_keys and not self.units[i].aside]
-            pool = [seen for seen in self._free(self._main) if self._owner(seen) in (None, session)]
+            pool = [seen for seen in self._free(self._main) if self.owner(seen) in (None, session)]
             for i, j in common([self._unit_keys[i] for i in free], [self._seen_keys[seen] for seen in pool]):
                 self._pair(free[i], pool[j])
         self._by_key(self._spare_for_units(), self._unit_keys.__getitem__, self._seen_keys.__getitem__)
@@ -109,7 +111,7 @@ class Pairing:
                 owners.setdefault(seen.position[:2], sessions[key])
         return owners
 
-    def _owner(self, seen: Seen) -> str | None:
+    def owner(self, seen: Seen) -> str | None:
         return self._owners.get(seen.position[:2]) or self._owners.get((seen.turn, False))
 
     def _spare_for_units(self) -> list[Seen]:
@@ -131,6 +133,9 @@ class Pairing:
 
     def _may_claim(self, index: int, seen: Seen) -> bool:
         unit = self.units[index]
+        if unit.kind is Kind.TOOL_RESULT and seen.item.call_id not in (None, unit.call_id):
+            # The same words, sent for another call before this one was made, are another result.
+            return self._called_in.get(filed_id(unit), -1) < seen.turn
         if seen.origin is not Origin.REPLY or unit.aside:
             return True
         return self._owners.get(seen.position[:2], unit.session) == unit.session and (
@@ -228,7 +233,7 @@ class Pairing:
                 )
                 yield (
                     index,
-                    [s for s in near if low <= s.position[:2] <= high and self._owner(s) in (None, session)],
+                    [s for s in near if low <= s.position[:2] <= high and self.owner(s) in (None, session)],
                 )
 
 

@@ -15,7 +15,7 @@ from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
 from firsthand_reconciler.records.values import leaves, parsed
 from firsthand_reconciler.result import Check, Finding, Gap, Lie, Status
-from firsthand_reconciler.units import MODEL_KINDS, Kind, Rule, Unit
+from firsthand_reconciler.units import MODEL_KINDS, Kind, Place, Rule, Unit
 
 _MARKED_OFF = (
     re.compile(r"```[^\n`]*\n(.*?)```", re.DOTALL),
@@ -53,7 +53,8 @@ class Judgement:
 class _Session:
     """What is known of a session, as its units are judged in order."""
 
-    last_turn: int  # of its witnessed replies
+    first_turn: int  # of its witnessed replies
+    last_turn: int
     last_reply: int  # the index of the last unit of those
     said: int | None = None  # the index of the model's latest unit so far
     calls: dict[str | None, int] = field(default_factory=dict)
@@ -99,7 +100,9 @@ class ReverseCheck:
                 (index, s.turn) for index, s in paired if s and s.origin is Origin.REPLY and not s.aside
             ]
             session = _Session(
-                max((turn for _, turn in replies), default=-1), replies[-1][0] if replies else -1
+                min((turn for _, turn in replies), default=-1),
+                max((turn for _, turn in replies), default=-1),
+                replies[-1][0] if replies else -1,
             )
             for index in indices:
                 self.judgements[index] = self._judge(index, session)
@@ -119,7 +122,10 @@ class ReverseCheck:
         asked = session.asked(unit)
         if seen := self._pairing.seen_for.get(index):
             self._source[index] = seen
-            return self._paired(index, seen, asked)
+            judgement = self._paired(index, seen, asked)
+            if (hole := self._dialect.copied_from(unit)) and self._is_another_sessions(unit, seen, session):
+                judgement.contradict(_lost_by_original(unit, hole))
+            return judgement
         if is_blank(unit):
             return Judgement.by(rules.TRIMMED)
         if unit.is_fragment and unit.text in self._sent_text:
@@ -135,6 +141,11 @@ class ReverseCheck:
         if unit.kind is Kind.TOOL_RESULT and asked is not None and asked not in session.answered:
             return self._unsent_result(unit, asked, session.last_turn)
         return self._fabricated(unit)
+
+    def _is_another_sessions(self, unit: Unit, seen: Seen, session: _Session) -> bool:
+        """Whether another session had this on the wire before the unit's own began."""
+        is_theirs = self._pairing.owner(seen) not in (None, unit.session)
+        return is_theirs and seen.turn < session.first_turn and not (seen.repeat or seen.aside)
 
     def _paired(self, index: int, seen: Seen, asked: int | None) -> Judgement:
         unit = self._units[index]
@@ -213,11 +224,13 @@ class ReverseCheck:
         )
         if (hole := self._dialect.copied_from(unit)) and unit.text in self._seen_texts:
             # The text is genuine, and either file may be the one that was changed.
-            message = f"This session lacks a {named(unit)} that the copy of it at {unit.place} has."
-            judgement.contradict(
-                Finding(Check.AGREEMENT, Lie.COPIES_DISAGREE, message, hole, recorded=unit.text)
-            )
+            judgement.contradict(_lost_by_original(unit, hole))
         return judgement
+
+
+def _lost_by_original(unit: Unit, hole: Place) -> Finding:
+    message = f"This session lacks a {named(unit)} that the copy of it at {unit.place} has."
+    return Finding(Check.AGREEMENT, Lie.COPIES_DISAGREE, message, hole, recorded=unit.text)
 
 
 def _marked_off(text: str) -> Counter[str]:

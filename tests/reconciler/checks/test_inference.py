@@ -5,6 +5,7 @@ import pytest
 from support.agents import (
     TALK,
     aider,
+    changed,
     codex,
     cut_exchange,
     json_lines,
@@ -13,6 +14,7 @@ from support.agents import (
     ran,
     result,
     shell,
+    system,
     user,
     wire,
 )
@@ -89,23 +91,45 @@ def test_the_command_that_submits_has_no_result_in_mini_swe_agent(ending, status
     assert list(found(audit_of(wire(talk), record))) == expected
 
 
-def test_a_line_that_a_fork_copied_and_its_parent_lacks_is_reported_in_the_parent():
-    def said(role, text):
-        content = [{"type": "input_text", "text": text}]
-        return {
-            "type": "response_item",
-            "payload": {"type": "message", "id": role, "role": role, "content": content},
-        }
+def said(role, text):
+    content = [{"type": "input_text", "text": text}]
+    return {
+        "type": "response_item",
+        "payload": {"type": "message", "id": text, "role": role, "content": content},
+    }
 
-    history = [said("system", TALK[0].text), said("user", TALK[1].text), said("assistant", DONE.text)]
+
+def fork_of(*lines):
     meta = {
         "id": "s2",
         "forked_from_id": "s1",
         "parent_thread_id": "s1",
         "base_instructions": {"text": TALK[0].text},
     }
-    fork = json_lines("rollout-s2.jsonl", [{"type": "session_meta", "payload": meta}, *history])
-    traffic = wire((*OPENING, DONE))
+    return json_lines("rollout-s2.jsonl", [{"type": "session_meta", "payload": meta}, *lines])
+
+
+def test_a_line_that_a_fork_copied_and_its_parent_lacks_is_reported_in_the_parent():
+    history = [said("system", TALK[0].text), said("user", TALK[1].text), said("assistant", DONE.text)]
+    traffic, fork = wire((*OPENING, DONE)), fork_of(*history)
     assert audit_of(traffic, codex((TALK[0], *history)) | fork).verdict == "corroborated"
     audit = audit_of(traffic, codex((TALK[0], *history[1:])) | fork)
     assert ("rollout-s1.jsonl", "line 2") in {(f.place.file, f.place.entry) for f in audit.findings}
+
+
+def test_a_forks_copy_does_not_stand_in_for_a_line_that_its_parent_lacks():
+    rules, task, answer = system("Be brief."), user("Look at calc.py."), model("It subtracts.")
+    history = [said("system", rules.text), said("user", TALK[1].text), said("assistant", DONE.text)]
+    own = [said("user", task.text), said("assistant", answer.text)]
+    talk = (TALK[0], rules, TALK[1], DONE, task, answer)
+    assert (
+        audit_of(wire(talk), codex((TALK[0], *history)) | fork_of(*history, *own)).verdict == "corroborated"
+    )
+    audit = audit_of(wire(talk), codex((TALK[0], *history[1:])) | fork_of(*history, *own))
+    assert [(f.place.file, f.place.entry) for f in audit.findings] == [("rollout-s1.jsonl", "line 2")]
+
+
+def test_a_last_result_does_not_stand_in_for_an_earlier_one_with_the_same_words():
+    first, second = model("One.", shell("a", "true")), model("Two.", shell("b", "true"))
+    talk = (*OPENING, first, result("a", "ok"), user("Again."), second, result("b", "ok"))
+    assert list(found(audit_of(wire(talk), mini(changed(talk, 3))))) == [("omitted", "messages[3]")]
