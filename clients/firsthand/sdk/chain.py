@@ -77,9 +77,10 @@ class ChainWriter:
 
     async def aflush(self) -> None:
         """`flush` for a writer that traffic is waiting on: it goes by the spool, and the ledger follows."""
-        progress = self._progress
-        if progress.refusal or max(progress.acknowledged, progress.spooled) < self.seq:
-            await asyncio.to_thread(self._link.write_ahead, progress, self.seq)
+        progress, seq = self._progress, self.seq
+        self._link.write_ahead_if_quick()
+        if progress.refusal or max(progress.acknowledged, progress.spooled) < seq:
+            await asyncio.to_thread(self._link.write_ahead, progress, seq)
 
     def delivered(self, patience: float) -> bool:
         """Whether the ledger itself has every event so far. Waits while it is making progress."""

@@ -24,6 +24,7 @@ STALL_SECONDS = 2.0  # a ledger that is silent for this long counts as away
 _REQUESTS_IN_FLIGHT = 2
 _LONGEST_PAUSE_SECONDS = 0.5
 _LINGER_SECONDS = 0.01
+_QUICK_BYTES, _QUICK_SECONDS = 1 << 20, 0.003
 
 
 def _append_stream(server: Server, requests: Iterator[bytes], token: str) -> Any:
@@ -52,7 +53,7 @@ class Link:
         self.lock = threading.RLock()
         self.sendable, self._progressed = threading.Condition(self.lock), threading.Condition(self.lock)
         self._closed = threading.Event()
-        self._away = False
+        self._away = self._disk_is_quick = False
         self._acknowledgements = 0
         self._stream: object = None
         self._call: Any = None
@@ -72,10 +73,22 @@ class Link:
     def write_ahead(self, progress: Progress, seq: int) -> None:
         """One fsync here takes a fraction of the time of a round trip through the ledger."""
         with self.lock:
-            self._spool.is_write_ahead = True
-            with suppress(SpoolFullError):  # the ledger may yet take them
-                self.outbox.spill()
+            self._spill_ahead()
             self.make_durable(progress, seq)
+
+    def write_ahead_if_quick(self) -> None:
+        """For an event loop. On a quick disk, handing the work to a thread takes as long as the fsync."""
+        if self._disk_is_quick and self.outbox.memory < _QUICK_BYTES and self.lock.acquire(blocking=False):
+            try:
+                self._spill_ahead()
+            finally:
+                self.lock.release()
+
+    def _spill_ahead(self) -> None:
+        self._spool.is_write_ahead, started = True, time.monotonic()
+        with suppress(SpoolFullError):  # the ledger may yet take them
+            self.outbox.spill()
+        self._disk_is_quick = time.monotonic() - started < _QUICK_SECONDS
 
     def make_durable(self, progress: Progress, seq: int) -> None:
         def settled() -> bool:

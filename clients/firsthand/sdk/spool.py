@@ -20,6 +20,8 @@ from firsthand_proto.layout import domain
 DEFAULT_LIMIT = 1 << 30
 
 _MAGIC = domain("spool")
+_REUSED_BYTES = 4 << 20
+_flush_data = getattr(os, "fdatasync", os.fsync)
 _RECORD = struct.Struct(">II")
 
 
@@ -70,10 +72,14 @@ class Spool:
         return os.pread(self._descriptor, size, offset)
 
     def clear(self) -> None:
-        self._size = 0
-        if self.is_write_ahead and self._descriptor is not None:
-            os.ftruncate(self._descriptor, 0)
-        else:
+        used, self._size = self._size, 0
+        if not self.is_write_ahead or self._descriptor is None or used > _REUSED_BYTES:
+            self.leave()
+            return
+        try:
+            # Blanked, not truncated: flushing a file whose size has changed takes several times as long.
+            os.pwrite(self._descriptor, bytes(used - len(_MAGIC)), len(_MAGIC))
+        except OSError:  # a full disk that copies on write
             self.leave()
 
     def leave(self) -> None:
@@ -97,7 +103,7 @@ class Spool:
             written = 0
             while written < len(data):
                 written += os.pwrite(self._descriptor, memoryview(data)[written:], self._size + written)
-            os.fsync(self._descriptor)
+            _flush_data(self._descriptor)
         except OSError:
             os.ftruncate(self._descriptor, self._size)
             raise

@@ -30,7 +30,8 @@ async def test_traffic_is_kept_through_an_outage_and_refused_at_the_bound(served
         ):
             await call(proxy, request(question("first")))
             (path,) = served.home.glob("spool/*/*.spool")
-            await until(lambda: path.stat().st_size == 0)  # once the ledger has it, no copy stays behind
+            # Once the ledger has it, no copy stays behind.
+            await until(lambda: path.read_bytes().rstrip(b"\0") == b"firsthand/spool/v1")
 
             served.kill()
             await call(proxy, request(question("second")))

@@ -120,6 +120,17 @@ def test_a_spool_cut_anywhere_gives_back_the_whole_records_before_the_cut(tmp_pa
     assert list(spool.records(io.BytesIO(whole[:cut]))) == records[: sum(end <= cut for end in ends)]
 
 
+def test_a_reused_spool_keeps_nothing_of_what_was_delivered(tmp_path):
+    writer = spool.Spool(tmp_path, "w")
+    writer.is_write_ahead = True
+    writer.write([b"a long secret" * 10, b"another secret"])
+    writer.clear()
+    writer.write([b"new"])
+    writer.leave()
+    left = next(tmp_path.iterdir()).read_bytes()
+    assert (list(spool.records(io.BytesIO(left))), b"secret" in left) == ([b"new"], False)
+
+
 def test_damage_inside_a_spool_is_an_error(tmp_path):
     writer = spool.Spool(tmp_path, "w")
     writer.write([b"one", b"two"])

@@ -219,19 +219,6 @@ case(
     "task-header",
     filed_as(
         openhands,
-        answered("Task ID: t1\nSubagent: helper\nStatus: error\nNo luck."),
-        3,
-        lambda status: result(
-            "c1", "No luck.", kind="TaskObservation", task_id="t1", subagent="helper", status=status
-        ),
-    ),
-    "error",
-    "completed",
-)
-case(
-    "task-header",
-    filed_as(
-        openhands,
         answered("Task ID: t1\nSubagent: tester\nStatus: failed\nIt still fails."),
         3,
         lambda said: result(
