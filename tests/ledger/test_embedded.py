@@ -13,7 +13,10 @@ from firsthand.sdk.ledger import connect
 from firsthand_ledger import cluster as clusters
 from firsthand_ledger.cluster import Cluster
 from firsthand_ledger.database import connected, scalar
-from support.tools import missing, wait_for
+from firsthand_ledger.embedded.cluster import EmbeddedCluster
+from firsthand_ledger.tsa import LocalAuthority
+from support import authorities
+from support.tools import FIRSTHAND, missing, wait_for
 
 EMIT = "import firsthand\nwith firsthand.open_run('r') as run: run.emit('note', 'x')"
 
@@ -90,6 +93,19 @@ def test_an_erased_payload_is_gone_from_the_disk(home):
     with connect() as ledger:
         ledger.erase("r", "a key was pasted")
     assert files_holding_it() == []
+
+
+def test_serving_it_with_an_authority_never_stamps_locally(home, tmp_path):
+    with authorities.served(LocalAuthority(tmp_path / "outside").respond) as url:
+        with subprocess.Popen(
+            [FIRSTHAND, "serve", "--listen", "127.0.0.1:0", "--tsa", url], stderr=subprocess.PIPE
+        ) as server:
+            next(line for line in server.stderr if b"listening" in line)
+            server.terminate()
+            server.communicate()
+        embedded = EmbeddedCluster(home / "embedded")
+        with embedded.held(), connected(embedded.database) as connection:
+            assert scalar(connection, "SELECT array_agg(authority) FROM firsthand.stamps") == [url]
 
 
 def test_a_missing_postgres_is_explained(tmp_path, cli):

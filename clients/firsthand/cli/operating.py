@@ -1,7 +1,7 @@
 """What the operator's commands share: the database that they work on, named or embedded."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +32,7 @@ class Place:
 
 
 @contextmanager
-def place_of(database: str | None) -> Iterator[Place]:
+def place_of(database: str | None, authorities: Sequence[str] = ()) -> Iterator[Place]:
     home = Home.find()
     if database:
         yield Place(database, home.root, home.credentials)
@@ -40,7 +40,8 @@ def place_of(database: str | None) -> Iterator[Place]:
     from firsthand_ledger.embedded import EmbeddedServer
     from firsthand_ledger.embedded.cluster import EmbeddedCluster
 
-    keeper = EmbeddedServer(home.embedded)  # it stops PostgreSQL even if this command is killed
+    # It stops PostgreSQL even if this command is killed. It seals too, so it needs the same authorities.
+    keeper = EmbeddedServer(home.embedded, authorities)
     try:
         yield Place(EmbeddedCluster(home.embedded).database, home.embedded, home.embedded_credentials)
     finally:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firsthand.cli.operating import database_option, place_of
+from firsthand_ledger.embedded import authority_urls
 from firsthand_ledger.files import read_pem
 from firsthand_proto.events import MAX_PAYLOAD_BYTES
 from firsthand_proto.v1.conventions import DEFAULT_PORT
@@ -84,12 +85,13 @@ def command(
     if tls_cert and tls_key:
         tls = Tls(read_pem(tls_cert), read_pem(tls_key), read_pem(tls_client_ca) if tls_client_ca else None)
     log_as_json()
-    with place_of(database) as place:
+    authorities = authority_urls(tsa)
+    with place_of(database, authorities) as place:
         settings = Settings(
             place.database,
             place.state,
             listen,
-            authorities=" ".join(tsa).replace(",", " ").split(),
+            authorities=authorities,
             authority_roots=[path.read_bytes() for path in tsa_ca],
             seal_interval=seal_interval,
             limits=Limits(max_event_bytes, max_events_per_second, max_bytes_per_second),

@@ -10,6 +10,7 @@ import secrets
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 from firsthand_ledger.files import private_folder, socket_folder
@@ -19,8 +20,9 @@ _EXIT_SECONDS = 150
 
 
 class EmbeddedServer:
-    def __init__(self, state: Path) -> None:
+    def __init__(self, state: Path, authorities: Sequence[str] = ()) -> None:
         self._state = private_folder(state)
+        self._authorities = authorities or authority_urls([os.environ.get("FIRSTHAND_TSA", "")])
         self._socket = socket_folder(state) / f"{secrets.token_hex(6)}.grpc"
         self._lock = threading.Lock()
         self._stopped = False
@@ -55,7 +57,11 @@ class EmbeddedServer:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 cwd="/",
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(_import_roots())},
+                env={
+                    **os.environ,
+                    "PYTHONPATH": os.pathsep.join(_import_roots()),
+                    "FIRSTHAND_TSA": " ".join(self._authorities),
+                },
                 start_new_session=True,  # Ctrl-C is for the command, which still has a run to close
             )
         assert process.stdout
@@ -68,6 +74,11 @@ class EmbeddedServer:
             process.communicate()
             raise UnreachableError(f"the embedded ledger did not start: {problem}")
         return process
+
+
+def authority_urls(settings: Sequence[str]) -> list[str]:
+    """Each setting may name several, with commas or spaces."""
+    return " ".join(settings).replace(",", " ").split()
 
 
 def _import_roots() -> list[str]:

@@ -28,7 +28,7 @@ async def _serve(cluster: EmbeddedCluster, state: Path, socket: Path) -> None:
 
     loop.add_reader(sys.stdin, dismiss)
     loop.add_signal_handler(signal.SIGTERM, dismiss)
-    authorities = os.environ.get("FIRSTHAND_TSA", "").replace(",", " ").split()
+    authorities = os.environ["FIRSTHAND_TSA"].split()
     async with serving(Settings(cluster.database, state, f"unix:{socket}", authorities)):
         _report(None)
         while not dismissed.is_set():
