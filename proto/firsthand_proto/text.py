@@ -35,6 +35,11 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
         ) from error
 
 
+def split_addresses(*settings: str) -> list[str]:
+    """Each setting may name several, with commas or spaces."""
+    return " ".join(settings).replace(",", " ").split()
+
+
 def now_us() -> int:
     return time.time_ns() // 1000
 

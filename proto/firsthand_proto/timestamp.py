@@ -59,11 +59,5 @@ def verify_timestamp(
         )
 
 
-def claimed_time(token: bytes) -> datetime:
-    """The time that a token states, with nothing verified."""
-    with asn1_errors("the time-stamp"):
-        return Token(token).time
-
-
 def is_local_authority(certificate: x509.Certificate) -> bool:
     return bool(certificate.subject.native.get("organization_name") == LOCAL_AUTHORITY_MARK)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import click
 
+from firsthand.cli.operating import database_option_for
 from firsthand.cli.output import progress, say, say_json
 
 _Command = Callable[..., None]
@@ -13,12 +14,8 @@ def _measurement(function: _Command) -> click.Command:
     options = (
         click.option("--json", "as_json", is_flag=True),
         click.option("--rounds", type=click.IntRange(1), default=5),
-        click.option(
-            "--database",
-            metavar="URL",
-            envvar="FIRSTHAND_DATABASE",
-            show_envvar=True,
-            help="Make the scratch database beside this one; needs CREATEDB. Without it, in a private cluster.",
+        database_option_for(
+            "Make the scratch database beside this one; needs CREATEDB. Without it, in a private cluster."
         ),
     )
     for option in options:

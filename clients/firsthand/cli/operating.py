@@ -1,11 +1,11 @@
 """What the operator's commands share: the database that they work on, named or embedded."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -15,12 +15,17 @@ from firsthand_proto.errors import FirsthandError
 if TYPE_CHECKING:
     from firsthand_ledger.admin import Admin
 
-database_option = click.option(
-    "--database",
-    metavar="URL",
-    envvar="FIRSTHAND_DATABASE",
-    show_envvar=True,
-    help="A shared ledger's PostgreSQL, as its owner. Without it, the embedded ledger.",
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+
+def database_option_for(purpose: str) -> Callable[[_Function], _Function]:
+    return click.option(
+        "--database", metavar="URL", envvar="FIRSTHAND_DATABASE", show_envvar=True, help=purpose
+    )
+
+
+database_option = database_option_for(
+    "A shared ledger's PostgreSQL, as its owner. Without it, the embedded ledger."
 )
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from firsthand.cli.operating import database_option, place_of
-from firsthand_ledger.embedded import authority_urls
 from firsthand_ledger.files import read_pem
 from firsthand_proto.events import MAX_PAYLOAD_BYTES
+from firsthand_proto.text import split_addresses
 from firsthand_proto.v1.conventions import DEFAULT_PORT
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def command(
     if tls_cert and tls_key:
         tls = Tls(read_pem(tls_cert), read_pem(tls_key), read_pem(tls_client_ca) if tls_client_ca else None)
     log_as_json()
-    authorities = authority_urls(tsa)
+    authorities = split_addresses(*tsa)
     with place_of(database, authorities) as place:
         settings = Settings(
             place.database,

@@ -2,7 +2,7 @@
 
 import click
 
-from firsthand.cli.operating import place_of, refuse_to_mistake_the_ledger
+from firsthand.cli.operating import database_option_for, place_of, refuse_to_mistake_the_ledger
 from firsthand.cli.output import say, say_json
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
@@ -10,13 +10,7 @@ from firsthand_proto.events import Standing
 
 @click.command()
 @click.argument("query", required=False)
-@click.option(
-    "--database",
-    metavar="URL",
-    envvar="FIRSTHAND_DATABASE",
-    show_envvar=True,
-    help="A shared ledger's host and database. The login is this host's auditor's.",
-)
+@database_option_for("A shared ledger's host and database. The login is this host's auditor's.")
 @click.option(
     "--print-login", is_flag=True, help="Print a connection string for psql or another tool instead."
 )

@@ -10,6 +10,7 @@ import grpc
 
 from firsthand_ledger.files import read_pem
 from firsthand_proto.errors import FirsthandError, RefusedError, UnreachableError, VerificationError
+from firsthand_proto.text import split_addresses
 from firsthand_proto.v1.conventions import (
     DEFAULT_PORT,
     MAX_MESSAGE_BYTES,
@@ -60,7 +61,7 @@ class Servers:
     """`on_trouble` runs before each new attempt; the embedded ledger restarts its server in it."""
 
     def __init__(self, addresses: str, on_trouble: Callable[[], None] = lambda: None) -> None:
-        self._all = [Server(address) for address in addresses.replace(",", " ").split()]
+        self._all = [Server(address) for address in split_addresses(addresses)]
         if not self._all:
             raise FirsthandError("no server is named; write HOST:PORT")
         self._on_trouble = on_trouble

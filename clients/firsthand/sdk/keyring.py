@@ -13,10 +13,6 @@ from firsthand_proto.events import Standing
 from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
 
 
-class NoCredentialError(FirsthandError):
-    pass
-
-
 @dataclass
 class Identity:
     """A credential that the ledger has accepted."""
@@ -82,7 +78,7 @@ class Keyring:
 
     def _first(self, files: list[Path], if_none: str) -> Identity:
         """Signing writers come first, then one that is named for its standing. Revoked ones are passed over."""
-        failure: FirsthandError = NoCredentialError(if_none)
+        failure = FirsthandError(if_none)
         for file in sorted(
             files, key=lambda f: (not self.saved[f].key, self.saved[f].name != self.saved[f].standing)
         ):

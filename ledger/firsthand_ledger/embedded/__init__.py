@@ -15,6 +15,7 @@ from pathlib import Path
 
 from firsthand_ledger.files import private_folder, socket_folder
 from firsthand_proto.errors import UnreachableError
+from firsthand_proto.text import split_addresses
 
 _EXIT_SECONDS = 150
 
@@ -22,7 +23,7 @@ _EXIT_SECONDS = 150
 class EmbeddedServer:
     def __init__(self, state: Path, authorities: Sequence[str] = ()) -> None:
         self._state = private_folder(state)
-        self._authorities = authorities or authority_urls([os.environ.get("FIRSTHAND_TSA", "")])
+        self._authorities = authorities or split_addresses(os.environ.get("FIRSTHAND_TSA", ""))
         self._socket = socket_folder(state) / f"{secrets.token_hex(6)}.grpc"
         self._lock = threading.Lock()
         self._stopped = False
@@ -74,11 +75,6 @@ class EmbeddedServer:
             process.communicate()
             raise UnreachableError(f"the embedded ledger did not start: {problem}")
         return process
-
-
-def authority_urls(settings: Sequence[str]) -> list[str]:
-    """Each setting may name several, with commas or spaces."""
-    return " ".join(settings).replace(",", " ").split()
 
 
 def _import_roots() -> list[str]:
