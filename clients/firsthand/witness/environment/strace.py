@@ -9,10 +9,13 @@ from dataclasses import dataclass
 OPENS = ("open", "openat", "openat2", "creat")
 FORKS = ("clone", "clone3", "fork", "vfork")
 EXECS = ("execve", "execveat")
-_TRACED = (
+# strace stops a new thread at every call until it has made a traced one. glibc, Go and Rust begin with these.
+_THREAD_STARTS = ("set_robust_list", "sigaltstack")
+TRACED = (
     *OPENS,
     *FORKS,
     *EXECS,
+    *_THREAD_STARTS,
     *("chdir", "fchdir", "truncate", "truncate64", "unlink", "unlinkat", "rename", "renameat", "renameat2"),
     *("link", "linkat", "symlink", "symlinkat", "connect", "seccomp", "io_uring_setup"),
 )
@@ -26,6 +29,7 @@ _END = re.compile(rb"\+\+\+ (?:exited with (\d+)|killed by (\w+)|superseded by e
 _READ_ONLY = re.compile(
     rb'", O_RDONLY(?![A-Z_|]*O_(?:CREAT|TRUNC|DIRECTORY|PATH))[A-Z_|]*(?:\) += [^"]*| <unfinished \.\.\.>)$'
 )
+_THREAD_START = tuple(f"{name}(".encode() for name in _THREAD_STARTS)
 _TEXT = re.compile(rb'"([^"\\]*(?:\\.[^"\\]*)*)"|(?<=[\dD])<([^>]*)>')
 _PATH = re.compile(
     rb'(?:(?:^|, )(?:AT_FDCWD|(\d+))(?:<([^>]*)>)?(?:\(deleted\))?, )?"([^"\\]*(?:\\.[^"\\]*)*)"'
@@ -37,7 +41,7 @@ def strace_command(strace: str, output: str) -> list[str]:
     return [
         *(strace, "-f", "--seccomp-bpf", "--pidns-translation", "-q", "-ttt", "-y", "-I", "never_tstp"),
         *("-s", str(_LONGEST_ARGUMENT), "-o", output),
-        *("-e", "trace=" + ",".join(f"?{name}" for name in _TRACED)),  # ?: not every processor has each
+        *("-e", "trace=" + ",".join(f"?{name}" for name in TRACED)),  # ?: not every processor has each
         *("-e", "signal=!SIGCHLD,SIGURG,SIGWINCH"),
         # io_uring opens files without a system call. Programs that try it fall back on ordinary calls.
         *("-e", "inject=?io_uring_setup:error=ENOSYS", "--"),
@@ -99,7 +103,7 @@ class Parser:
         if match is None:
             raise ValueError("not a line of strace's")
         rest = match[4]
-        if rest.startswith(b"open") and _READ_ONLY.search(rest):
+        if rest.startswith(_THREAD_START) or (rest.startswith(b"open") and _READ_ONLY.search(rest)):
             return None
         task, time_us = int(match[1]), int(match[2] + match[3])
         if end := _END.match(rest):
