@@ -14,8 +14,6 @@ from firsthand.sandbox import places
 from firsthand_proto.errors import FirsthandError
 
 NAMESPACES = ("--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
-# To translate a process id strace searches all of /proc, at every fork. This gives it a short /proc.
-TRACER_NAMESPACE = ("--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent", "--")
 _EMPTY = ("--perms", "0700", "--tmpfs")
 _PINS = Path("/dev/pins")
 

@@ -144,7 +144,11 @@ def watch(control: Control, harness: int) -> int:
 def children() -> list[int]:
     found = []
     with contextlib.suppress(OSError):
-        for pid in filter(str.isdigit, os.listdir("/proc")):
+        # Opened as a plain file would be: once the tracer is dead, the calls that it watched fail.
+        proc = os.open("/proc", os.O_RDONLY)
+        names = os.listdir(proc)
+        os.close(proc)
+        for pid in filter(str.isdigit, names):
             with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
                 if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
                     found.append(int(pid))

@@ -23,10 +23,10 @@ from typing import IO, Any
 from firsthand.sandbox.bridge import Bridge
 from firsthand.sandbox.bubblewrap import Sandbox
 from firsthand.sandbox.seccomp import terminal_filter
-from firsthand.sandbox.support import program, tracer_namespace
+from firsthand.sandbox.support import program, working_tracer
 from firsthand.sandbox.terminal import Terminal, disposition
+from firsthand.sandbox.tracer import Tracer, complaint
 from firsthand.witness.environment import EnvironmentWitness
-from firsthand.witness.environment.strace import strace_command
 from firsthand_proto.errors import FirsthandError
 
 _STARTER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("starter.py")))
@@ -121,7 +121,7 @@ class _Job:
                 wrappers.kill()
                 await bridge.close()
             complaints.seek(0)
-            said = complaints.read(2000).decode(errors="replace").strip()
+            said = complaint(complaints.read(2000))
         if not started:
             raise _NotStartedError(
                 f"The harness could not be started: {said or 'its wrappers ended at once'}. "
@@ -162,8 +162,8 @@ class _Job:
         command: list[str] = []
         passed = []
         if self._witness:
-            command += tracer_namespace() if self._sandbox else ()
-            command += strace_command(program("strace"), f"/proc/self/fd/{self._witness.descriptor}")
+            tracer = working_tracer(sandboxed=self._sandbox is not None) or Tracer(program("strace"))
+            command += tracer.command(f"/proc/self/fd/{self._witness.descriptor}")
         if self._sandbox:
             command += [program("bwrap"), *self._sandbox.options()]
             if rules := terminal_filter():

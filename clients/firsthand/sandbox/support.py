@@ -7,8 +7,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from firsthand.sandbox.bubblewrap import NAMESPACES, TRACER_NAMESPACE
-from firsthand.witness.environment.strace import strace_command
+from firsthand.sandbox.bubblewrap import NAMESPACES
+from firsthand.sandbox.tracer import Tracer, cheapest_first, complaint
 from firsthand_proto.errors import FirsthandError
 
 _OFF = "switched off"
@@ -69,19 +69,28 @@ class Support:
 
 
 def probe(*, trace: bool = True, sandbox: bool = True) -> Support:
-    if trace and sandbox and tracer_namespace():
-        return Support(Feature("strace"), Feature("bubblewrap"))
+    if trace and working_tracer(sandboxed=sandbox):
+        return Support(Feature("strace"), Feature("bubblewrap", None if sandbox else _OFF))
+    traced = Tracer(program("strace")).command(os.devnull)
     return Support(
-        _feature("strace", "strace", _traced()) if trace else Feature("strace", _OFF),
+        _feature("strace", "strace", traced) if trace else Feature("strace", _OFF),
         _feature("bubblewrap", "bwrap", _sandboxed()) if sandbox else Feature("bubblewrap", _OFF),
     )
 
 
+def working_tracer(*, sandboxed: bool) -> Tracer | None:
+    """The cheapest way to trace that works here."""
+    strace, bwrap = shutil.which("strace"), shutil.which("bwrap") if sandboxed else None
+    if sys.platform != "linux" or not strace or (sandboxed and not bwrap):
+        return None
+    return _first_that_works(strace, bwrap)
+
+
 @functools.cache
-def tracer_namespace() -> tuple[str, ...]:
-    """What to put before strace when it traces a sandbox. Empty where namespaces cannot be nested."""
-    wrapper = (program("bwrap"), *TRACER_NAMESPACE)
-    return () if _failure([*wrapper, *_traced(), *_sandboxed()]) else wrapper
+def _first_that_works(strace: str, bwrap: str | None) -> Tracer | None:
+    inner = _sandboxed() if bwrap else []
+    ways = cheapest_first(strace, bwrap)
+    return next((way for way in ways if not _failure([*way.command(os.devnull), *inner])), None)
 
 
 def program(name: str) -> str:
@@ -91,10 +100,6 @@ def program(name: str) -> str:
 def install_advice(package: str) -> str:
     installer = next((command for name, command in _INSTALLERS if shutil.which(name)), None)
     return f"Install it with `{installer} {package}`." if installer else f"Install the package {package}."
-
-
-def _traced() -> list[str]:
-    return strace_command(program("strace"), os.devnull)
 
 
 def _sandboxed() -> list[str]:
@@ -127,11 +132,11 @@ def _feature(package: str, name: str, wrapper: list[str]) -> Feature:
 def _failure(wrapper: list[str]) -> str | None:
     try:
         done = subprocess.run(
-            [*wrapper, "/bin/sh", "-c", "exit 7"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+            [*wrapper, "/bin/sh", "-c", "echo ran"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return type(error).__name__
-    if done.returncode == 7:
+    if done.returncode == 0 and done.stdout == b"ran\n":
         return None
-    said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+    said = complaint(done.stderr).partition("\n")[0]
     return said[:200] or f"exit status {done.returncode}"

@@ -18,7 +18,6 @@ def tools(tmp_path, monkeypatch, workspace):
     for path in filter(None, map(shutil.which, ("unshare", "setpriv", "true", "sh", "pg_ctl"))):
         (tmp_path / "bin" / os.path.basename(path)).symlink_to(path)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.setattr("firsthand.sandbox.support.tracer_namespace", tuple)  # its answer is cached
     return tmp_path / "bin"
 
 

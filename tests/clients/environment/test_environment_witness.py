@@ -1,5 +1,6 @@
 import json
 import os
+import select
 import shutil
 import signal
 import sys
@@ -131,8 +132,13 @@ def test_a_tracer_that_dies_leaves_a_gap(workspace, mode):
         os.kill(pending[0], signal.SIGKILL)
 
     killer = once(workspace / "ready", kill_our_tracer)
-    run = Witnessed(workspace, mode=mode).shell("touch ready; exec sleep 100")
+    os.mkfifo(workspace / "alive")
+    alive = os.open(workspace / "alive", os.O_RDONLY | os.O_NONBLOCK)
+    daemon = "import time; open('ready', 'w'); time.sleep(100)"
+    run = Witnessed(workspace, mode=mode).shell(f'setsid {sys.executable} -c "{daemon}" > alive & wait')
     killer.join()
+    assert select.select([alive], [], [], 10)[0], "a process outlived its witness"
+    os.close(alive)
     assert run.status != 0
     assert "the tracer died" in run.units("gap")[0]["text"]
 

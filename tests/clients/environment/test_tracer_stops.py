@@ -39,3 +39,8 @@ def test_stops_can_be_counted(workspace):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_thread_that_does_nothing_of_interest_is_left_alone(workspace, mode):
     assert stops_in_a_new_thread(workspace, "os.getppid()", mode) < REPEATS / 10
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_reading_a_file_stops_nobody(workspace, mode):
+    assert stops_in_a_new_thread(workspace, "open(os.__file__).close()", mode) < REPEATS / 10
