@@ -18,6 +18,7 @@ from firsthand.sandbox import probe
 
 TARGET = 1.10
 INTERLEAVED = f"{SUITE}, interleaved"
+_SUITE_PAIRS_A_ROUND = 4  # whole runs are noisy, and the suite's cost is small beside the noise
 
 
 def meets_target(results):
@@ -45,7 +46,7 @@ def _print(results, starts):
 
 
 @click.command(help=__doc__)
-@click.option("--rounds", default=12, type=click.IntRange(1), show_default=True)
+@click.option("--rounds", default=6, type=click.IntRange(1), show_default=True)
 @click.option("--json", "as_json", is_flag=True)
 def main(rounds, as_json):
     probe().require()
@@ -54,7 +55,8 @@ def main(rounds, as_json):
         os.environ.pop("FIRSTHAND_SERVER", None)
         workloads, workspaces = make_workloads(Path(scratch))
         results = {INTERLEAVED: interleaved(*workloads[SUITE], rounds)}
-        results |= {name: whole_runs(*workload, rounds) for name, workload in workloads.items()}
+        for name, workload in workloads.items():
+            results[name] = whole_runs(*workload, rounds * (_SUITE_PAIRS_A_ROUND if name == SUITE else 1))
         starts = {name: start_up(folder, rounds) for name, folder in workspaces.items()}
     if as_json:
         click.echo(json.dumps({"workloads": results, "start_up": starts}, indent=2))

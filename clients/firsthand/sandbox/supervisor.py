@@ -41,6 +41,7 @@ _FOR_THE_GROUP = (
 )
 _FORWARDED = (*_FOR_THE_GROUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 _STARTER_NEEDS = ("LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE")
+_FIXED_ZONE = {"TZ": "UTC0"}  # or strace looks at /etc/localtime twice a line, while the harness waits
 _WRAPPERS_END_SECONDS = 10
 
 
@@ -141,7 +142,7 @@ class _Job:
             wrappers = subprocess.Popen(
                 [*command, *_STARTER, str(control)],
                 cwd=self._cwd,
-                env={name: os.environ[name] for name in _STARTER_NEEDS if name in os.environ},
+                env={name: os.environ[name] for name in _STARTER_NEEDS if name in os.environ} | _FIXED_ZONE,
                 stderr=complaints,
                 pass_fds=[control, stderr, *trace, *passed, *inherited],
                 process_group=0,
