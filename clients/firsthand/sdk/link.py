@@ -140,6 +140,9 @@ class Link:
             try:
                 self._stream_to(server)
             except grpc.RpcError as error:
+                # The error is the call itself, and must be freed now. Left to the interpreter's exit, its
+                # finaliser can wait for ever on a lock that one of gRPC's daemon threads died holding.
+                error.__traceback__ = None
                 failures = failures + 1 if self._acknowledgements == before else 0
                 if not self._closed.is_set():
                     self._closed.wait(self._recover(error, server, failures))
@@ -158,7 +161,7 @@ class Link:
         finally:
             # However the stream ended: the next one's answers must not be taken for these requests'.
             with self.lock:
-                self._stream = None
+                self._stream = self._call = None
                 self.sendable.notify_all()
                 self.outbox.rewind()
 

@@ -163,3 +163,16 @@ def test_the_inbox_lets_no_agent_speak_as_the_follower():
             Inbox(chain).receive(b"firsthand/inbox/v1\0" + kind + b"\0x")
     Inbox(chain).receive(b"firsthand/inbox/v1\0note\0a\0b")
     assert [(event.kind, event.payload) for event in chain.events] == [("note", b"a\0b")]
+
+
+def test_no_grpc_call_is_left_for_the_interpreters_exit(home):
+    """One that is finalised then can wait for ever on a lock that a dead daemon thread holds."""
+    program = """if True:
+        import gc, firsthand, grpc
+        gc.disable()
+        with firsthand.open_run() as run:
+            run.emit("note", "text")
+        print(sum(isinstance(thing, grpc.Future) for thing in gc.get_objects()))
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "0\n", done.stderr
