@@ -22,8 +22,7 @@ _SUITE_PAIRS_A_ROUND = 4  # whole runs are noisy, and the suite's cost is small 
 
 
 def meets_target(results):
-    """The precise measurement must be within the target, and the plain one must not contradict it."""
-    return results[INTERLEAVED]["ratio"] <= TARGET and results[SUITE]["interval"][0] <= TARGET
+    return all(results[name]["ratio"] <= TARGET for name in (SUITE, INTERLEAVED))
 
 
 def _ratio(row):
