@@ -18,6 +18,7 @@ from support.chains import MemoryRun
 
 AS_ORDINARY_USER = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
 AS_ROOT = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+TRACED_MODES = ["trace", "trace,sandbox"]
 _STANDINGS = (Standing.MODEL, Standing.HARNESS, Standing.ENVIRONMENT)
 
 

@@ -15,9 +15,7 @@ from firsthand.witness.environment.configured import configured_commands
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from support.tools import wait_for
-from support.witnessed import Witnessed
-
-MODES = ["trace", "trace,sandbox"]
+from support.witnessed import TRACED_MODES, Witnessed
 
 
 def digest(data):
@@ -35,7 +33,7 @@ def once(path, action):
     return thread
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", TRACED_MODES)
 def test_a_process_has_its_arguments_executable_folder_parent_and_ending(workspace, mode):
     (workspace / "sub").mkdir()
     odd = os.fsdecode(b'caf\xc3\xa9 \xff "q" \\ <x> ) = 0\n')
@@ -49,7 +47,7 @@ def test_a_process_has_its_arguments_executable_folder_parent_and_ending(workspa
     assert run.status == 4 and not run.units("gap")
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", TRACED_MODES)
 def test_children_of_racing_threads_get_the_right_parents(workspace, mode):
     program = """if True:
         import os, subprocess, threading
@@ -122,7 +120,7 @@ def test_secrets_stay_out_of_the_chain(workspace):
     assert "[secret]" in changes(run)["notes"]["diff"]
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", TRACED_MODES)
 def test_a_tracer_that_dies_leaves_a_gap(workspace, mode):
     def kill_our_tracer():
         pending = [os.getpid()]

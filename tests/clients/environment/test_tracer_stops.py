@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-from support.witnessed import Witnessed
+from support.witnessed import TRACED_MODES, Witnessed
 
-MODES = ["trace", "trace,sandbox"]
 REPEATS = 500
 _COUNTER = """
 import os, resource, sys, threading
@@ -36,11 +35,11 @@ def test_stops_can_be_counted(workspace):
     assert stops_in_a_new_thread(workspace, "os.close(os.open(os.devnull, os.O_WRONLY))") >= REPEATS
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", TRACED_MODES)
 def test_a_thread_that_does_nothing_of_interest_is_left_alone(workspace, mode):
     assert stops_in_a_new_thread(workspace, "os.getppid()", mode) < REPEATS / 10
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", TRACED_MODES)
 def test_reading_a_file_stops_nobody(workspace, mode):
     assert stops_in_a_new_thread(workspace, "open(os.__file__).close()", mode) < REPEATS / 10

@@ -174,5 +174,5 @@ def test_no_grpc_call_is_left_for_the_interpreters_exit(home):
             run.emit("note", "text")
         print(sum(isinstance(thing, grpc.Future) for thing in gc.get_objects()))
     """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    done = python(program)
     assert done.stdout == "0\n", done.stderr
