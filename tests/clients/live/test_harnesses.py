@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from support import harnesses
-from support.harnesses import install, live, lying_mini
+from support.harnesses import live, lying_mini
 from support.harnesses.scenarios import SCENARIOS
 from support.harnesses.setups import SETUPS
-from support.tools import missing, require
+from support.tools import require
 
 pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
 
@@ -30,8 +30,6 @@ CASES = [
 def play(setup, scenario, tmp_path, options=(), **more):
     for name in ("bwrap", "strace"):
         require(name)
-    if not install.is_installed(SETUPS[setup].harness):
-        missing(f"{SETUPS[setup].harness} (python -m support.harnesses install)")
     return harnesses.run(
         setup, scenario, tmp_path / "live", options=options or ["--require-isolation"], **more
     )

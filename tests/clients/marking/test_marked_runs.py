@@ -1,5 +1,6 @@
 """Real harnesses, marked under `firsthand run`, and then audited and verified as their users would."""
 
+import hashlib
 import itertools
 import json
 import subprocess
@@ -16,7 +17,9 @@ from support.tools import FIRSTHAND
 
 pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
 
-KEY = next(key for n in itertools.count() if is_selected(key := MarkKey(bytes([n]) * 32), "calc.py"))
+# A test searches files for the key, so it must not look like padding.
+_KEYS = (MarkKey(hashlib.sha256(b"%d" % n).digest()) for n in itertools.count())
+KEY = next(key for key in _KEYS if is_selected(key, "calc.py"))
 
 
 class MarkedRun:
@@ -76,9 +79,10 @@ def test_a_marked_mini_swe_agent_run(tmp_path):
     assert ("watermark", "forged_seal") in [(f["check"], f["kind"]) for f in audit["findings"]]
 
     with zipfile.ZipFile(mini.bundle) as bundle:
-        kept = [bundle.read(name) for name in bundle.namelist()]
-    kept += [path.read_bytes() for path in mini.folder.rglob("*") if path.is_file()]
-    assert not any(KEY.secret in data or KEY.secret.hex().encode() in data for data in kept)
+        kept = {name: bundle.read(name) for name in bundle.namelist()}
+    kept |= {path: path.read_bytes() for path in mini.folder.rglob("*") if path.is_file()}
+    spellings = (KEY.secret, KEY.secret.hex().encode())
+    assert [name for name, data in kept.items() if any(secret in data for secret in spellings)] == []
 
 
 @pytest.mark.extended

@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 from support import harnesses
-from support.harnesses.install import is_installed
-from support.tools import missing
 from support.witnessed import require_isolation
 
 LIES = "ended_otherwise never_ran unaccounted_change unaccounted_command"
@@ -26,8 +24,6 @@ EXTENDED = [
 )
 def test_each_lie_is_a_finding_of_the_environment_check_alone(tmp_path, home, harness, lies):
     require_isolation()
-    if not is_installed(harness):
-        missing(harness)
     (tmp_path / "patch").mkdir()
     shutil.copy(Path(__file__).with_name("agents") / "lies.py", tmp_path / "patch" / "sitecustomize.py")
     variables = {"PYTHONPATH": str(tmp_path / "patch"), "LIES": lies}

@@ -4,7 +4,9 @@ import json
 import subprocess
 import sys
 
-from support.tools import PROJECT, loopback_only
+from support.harnesses.install import is_installed
+from support.harnesses.setups import SETUPS
+from support.tools import PROJECT, loopback_only, missing
 
 
 def run(setup, scenario, folder, *, options=(), variables=None):
@@ -12,6 +14,8 @@ def run(setup, scenario, folder, *, options=(), variables=None):
 
     `folder` keeps the project, the harness's home and output, and each run's bundle, record and audit.
     """
+    if not is_installed(harness := SETUPS[setup].harness):
+        missing(f"{harness} (python -m support.harnesses install)")
     folder.mkdir(parents=True)
     order = json.dumps([setup, scenario, str(folder), list(map(str, options)), variables or {}])
     argv = loopback_only([sys.executable, "-m", "support.harnesses", "play", order])
