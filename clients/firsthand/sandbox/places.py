@@ -54,9 +54,21 @@ def kept_in_run() -> set[Path]:
 def socket_folders() -> set[Path]:
     """Folders that exist only for sockets. Replacing them also hides the sockets that come later."""
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    return real(["/run", "/tmp/.X11-unix", f"/tmp/tmux-{os.getuid()}"]) | (
+    return real(["/run", "/tmp/.X11-unix", *_tmux_folders()]) | (
         {Path(runtime)} if runtime.startswith("/run/") else set()
     )
+
+
+def _tmux_folders() -> Iterator[Path]:
+    """Made as tmux would make them, since only what exists can be replaced.
+
+    Whoever reaches a tmux server can have it run commands, outside the sandbox and the trace.
+    """
+    for parent in filter(None, (os.environ.get("TMUX_TMPDIR"), "/tmp")):
+        folder = Path(parent, f"tmux-{os.getuid()}")
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700)
+        yield folder
 
 
 def unix_sockets() -> set[Path]:

@@ -6,13 +6,14 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from firsthand.sandbox import Sandbox, places
-from support.tools import FIRSTHAND
-from support.witnessed import AS_ORDINARY_USER, AS_ROOT, Witnessed
+from support.tools import FIRSTHAND, wait_for
+from support.witnessed import AS_ORDINARY_USER, AS_ROOT, Witnessed, as_program
 
 USERS = pytest.mark.parametrize("user", [AS_ROOT, AS_ORDINARY_USER], ids=["root", "ordinary user"])
 
@@ -101,6 +102,29 @@ def test_hidden_places_and_installed_code_can_be_neither_changed_nor_swapped(wor
     """
     possible = subprocess.check_output([*user, sys.executable, "-c", program], cwd=workspace, text=True)
     assert possible == "touch deep/beside\n"
+
+
+def test_a_first_tmux_server_that_starts_during_the_run_is_out_of_reach(workspace):
+    program = """if True:
+        import socket, sys
+        open("started", "w").close()
+        sys.exit(socket.socket(socket.AF_UNIX).connect_ex(input()) == 0)
+    """
+
+    def reaches(mode):
+        (workspace / "started").unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory() as parent, socket.socket(socket.AF_UNIX) as server:
+            argv, env = as_program(mode, sys.executable, "-c", program), {**os.environ, "TMUX_TMPDIR": parent}
+            with subprocess.Popen(argv, cwd=workspace, env=env, stdin=subprocess.PIPE) as harness:
+                wait_for((workspace / "started").exists)
+                path = Path(parent, f"tmux-{os.getuid()}", "default")
+                path.parent.mkdir(exist_ok=True)
+                server.bind(str(path))
+                server.listen()
+                harness.communicate(bytes(path))
+        return harness.returncode
+
+    assert [reaches(mode) for mode in ("plain", "sandbox")] == [1, 0]
 
 
 def test_firsthands_own_code_is_among_what_is_read_only(workspace):

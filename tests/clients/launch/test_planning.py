@@ -262,6 +262,13 @@ def test_comments_are_removed_only_outside_strings(value):
     assert parse_json(f"/* a */ {json.dumps(value)} // b") == value
 
 
+def test_each_openhands_run_has_its_own_folder_for_tmux(launch):
+    first, second = (
+        launch("openhands", environ={"TMUX_TMPDIR": "/tmp"}).environ["TMUX_TMPDIR"] for _ in "12"
+    )
+    assert first != second and Path(first).is_dir() and Path(second).is_dir()
+
+
 def test_secrets_on_the_command_line_are_masked():
     argv = [
         "a",

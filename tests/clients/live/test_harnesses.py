@@ -43,6 +43,12 @@ def test_an_honest_run_is_corroborated(setup, scenario, tmp_path):
 
 
 @pytest.mark.extended
+def test_two_traced_openhands_runs_do_not_share_a_shell_without_the_sandbox(tmp_path):
+    for result in play("openhands", "two-at-once", tmp_path, ["--no-sandbox"]):
+        assert live.faults("two-at-once", result) == []
+
+
+@pytest.mark.extended
 @pytest.mark.parametrize("setup", sorted({setup.harness for setup in SETUPS.values()} - {"swe-agent"}))
 def test_two_runs_at_once_are_told_apart_without_tracing(setup, tmp_path):
     for result in play(setup, "two-at-once", tmp_path, ["--no-trace", "--no-sandbox"]):

@@ -1,3 +1,6 @@
+import contextlib
+import tempfile
+
 from firsthand.launch import providers
 from firsthand.launch.plan import Plan
 from firsthand.launch.settings import read_dotenv, read_json, text_at
@@ -17,6 +20,7 @@ def prepare(plan: Plan) -> None:
         (f"{conversations.name}/**/events/event-*.json",),
         session_pattern=r"^[^/]+/([^/]+)",
     )
+    _give_own_tmux_server(plan)
 
     settings = {**read_dotenv(plan.cwd / ".env"), **plan.environ}
     plan.route_all(settings)
@@ -32,6 +36,14 @@ def prepare(plan: Plan) -> None:
         plan.variables |= {"LLM_MODEL": "", "LLM_API_KEY": ""}
         if not plan.command.add(_OVERRIDE):
             plan.cannot_route(f"a script starts OpenHands, perhaps without {_OVERRIDE}")
+
+
+def _give_own_tmux_server(plan: Plan) -> None:
+    """All of a user's sessions would share one, and their commands would show in its starter's trace."""
+    with contextlib.suppress(OSError):
+        # In /tmp whatever TMPDIR says, as tmux has it: a socket's path must be short.
+        folder = tempfile.TemporaryDirectory(prefix="firsthand-tmux-", dir="/tmp")
+        plan.variables["TMUX_TMPDIR"] = plan.cleanup.enter_context(folder)
 
 
 def _default_url(model: str, settings: dict[str, str]) -> str | None:
