@@ -212,10 +212,10 @@ def test_a_login_that_cline_renews_is_kept(launch, tmp_path):
     assert kept == {"providers": {"cline": {"settings": {"auth": {"refreshToken": "new"}}}}}
 
 
-@pytest.mark.parametrize("harness", ["mini", "aider"])
-def test_two_runs_at_once_do_not_share_a_file(launch, harness):
-    first, second = launch(harness), launch(harness)
-    assert first.argv == [harness]
+@pytest.mark.parametrize("command", ["mini", "mini -o run.traj.json", "aider"])
+def test_two_runs_at_once_do_not_share_a_file(launch, command):
+    first, second = launch(command), launch(command)
+    assert first.argv == command.split()
     assert second.plan.record != first.plan.record
     assert str(second.plan.record.root / second.plan.record.patterns[0]) in second.argv[-1]
 

@@ -21,8 +21,9 @@ def prepare(plan: Plan) -> None:
 
     chosen = plan.command.value("-o", "--output")
     output = plan.path(chosen) if chosen else folder / "last_mini_run.traj.json"
-    if not plan.claim(output) and not chosen:
-        other = folder / f"last_mini_run.{secrets.token_hex(4)}.traj.json"
+    if not plan.claim(output):
+        stem, dot, suffixes = output.name.partition(".")
+        other = output.parent / f"{stem}.{secrets.token_hex(4)}{dot}{suffixes}"
         if plan.command.append("--output", str(other)):
             plan.remarks.append(f"another run is writing {output.name}, so this one's record is {other}")
             output = other
