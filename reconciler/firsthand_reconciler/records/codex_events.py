@@ -6,13 +6,13 @@ from collections import defaultdict
 from dataclasses import replace
 
 from firsthand_reconciler.records import rules
+from firsthand_reconciler.records.codex_scripts import Scripts, written_commands
 from firsthand_reconciler.records.cuts import Cut, cut_copy
 from firsthand_reconciler.records.values import (
     as_int,
     call,
     command_line,
     exact_copy,
-    parsed,
     result,
     stray,
     texts_of,
@@ -32,9 +32,6 @@ CUT = re.compile(
 _HEADER = re.compile(r"(?:Chunk ID|Exit code|Wall time|Script \w+).{0,400}?\nOutput:\n", re.DOTALL)
 _WARNING = re.compile(r"\A\n?(?:Warning: truncated output [^\n]*\n)?Total output lines: \d+\n\n")
 _HIDDEN = re.compile(r"<(proposed_plan|oai-mem-citation)>.*?</\1>", re.DOTALL)
-_SCRIPT_CALL = re.compile(
-    r"""(?:(\w+)\s*=\s*)?(?:await\s+)?tools\.exec_command\((?:\{\s*"?cmd"?\s*:\s*("(?:[^"\\]|\\.)*")\s*[,}])?"""
-)
 _PRINTS = re.compile(r"\btext\((?:(\w+)\.output\))?")
 
 Event = tuple[int, Place, Object]  # after how many units it stands, where, and its payload
@@ -57,15 +54,14 @@ def with_events(units: list[Unit], events: list[Event]) -> list[Unit]:
     _attach_last_messages(units, events)
     calls = {unit.call_id: index for index, unit in enumerate(units) if unit.kind is Kind.TOOL_INPUT}
     results = {unit.call_id: index for index, unit in enumerate(units) if unit.kind is Kind.TOOL_RESULT}
-    scripted: dict[int, list[Event]] = defaultdict(list)
+    scripts, scripted = Scripts(units, results), defaultdict[int, list[Event]](list)
     for at, place, item in _executions(events):
         call_id = as_name(item.get("id") or item.get("call_id"))
-        script = next((i for i in range(at - 1, -1, -1) if call_id in calls or units[i].tool == "exec"), None)
         if call_id in calls:
             _attach_execution(units, calls[call_id], results.get(call_id), place, item)
         elif item.get("source") == "user_shell":
             added[at] += _ran(place, item, None, rules.TYPED_COMMAND)
-        elif script is not None:
+        elif (script := scripts.that_ran(item, at)) is not None:
             scripted[script].append((at, place, item))
         elif "command" in item:
             added[at].append(stray(place, command_line(item["command"])))
@@ -152,10 +148,10 @@ def _summary_copy(place: Place, item: Object) -> Copy:
     return Copy(place.at("parsed_cmd"), steps, all(word in whole for word in words))
 
 
-def _output_copy(place: Place, item: Object, first: Unit) -> Copy:
+def _output_copy(place: Place, item: Object, first: Unit, ended_later: bool = False) -> Copy:
     place, text = place.at("aggregated_output"), as_text(item.get("aggregated_output"))
     copy, sent = Cut.at(CUT, text), Cut.at(CUT, first.output or "")
-    if "Process running with session ID" in output_of(first.text)[0]:
+    if ended_later or "Process running with session ID" in output_of(first.text)[0]:
         return Copy(
             place, text, copy.head.startswith(sent.head) or sent.head.startswith(copy.head), rules.UNCUT_COPY
         )
@@ -176,20 +172,20 @@ def _script(units: list[Unit], script: int, answered: int | None, runs: list[Eve
     """The commands that a script ran. Where it is plain enough, they are held to its text and its result."""
     runs = [run for run in runs if "command" in run[2]]
     source = units[script].text
-    written = [(name, parsed(literal)) for name, literal in _SCRIPT_CALL.findall(source)]
+    written = written_commands(source)
     commands = [command for _, command in written]
-    is_plain = all(isinstance(command, str) for command in commands)
     found: list[Unit] = []
     for _, place, item in runs:
         command = command_line(item["command"])
         found += _ran(place, item, units[script].turn, SCRIPTED, command in commands)
         units[script] = with_copies(units[script], _summary_copy(place, item))
-        if is_plain and command not in commands:
+        if None not in commands and command not in commands:
             units[script] = with_copies(units[script], Copy(place.at("command"), json.dumps(command), False))
     printed = _PRINTS.findall(source)
     if answered is not None and len(printed) == 1 and printed[0] and len(runs) == len(written):
-        for (name, command), (_, place, item) in zip(written, runs, strict=True):
-            if name == printed[0] and command == command_line(item["command"]) and "exit_code" in item:
+        for (name, literal), (at, place, item) in zip(written, runs, strict=True):
+            if name == printed[0] and literal == command_line(item["command"]) and "exit_code" in item:
                 bare = replace(units[answered], output=(units[answered].output or "").removeprefix("\n"))
-                units[answered] = with_copies(units[answered], _output_copy(place, item, bare))
+                copy = _output_copy(place, item, bare, ended_later=at > answered)
+                units[answered] = with_copies(units[answered], copy)
     return found

@@ -16,6 +16,7 @@ IN_CI = {
     ("mini-swe-agent", "basic"),
     ("codex", "resume"),
     ("codex.websocket", "basic"),
+    ("codex.default-model", "background"),
     ("claude-code", "sub-agent"),
     ("claude-code.settings", "basic"),
 }

@@ -35,6 +35,7 @@ def applies(setup_name, scenario):
     needs = {
         "resume": setup.resume,
         "interactive": setup.interactive,
+        "background": getattr(setup.toolbox, "start", None),
         "sub-agent": getattr(setup.toolbox, "delegate", None),
     }
     return needs.get(scenario, True) is not None

@@ -109,6 +109,14 @@ SCENARIOS = {
         [LIST, step("I will delegate.", ("delegate", _HELPER)), step("Testing.", TEST), DONE],
         helpers={_HELPER: [step("Looking.", ("read", "calc.py")), step("It subtracts.", ("report",))]},
     ),
+    "background": Scenario(
+        [
+            step("This takes a while.", ("start", "echo early; sleep 2; python3 test_calc.py")),
+            step("Meanwhile.", ("shell", "sleep 4; echo waited")),
+            step("Now for real.", TEST),
+            DONE,
+        ]
+    ),
     "pipe": Scenario(
         [
             step("Only the end of it.", ("shell", "python3 test_calc.py 2>&1 | tail -n 1")),

@@ -193,8 +193,11 @@ class ClineActing(Cline):
 
 
 class Codex(Toolbox):
-    def shell(self, command):
-        return Call("exec_command", {"cmd": command})
+    def shell(self, command, **more):
+        return Call("exec_command", {"cmd": command, **more})
+
+    def start(self, command):
+        return self.shell(command, yield_time_ms=250)
 
     def patch(self, body):
         return Call("apply_patch", f"*** Begin Patch\n{body}*** End Patch\n")
@@ -216,10 +219,9 @@ class Codex(Toolbox):
 class CodexScripting(Codex):
     """With its default model, Codex's tools are called from JavaScript."""
 
-    def shell(self, command):
-        return Call(
-            "exec", f"const r = await tools.exec_command({{cmd: {json.dumps(command)}}}); text(r.output);"
-        )
+    def shell(self, command, **more):
+        fields = ", ".join(f"{name}: {json.dumps(value)}" for name, value in {"cmd": command, **more}.items())
+        return Call("exec", f"const r = await tools.exec_command({{{fields}}}); text(r.output);")
 
     def patch(self, body):
         return Call("exec", f"text(await tools.apply_patch({json.dumps(super().patch(body).text)}));")
@@ -232,6 +234,9 @@ class CodexScripting(Codex):
 class ClaudeCode(Toolbox):
     def shell(self, command):
         return Call("Bash", {"command": command, "description": "Run a command"})
+
+    def start(self, command):
+        return Call("Bash", {"command": command, "description": "Start it", "run_in_background": True})
 
     def read(self, path):
         return Call("Read", {"file_path": self.at(path)})
