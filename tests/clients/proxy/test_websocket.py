@@ -20,7 +20,7 @@ FRAMES = [
 
 
 @asynccontextmanager
-async def connected(chain, converse):
+async def connected(chain, converse, counts=None):
     async def provider(incoming):
         assert incoming.headers["Authorization"] == f"Bearer {KEY}"
         socket = web.WebSocketResponse(protocols=["v2"])
@@ -41,6 +41,8 @@ async def connected(chain, converse):
             }
             async with client.ws_connect(proxy.url + "/v1/responses", **options) as socket:
                 yield socket
+    if counts is not None:
+        counts.append(proxy.exchanges)
 
 
 def frames(events):
@@ -55,8 +57,8 @@ async def test_messages_pass_unchanged_and_are_durable_in_time():
         await socket.receive()
         await socket.close(code=4001, message=b"enough")
 
-    chain, seen = SlowChain(), []
-    async with connected(chain, converse) as socket:
+    chain, seen, counts = SlowChain(), [], []
+    async with connected(chain, converse, counts) as socket:
         assert (socket.protocol, socket._response.headers["x-turn-state"]) == ("v2", "warm")
         await socket.send_str(CREATE)
         assert [await socket.receive_str() for _ in FRAMES] == FRAMES
@@ -66,7 +68,7 @@ async def test_messages_pass_unchanged_and_are_durable_in_time():
     assert (farewell.data, farewell.extra, seen) == (4001, "enough", [(CREATE, [CREATE.encode()])])
     first, second = chain.exchanges()
     assert (first.outcome, first.sent[0].text, first.reply[0].text) == ("complete", "北京", "yes\u2028")
-    assert second.outcome == "unanswered"
+    assert (second.outcome, counts) == ("unanswered", [2])
     assert KEY.encode() not in chain.stored()
 
 

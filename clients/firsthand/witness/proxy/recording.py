@@ -71,6 +71,7 @@ class Recording:
         self._written = 0
         self._observed = b""
         self.ended = False
+        self.turns = 0  # messages that the harness sent on a WebSocket
         header = wire.request_header(
             method,
             self._path,
@@ -94,6 +95,7 @@ class Recording:
             data = self._secrets.out_of_reply(data, self._request)
         else:
             self._request = data
+            self.turns += 1
         self._journal.body(wire.FRAME, wire.frame_header(self.seq, sender, binary=binary), data, sender)
 
     def write_part(self, ended: wire.Ending | None = None, problem: str | None = None) -> None:

@@ -174,6 +174,7 @@ class Proxy:
                 recording.end("unreachable", str(refusal))
             raise
         finally:
+            self.exchanges += max(recording.turns - 1, 0)
             with suppress(Unrecorded):
                 recording.end("proxy_stopped" if self._stopping else "client_left")
 
