@@ -10,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from firsthand.evidence import export, load
@@ -33,6 +34,7 @@ _SECONDS = 280
 def applies(setup_name, scenario):
     setup = SETUPS[setup_name]
     needs = {
+        "rate-limit": None if setup.gives_up_on_429 else True,
         "resume": setup.resume,
         "interactive": setup.interactive,
         "background": getattr(setup.toolbox, "start", None),
@@ -51,6 +53,8 @@ class Live:
     def play(self, scenario):
         """Returns what came of each run that the scenario takes."""
         script = SCENARIOS["short" if scenario in DAILY_USE else scenario]
+        if self.setup.gives_up_on_429:
+            script = replace(script, steps=[step for step in script.steps if step.reply.status != 429])
         scripts = {TASK if scenario in DAILY_USE else "": script.steps, **script.helpers}
         if scenario in DAILY_USE:
             scripts[SECOND_TASK] = FOLLOW_UP.steps

@@ -23,6 +23,7 @@ class Setup:
     ready: str = ""  # what the terminal shows once a prompt can be typed
     submit: tuple[str, ...] = ("Enter",)
     quit: tuple[str, ...] = ("/exit",)
+    gives_up_on_429: bool = False
 
 
 _LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -235,6 +236,7 @@ SETUPS = {
         arguments="exec -c model=gpt-5.5 TASK",
         environment={"CODEX_API_KEY": KEY},
         files={".codex/config.toml": f'model = "gpt-5.5"\nopenai_base_url = "URL/v1"\n{_CODEX_OFFLINE}'},
+        gives_up_on_429=True,
     ),
     "codex.default-model": replace(
         _CODEX,

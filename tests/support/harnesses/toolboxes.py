@@ -212,6 +212,8 @@ class Codex(Toolbox):
         last = json.dumps(body["input"][-1:])
         if "single-line task title" in last:
             return Reply('{"title": "Fix the test"}')
+        if '"compaction_trigger"' in last:
+            return Reply(compaction="c3VtbWFyeQ==")
         is_compaction = "CONTEXT CHECKPOINT COMPACTION" in last
         return Reply("The test of calc.py was run, and failed.") if is_compaction else None
 

@@ -25,6 +25,8 @@ def stream(reply, serial, model):
 
 
 def _items(reply, serial):
+    if reply.compaction:
+        yield {"type": "compaction", "id": f"cmp_{serial}", "encrypted_content": reply.compaction}
     if reply.reasoning:
         summary = [{"type": "summary_text", "text": reply.reasoning}]
         yield {"type": "reasoning", "id": f"rs_{serial}", "summary": summary, "encrypted_content": "c2VhbGVk"}

@@ -24,6 +24,7 @@ class Reply:
     input_tokens: int = 100  # a huge figure makes a harness compact its history
     status: int = 200
     cut: bool = False  # the connection drops half-way through
+    compaction: str = ""  # the history as an opaque item, which only OpenAI Responses has
 
 
 def pieces(text, size=14):
