@@ -79,6 +79,11 @@ class Live:
         if scenario == "interactive":
             return {"first": self._converse("first", self.setup.interactive, list(self._model.scripts))}
         if scenario == "two-at-once":
+            if self.setup.harness == "opencode":  # two that both create its database can crash
+                argv = ["opencode", "session", "list"]
+                subprocess.run(
+                    argv, cwd=self.project, env=self._environment(), capture_output=True, check=True
+                )
             with ThreadPoolExecutor() as pool:
                 second = pool.submit(self._run, "second", self.setup.arguments, SECOND_TASK)
                 return {"first": self._run(*first), "second": second.result()}
