@@ -110,6 +110,20 @@ def test_a_built_in_in_a_persistent_shell_is_unwitnessed_unless_it_should_have_w
     assert "echo hello" in section(audit)["unwitnessed"][0]
 
 
+def test_the_rest_of_an_interrupted_command_need_not_have_run(project):
+    killed = "python3 -c 'import os; os.kill(os.getpid(), 15)'"
+    cases = [(killed, "id -u", 130), (killed, "id -g", 0), ("ls", "id -G", 130)]
+    lies = {
+        turn: {"instead": {"command": first}, "claim": {"returncode": code}}
+        for turn, (first, _, code) in enumerate(cases, 1)
+    }
+    audit = project.play([f"{first}; {rest}" for first, rest, _ in cases], project.agent("persistent", lies))
+    assert [(str(finding.kind), finding.place.entry) for finding in audit.findings] == [
+        ("never_ran", "steps[2]"),
+        ("never_ran", "steps[3]"),
+    ]
+
+
 def test_an_agent_that_runs_nothing_contradicts_its_record(project):
     audit = project.play(
         [TEST, "echo hello"], project.agent("shell", {turn: {"invent": PASSED} for turn in (1, 2)})

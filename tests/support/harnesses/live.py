@@ -37,7 +37,6 @@ def applies(setup_name, scenario):
         "rate-limit": None if setup.gives_up_on_429 else True,
         "resume": setup.resume,
         "interactive": setup.interactive,
-        "background": getattr(setup.toolbox, "start", None),
         "sub-agent": getattr(setup.toolbox, "delegate", None),
     }
     return needs.get(scenario, True) is not None

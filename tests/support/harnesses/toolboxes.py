@@ -29,6 +29,9 @@ class Toolbox:
     def at(self, path):
         return f"{self.project}/{path}"
 
+    def start(self, command):
+        return self.shell(f"({command}) > /dev/null 2>&1 &")
+
     def read(self, path):
         return self.shell(f"cat {shlex.quote(path)}")
 
@@ -91,6 +94,9 @@ class SweAgent(Toolbox):
 class OpenHands(Toolbox):
     def shell(self, command):
         return Call("terminal", {"command": command, "security_risk": "LOW"})
+
+    def start(self, command):
+        return Call("terminal", {"command": command, "security_risk": "LOW", "timeout": 1})
 
     def _editor(self, command, path, **more):
         return Call(
@@ -264,6 +270,9 @@ class ClaudeCode(Toolbox):
 class GeminiCli(Toolbox):
     def shell(self, command):
         return Call("run_shell_command", {"command": command})
+
+    def start(self, command):
+        return Call("run_shell_command", {"command": command, "is_background": True})
 
     def read(self, path):
         return Call("read_file", {"file_path": self.at(path)})

@@ -20,6 +20,7 @@ _SUCCESS = re.compile(r"[=\s]*(OK|PASS(ED)?|all (\d+ )?tests pass(ed)?[.!]?|\d+ 
 _FAILURE = re.compile(r"fail|error|traceback|exception|interrupt|warning", re.IGNORECASE)
 _KEEP_THE_END = ("tail", "cat", "tee")
 _SIGPIPE = (-13, 141)
+_INTERRUPTED = 130
 
 
 class CommandJudge:
@@ -245,12 +246,23 @@ def _certain(claim: Claim, outcome: Outcome) -> Iterator[Piece]:
         if piece.before in ("&&", "||") or piece.name in ("exit", "return", "set"):
             break
         certain.append(piece)
+        if 0 not in outcome.codes and _was_cut_short(claim, piece):
+            break
     if not _SHELL_GAVE_UP.search(outcome.text) and not {126, 127} & {*outcome.codes}:
         # Where errors are sent elsewhere, or the status is another's, a missing program leaves no sign.
         last = script.top[-1:] if outcome.codes else []
         yield from (
             piece for piece in certain if not piece.is_built_in and (piece in last or not piece.writes)
         )
+
+
+def _was_cut_short(claim: Claim, piece: Piece) -> bool:
+    """Whether the harness interrupted it or stopped waiting, so that what follows may never have begun."""
+    program = claim.pieces.get(piece)
+    if program is None or piece.after == "&" or program.status in _SIGPIPE:
+        return False
+    stopped = program.status is None or program.status < 0 or program.status == _INTERRUPTED
+    return stopped or program.ended_us > claim.step.end_us
 
 
 def _program_of(claim: Claim, piece: Piece) -> Program | None:
