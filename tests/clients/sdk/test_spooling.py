@@ -29,6 +29,14 @@ def stored(served):
     ]
 
 
+def flushes(run):
+    try:
+        run.flush()
+    except firsthand.SpoolFullError:
+        return False
+    return True
+
+
 def test_events_are_spooled_up_to_the_bound_and_catch_up(served, monkeypatch):
     monkeypatch.setenv("FIRSTHAND_SPOOL_BYTES", "20000")
     for module in (link, chain):
@@ -48,6 +56,7 @@ def test_events_are_spooled_up_to_the_bound_and_catch_up(served, monkeypatch):
             run.flush()
         served.start()
         wait_for(lambda: stored(served) == accepted)
+        wait_for(lambda: flushes(run))  # the database has them a moment before the client is told
     assert spooled(served) == []
     assert not load(run.id).verification.problems
 
