@@ -48,6 +48,8 @@ def install_command(names):
 def live_command(setups, scenarios, keep, options):
     """Run and audit honest harnesses. OPTIONS, after `--`, go to `firsthand run`."""
     setups = setups or [name for name, setup in SETUPS.items() if install.is_installed(setup.harness)]
+    if absent := [name for name in setups if not install.is_installed(SETUPS[name].harness)]:
+        raise click.ClickException(f"Not installed: {', '.join(absent)}. Run the `install` command first.")
     cases = [
         (setup, name) for setup in setups for name in scenarios or _SCENARIOS if live.applies(setup, name)
     ]

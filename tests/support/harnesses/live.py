@@ -78,8 +78,7 @@ class Live:
         if scenario == "interactive":
             return {"first": self._converse("first", self.setup.interactive, list(self._model.scripts))}
         if scenario == "two-at-once":
-            if self.setup.harness == "opencode":  # two that both create its database can crash
-                argv = ["opencode", "session", "list"]
+            if argv := shlex.split(self.setup.creates_state):
                 subprocess.run(
                     argv, cwd=self.project, env=self._environment(), capture_output=True, check=True
                 )

@@ -24,6 +24,7 @@ class Setup:
     submit: tuple[str, ...] = ("Enter",)
     quit: tuple[str, ...] = ("/exit",)
     gives_up_on_429: bool = False
+    creates_state: str = ""  # run before two start at once, if both creating their state can crash one
 
 
 _LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -86,6 +87,7 @@ _OPENCODE = Setup(
     resume="run --pure --auto --continue TASK",
     interactive="--pure",
     ready="Ask anything",
+    creates_state="opencode session list",
 )
 
 _CLINE_PROVIDER = {
