@@ -64,7 +64,7 @@ async def supervise(
     with job.signals_forwarded():
         try:
             if witness:
-                await asyncio.to_thread(witness.start, _STARTER)
+                await asyncio.to_thread(witness.start, _STARTER, sandbox.sockets if sandbox else None)
             try:
                 return await job.run()
             except _NotStartedError:  # a socket that was to be hidden may have gone just then

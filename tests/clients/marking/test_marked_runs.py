@@ -44,6 +44,7 @@ class MarkedRun:
         code, audit = self.ask("audit", self.bundle, "--mark-key", self.key)
         assert (code, audit["findings"], audit["gaps"], audit["watermark"]["alarms"]) == (0, [], [], [])
         assert audit["watermark"]["seals"] > 0
+        assert audit["environment"]["sockets"] == []  # the marker's is meant for the harness
         assert self.result["audit_exit"] == 3
         assert [gap["kind"] for gap in self.result["audit"]["gaps"]] == ["no_mark_key"]
         return audit

@@ -14,6 +14,7 @@ from firsthand.witness.environment.strace import EXECS, FORKS, OPENS, Call, End,
 
 _TRANSLATED = re.compile(rb"\d+ /\* (\d+) in strace's PID NS")
 _PORT = re.compile(rb"sin6?_port=htons\((\d+)\)")
+_SOCKET_FILE = re.compile(rb'sun_path=("(?:[^"\\]|\\.)+")')  # an abstract name has @ before its quote
 _WRITING = re.compile(rb"O_WRONLY|O_RDWR|O_CREAT|O_TRUNC")
 _THROUGH_PROC = re.compile(r"/+(?:proc/+(?:self|thread-self|\d+)|dev)/+(exe|cwd|root|fd/+\d+)(?![^/])")
 
@@ -44,6 +45,7 @@ class Touched:
     action: str  # replace, append, update, delete or rename
     path: str
     source: str | None = None  # of a rename
+    linked: str | None = None  # if this makes a link, what it leads to
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +56,23 @@ class Connected:
 
 
 @dataclass(frozen=True, slots=True)
+class Bound:
+    path: str  # of a Unix socket
+
+
+@dataclass(frozen=True, slots=True)
+class Reached:
+    time_us: int
+    program: int
+    path: str  # of a Unix socket
+
+
+@dataclass(frozen=True, slots=True)
 class Blinded:
     reason: str
 
 
-Fact = Started | Exited | Touched | Connected | Blinded
+Fact = Started | Exited | Touched | Connected | Bound | Reached | Blinded
 _UNREADABLE = Blinded("a process ran a program or changed a file whose path the tracer could not read")
 
 
@@ -178,9 +192,8 @@ class Processes:
 
 
 def _effects(program: int, task: _Task, call: Call) -> Iterator[Fact]:
-    if call.name == "connect":  # which, without blocking, never succeeds at once
-        if port := _PORT.search(call.flags()):
-            yield Connected(call.time_us, program, int(port[1]))
+    if call.name in ("bind", "connect"):
+        yield from _addressed(program, task, call)
     elif not call.succeeded:
         return
     elif call.name == "seccomp":
@@ -192,6 +205,16 @@ def _effects(program: int, task: _Task, call: Call) -> Iterator[Fact]:
         yield from _opened(program, task, call)
     else:
         yield from _renamed_or_removed(program, task, call)
+
+
+def _addressed(program: int, task: _Task, call: Call) -> Iterator[Fact]:
+    if named := _SOCKET_FILE.search(call.arguments):
+        if call.succeeded:
+            name = texts(named[1])[0]
+            path = task.path(name) or name
+            yield Bound(_entry(path)) if call.name == "bind" else Reached(call.time_us, program, path)
+    elif call.name == "connect" and (port := _PORT.search(call.flags())):
+        yield Connected(call.time_us, program, int(port[1]))  # without blocking, it never succeeds at once
 
 
 def _opened(program: int, task: _Task, call: Call) -> Iterator[Fact]:
@@ -220,10 +243,12 @@ def _renamed_or_removed(program: int, task: _Task, call: Call) -> Iterator[Fact]
         yield Touched(call.time_us, program, "delete", paths[0])
     elif call.name.startswith("truncate"):
         yield Touched(call.time_us, program, "update", os.path.realpath(paths[0]))
+    elif call.name.startswith("link"):  # the file can now be written under its other name
+        yield Touched(call.time_us, program, "replace", paths[-1], linked=paths[0])
+        yield Touched(call.time_us, program, "update", paths[0])
     else:
-        yield Touched(call.time_us, program, "replace", paths[-1])
-        if call.name.startswith("link"):  # the file can now be written under its other name
-            yield Touched(call.time_us, program, "update", paths[0])
+        target = os.path.normpath(os.path.join(os.path.dirname(paths[-1]), call.texts()[0]))
+        yield Touched(call.time_us, program, "replace", paths[-1], linked=target)
 
 
 def _entry(path: str) -> str:

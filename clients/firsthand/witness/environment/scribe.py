@@ -10,8 +10,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from firsthand.witness.environment.contents import Content, read_content, stamp
-from firsthand.witness.environment.processes import Blinded, Connected, Exited, Fact, Started, Touched
+from firsthand.witness.environment.processes import (
+    Blinded,
+    Bound,
+    Connected,
+    Exited,
+    Fact,
+    Reached,
+    Started,
+    Touched,
+)
 from firsthand.witness.environment.secrets import MASK, Secrets
+from firsthand.witness.environment.sockets import Sockets
 from firsthand.witness.environment.workspace import Workspace
 from firsthand_proto.events import GAP
 
@@ -46,6 +56,7 @@ class Scribe:
         self._said: set[tuple[str, object]] = set()
         self.traced: dict[str, bool] = {}  # paths in the workspace; True if the first touch removed it
         self.written: set[str] = set()  # absolute paths, anywhere
+        self.sockets: Sockets | None = None  # without a sandbox every socket is open, and none is noted
 
     def note(self, fact: Fact) -> None:
         match fact:
@@ -58,6 +69,11 @@ class Scribe:
                 self._touched(fact)
             case Connected(time_us, program, port) if port == self._proxy_port:
                 self._once("env.proxy", program, {"time_us": time_us, "program": program})
+            case Bound(path) if self.sockets:
+                self.sockets.bound(path)
+            case Reached(time_us, program, path) if self.sockets and (real := self.sockets.foreign(path)):
+                event = {"time_us": time_us, "program": program, "path": self._secrets.mask(real, MASK)}
+                self._once("env.socket", (program, real), event)
             case Blinded(reason):
                 self._once(GAP, reason, {"reason": reason})
 
@@ -106,6 +122,8 @@ class Scribe:
         return {"sha256": known.sha256} | ({"interpreter": os.fsdecode(script[1])} if script else {})
 
     def _touched(self, fact: Touched) -> None:
+        if self.sockets:
+            self.sockets.follow(fact)
         if fact.action != "delete":
             self.written.add(fact.path)
         path = self._workspace.relative(fact.path)

@@ -17,7 +17,7 @@ TRACED = (
     *EXECS,
     *_THREAD_STARTS,
     *("chdir", "fchdir", "truncate", "truncate64", "unlink", "unlinkat", "rename", "renameat", "renameat2"),
-    *("link", "linkat", "symlink", "symlinkat", "connect", "seccomp", "io_uring_setup"),
+    *("link", "linkat", "symlink", "symlinkat", "bind", "connect", "seccomp", "io_uring_setup"),
 )
 _LONGEST_ARGUMENT = 1 << 17  # the kernel's limit for one string; strace applies it to the count too
 

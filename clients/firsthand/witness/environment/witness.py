@@ -14,6 +14,7 @@ from firsthand.witness.environment.configured import configured_commands
 from firsthand.witness.environment.processes import Blinded, Processes
 from firsthand.witness.environment.scribe import Scribe
 from firsthand.witness.environment.secrets import MASK, Secrets
+from firsthand.witness.environment.sockets import Sockets
 from firsthand.witness.environment.strace import Parser
 from firsthand.witness.environment.workspace import Workspace
 from firsthand_proto.errors import FirsthandError
@@ -67,7 +68,10 @@ class EnvironmentWitness:
         """Whether the harness has written this file, in the workspace or not. It lags by a moment."""
         return os.path.realpath(path) in self._scribe.written
 
-    def start(self, starter: Sequence[str]) -> None:
+    def start(self, starter: Sequence[str], sandbox_sockets: Sequence[Path] | None = None) -> None:
+        """`sandbox_sockets` are the Unix sockets that are meant for a sandboxed harness."""
+        if sandbox_sockets is not None:
+            self._scribe.sockets = Sockets(map(os.path.realpath, sandbox_sockets))
         self._processes = Processes(self._root, starter)
         os.set_blocking(self._trace, False)
         with contextlib.suppress(OSError):

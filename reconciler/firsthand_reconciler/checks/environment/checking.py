@@ -14,7 +14,7 @@ from firsthand_reconciler.checks.environment.files import FileJudge
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.matching import Matcher, claims_of
 from firsthand_reconciler.checks.environment.programs import ProgramJudge
-from firsthand_reconciler.checks.environment.shown import brief
+from firsthand_reconciler.checks.environment.shown import brief, unmasked
 from firsthand_reconciler.checks.environment.steps import FENCED, is_of_this_run, steps_of
 from firsthand_reconciler.checks.environment.trace import Trace, names, read_trace
 from firsthand_reconciler.result import Finding, Gap, Observation, Row
@@ -67,7 +67,13 @@ def check(evidence: RunEvidence, timeline: Sequence[Row], harness: str | None) -
         tuple(judgement.findings),
         tuple(trace.gaps),
         {row: tuple(seen) for row, seen in judgement.observations.items()},
-        (_summary(section, judgement), isolation, *judgement.notes[:20], *_outside_remark(section)),
+        (
+            _summary(section, judgement),
+            isolation,
+            *_socket_remark(section),
+            *judgement.notes[:20],
+            *_outside_remark(section),
+        ),
         section,
     )
 
@@ -146,6 +152,7 @@ def _section(
         "changes": sorted(changes, key=lambda change: change["by"] == "command")[:_MOST_LISTED],
         "changed_files": len(changes),
         "scanned_whole": trace.scanned_whole,
+        "sockets": sorted({unmasked(connection.path) for connection in trace.connections})[:_MOST_LISTED],
     }
 
 
@@ -173,8 +180,19 @@ def _isolation_remark(isolation: str) -> str:
     return f"The sandbox was {isolation}, so the harness could have gone around the witnesses."
 
 
+def _socket_remark(section: dict[str, Any]) -> Iterator[str]:
+    if paths := section["sockets"]:
+        yield (
+            f"The run connected to Unix sockets that no traced process made: {_some(paths)}. "
+            "They lead out of the sandbox, and what passed in them was not witnessed."
+        )
+
+
 def _outside_remark(section: dict[str, Any]) -> Iterator[str]:
     paths = [change["path"] for change in section["changes"] if change["by"] == "outside"]
     if paths:
-        more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-        yield f"Changed during the run, but by no traced process: {', '.join(map(brief, paths[:5]))}{more}."
+        yield f"Changed during the run, but by no traced process: {_some(paths)}."
+
+
+def _some(paths: Sequence[str]) -> str:
+    return ", ".join(map(brief, paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")

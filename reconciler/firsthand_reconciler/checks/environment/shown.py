@@ -9,6 +9,7 @@ from firsthand_proto.events import Event
 from firsthand_reconciler.checks.environment.trace import (
     MASK,
     Change,
+    Connection,
     FileEvent,
     Program,
     Trace,
@@ -23,7 +24,7 @@ _BRIEF = 200
 
 @dataclass(frozen=True)
 class EnvironmentUnit:
-    kind: str  # exec, exec_failed, file_write, file_rename, file_delete, workspace_change or gap
+    kind: str  # exec, exec_failed, file_write, file_rename, file_delete, socket, workspace_change or gap
     text: str
     event: EventRef
     time_us: int
@@ -36,7 +37,7 @@ class EnvironmentUnit:
 def environment_units(events: Iterable[Event]) -> Iterator[EnvironmentUnit]:
     """In order of time, with the workspace's diff last."""
     trace = read_trace(events)
-    units = [*map(_exec, [*trace.programs, *trace.attempts]), *map(_file, trace.files)]
+    units = _actions(trace)
     yield from sorted(units, key=lambda unit: unit.time_us)
     yield from map(_change, trace.changes.values())
     yield from _gaps(trace.gaps, max((unit.time_us for unit in units), default=0))
@@ -50,35 +51,42 @@ class EnvironmentFeed:
 
     def feed(self, event: Event) -> list[EnvironmentUnit]:
         trace, known_gaps = self._trace, len(self._trace.gaps)
-        trace.programs, trace.attempts, trace.files, trace.changes = [], [], [], {}
+        trace.programs, trace.attempts, trace.files, trace.connections, trace.changes = [], [], [], [], {}
         extend(trace, event)
         return [
-            *map(_exec, [*trace.programs, *trace.attempts]),
-            *map(_file, trace.files),
+            *_actions(trace),
             *map(_change, trace.changes.values()),
             *_gaps(trace.gaps[known_gaps:], event.time_us),
         ]
 
 
 def command_text(program: Program) -> str:
-    return shlex.join(map(_unmasked, program.argv))
+    return shlex.join(map(unmasked, program.argv))
 
 
 def brief(text: str) -> str:
     """For a sentence."""
-    text = " ".join(_unmasked(text).split())
+    text = " ".join(unmasked(text).split())
     return f"`{text[: _BRIEF - 1]}…`" if len(text) > _BRIEF else f"`{text}`"
 
 
-def _unmasked(text: str) -> str:
+def unmasked(text: str) -> str:
     return text.replace(MASK, "[secret]")
+
+
+def _actions(trace: Trace) -> list[EnvironmentUnit]:
+    return [
+        *map(_exec, [*trace.programs, *trace.attempts]),
+        *map(_file, trace.files),
+        *map(_socket, trace.connections),
+    ]
 
 
 def _exec(program: Program) -> EnvironmentUnit:
     status = program.status
     details = {
-        "argv": list(map(_unmasked, program.argv)),
-        "executable": _unmasked(program.executable),
+        "argv": list(map(unmasked, program.argv)),
+        "executable": unmasked(program.executable),
         "sha256": program.sha256,
         "cwd": program.cwd,
         "parent": program.parent.event.seq if program.parent else None,
@@ -102,6 +110,12 @@ def _file(file: FileEvent) -> EnvironmentUnit:
             details | {"source": file.source},
         )
     return EnvironmentUnit(f"file_{file.action}", file.path, file.event, file.time_us, details)
+
+
+def _socket(connection: Connection) -> EnvironmentUnit:
+    path = unmasked(connection.path)
+    details = {"path": path, "program": connection.program.event.seq}
+    return EnvironmentUnit("socket", path, connection.event, connection.time_us, details)
 
 
 def _change(change: Change) -> EnvironmentUnit:

@@ -134,6 +134,16 @@ class FileEvent:
 
 
 @dataclass(frozen=True)
+class Connection:
+    """From inside the sandbox, to a Unix socket that no traced process had made."""
+
+    event: EventRef
+    time_us: int
+    program: Program
+    path: str
+
+
+@dataclass(frozen=True)
 class Change:
     """How a file differs between the start of the run and its end."""
 
@@ -156,6 +166,7 @@ class Trace:
     by_id: dict[int, Program] = field(default_factory=dict)
     attempts: list[Program] = field(default_factory=list)  # those that could not be started
     files: list[FileEvent] = field(default_factory=list)
+    connections: list[Connection] = field(default_factory=list)
     changes: dict[str, Change] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
@@ -225,6 +236,9 @@ def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> Non
             _end(programs[fields["program"]], fields)
         case "env.proxy":
             programs[fields["program"]].connected_us = int(fields["time_us"])
+        case "env.socket":
+            program = programs[fields["program"]]
+            trace.connections.append(Connection(at, int(fields["time_us"]), program, _text(fields["path"])))
         case "env.record":
             programs[fields["program"]].wrote_record = True
         case "env.write" | "env.rename" | "env.delete":
