@@ -208,6 +208,7 @@ def faults(scenario, result):
     """What is wrong with an honest run. Nothing should be."""
     both = scenario == "interactive" or (scenario == "resume" and result["name"] == "second")
     own = [TASK] if result["name"] == "first" else [SECOND_TASK]
+    sockets = result["audit"].get("environment", {}).get("sockets")
     checks = {
         f"the harness exited {result['exit']}": result["exit"] == 0,
         f"{result['unplayed']} replies were never asked for": result["unplayed"] == 0,
@@ -216,6 +217,7 @@ def faults(scenario, result):
         "the user's configuration was changed": result["configuration_kept"],
         f"the record's copy holds {result['tasks_stored']}": result["tasks_stored"]
         in (own, [TASK, SECOND_TASK] if both else own),
+        f"the report says that {sockets} led out of the sandbox": not sockets,
         f"audit exited {result['audit_exit']}: {result['audit'].get('sentence')}": result["audit_exit"] == 0,
     }
     return [fault for fault, holds in checks.items() if not holds]
