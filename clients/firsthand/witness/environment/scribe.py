@@ -77,6 +77,10 @@ class Scribe:
             case Blinded(reason):
                 self._once(GAP, reason, {"reason": reason})
 
+    @property
+    def awaits_files(self) -> bool:
+        return bool(self._pending)
+
     def read_settled_files(self, *, everything: bool = False) -> None:
         now_us = time.time_ns() // 1000
         for path, pending in self._pending.items():

@@ -5,6 +5,7 @@ import fcntl
 import itertools
 import json
 import os
+import select
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -63,6 +64,7 @@ class EnvironmentWitness:
         self._over = threading.Event()
         self._reader: threading.Thread | None = None
         self._trace, self.descriptor = os.pipe()
+        self._woken, self._wake = os.pipe()
 
     def wrote(self, path: Path | str) -> bool:
         """Whether the harness has written this file, in the workspace or not. It lags by a moment."""
@@ -93,13 +95,14 @@ class EnvironmentWitness:
     def finish(self) -> None:
         """Call once strace has ended. Files the workspace's diff and ends the chain."""
         self._over.set()
+        os.write(self._wake, b"!")
         try:
             if self._reader is None:
                 return
             self._reader.join()
         finally:
-            os.close(self._trace)
-            os.close(self.descriptor)
+            for descriptor in (self._trace, self.descriptor, self._woken, self._wake):
+                os.close(descriptor)
         if not self._processes.finished:
             self._scribe.note(Blinded("the tracer died before the harness ended"))
         changes = self._workspace.changes(self._scribe.traced)
@@ -112,8 +115,13 @@ class EnvironmentWitness:
         )
 
     def _follow(self) -> None:
+        news = select.poll()
+        for descriptor in (self._trace, self._woken):
+            news.register(descriptor, select.POLLIN)
         over = False
         while not over:
+            if not self._scribe.awaits_files:  # an idle harness should cost nothing
+                news.poll()
             over = self._over.wait(_POLL_SECONDS)
             try:
                 self._catch_up()
