@@ -29,19 +29,24 @@ def _ratio(row):
     return "{:.2f}× ({:.2f} to {:.2f})".format(row["ratio"], *row["interval"])
 
 
-def _print(results, starts):
-    click.echo("Median ratios, with 95% intervals")
-    for name, row in results.items():
-        aside = (
-            f"a second bare run {_ratio(row['control'])}"
-            if "control" in row
-            else f"its own CPU time {row['cpu_ratio']:.2f}×"
-        )
-        click.echo(f"{name:31} {row['bare_seconds']:5.2f} s bare, witnessed {_ratio(row)}, {aside}")
-    for name, row in starts.items():
-        click.echo(
-            f"run -- true, {name:18} {row['seconds']:5.2f} s, {row['added_seconds']:.2f} s of it added"
-        )
+def _workload_line(name, row):
+    aside = (
+        f"a second bare run {_ratio(row['control'])}"
+        if "control" in row
+        else f"its own CPU time {row['cpu_ratio']:.2f}×"
+    )
+    spread = "pairs from {:.2f} to {:.2f}".format(*row["range"])
+    return f"{name:31} {row['bare_seconds']:5.2f} s bare, witnessed {_ratio(row)}, {spread}, {aside}"
+
+
+def _start_up_line(name, row):
+    return f"run -- true, {name:18} {row['seconds']:5.2f} s, {row['added_seconds']:.2f} s of it added"
+
+
+def _measure(workloads, rounds):
+    yield INTERLEAVED, interleaved(*workloads[SUITE], rounds)
+    for name, workload in workloads.items():
+        yield name, whole_runs(*workload, rounds * (_SUITE_PAIRS_A_ROUND if name == SUITE else 1))
 
 
 @click.command(help=__doc__)
@@ -53,14 +58,17 @@ def main(rounds, as_json):
         os.environ |= {"FIRSTHAND_HOME": f"{scratch}/home", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         os.environ.pop("FIRSTHAND_SERVER", None)
         workloads, workspaces = make_workloads(Path(scratch))
-        results = {INTERLEAVED: interleaved(*workloads[SUITE], rounds)}
-        for name, workload in workloads.items():
-            results[name] = whole_runs(*workload, rounds * (_SUITE_PAIRS_A_ROUND if name == SUITE else 1))
-        starts = {name: start_up(folder, rounds) for name, folder in workspaces.items()}
+        # Each row is shown at once: many rounds take most of an hour, and may be interrupted.
+        results, starts = {}, {}
+        click.echo("Median ratios, with 95% intervals", err=as_json)
+        for name, row in _measure(workloads, rounds):
+            results[name] = row
+            click.echo(_workload_line(name, row), err=as_json)
+        for name, folder in workspaces.items():
+            starts[name] = start_up(folder, rounds)
+            click.echo(_start_up_line(name, starts[name]), err=as_json)
     if as_json:
         click.echo(json.dumps({"workloads": results, "start_up": starts}, indent=2))
-    else:
-        _print(results, starts)
     sys.exit(0 if meets_target(results) else 1)
 
 
