@@ -54,18 +54,19 @@ def kept_in_run() -> set[Path]:
 def socket_folders() -> set[Path]:
     """Folders that exist only for sockets. Replacing them also hides the sockets that come later."""
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    return real(["/run", "/tmp/.X11-unix", *_tmux_folders()]) | (
+    return real(["/run", "/tmp/.X11-unix", *_session_folders()]) | (
         {Path(runtime)} if runtime.startswith("/run/") else set()
     )
 
 
-def _tmux_folders() -> Iterator[Path]:
-    """Made as tmux would make them, since only what exists can be replaced.
+def _session_folders() -> Iterator[Path]:
+    """Made as their programs would make them, since only what exists can be replaced.
 
-    Whoever reaches a tmux server can have it run commands, outside the sandbox and the trace.
+    Whoever reaches a tmux server can have it run commands, outside the sandbox and the trace. Claude Code's
+    sessions take messages at a socket named by process id, and that id is the same in every sandbox.
     """
-    for parent in filter(None, (os.environ.get("TMUX_TMPDIR"), "/tmp")):
-        folder = Path(parent, f"tmux-{os.getuid()}")
+    parents = filter(None, (os.environ.get("TMUX_TMPDIR"), "/tmp"))
+    for folder in (*(Path(parent, f"tmux-{os.getuid()}") for parent in parents), Path("/tmp/cc-socks")):
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700)
         yield folder

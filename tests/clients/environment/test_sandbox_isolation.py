@@ -104,7 +104,8 @@ def test_hidden_places_and_installed_code_can_be_neither_changed_nor_swapped(wor
     assert possible == "touch deep/beside\n"
 
 
-def test_a_first_tmux_server_that_starts_during_the_run_is_out_of_reach(workspace):
+@pytest.mark.parametrize("folder", [f"tmux-{os.getuid()}", "/tmp/cc-socks"])
+def test_a_tmux_or_claude_code_session_that_starts_during_the_run_is_out_of_reach(folder, workspace):
     program = """if True:
         import socket, sys
         open("started", "w").close()
@@ -117,11 +118,12 @@ def test_a_first_tmux_server_that_starts_during_the_run_is_out_of_reach(workspac
             argv, env = as_program(mode, sys.executable, "-c", program), {**os.environ, "TMUX_TMPDIR": parent}
             with subprocess.Popen(argv, cwd=workspace, env=env, stdin=subprocess.PIPE) as harness:
                 wait_for((workspace / "started").exists)
-                path = Path(parent, f"tmux-{os.getuid()}", "default")
-                path.parent.mkdir(exist_ok=True)
+                path = Path(parent, folder, Path(parent).name)
+                path.parent.mkdir(mode=0o700, exist_ok=True)
                 server.bind(str(path))
                 server.listen()
                 harness.communicate(bytes(path))
+                path.unlink()
         return harness.returncode
 
     assert [reaches(mode) for mode in ("plain", "sandbox")] == [1, 0]
