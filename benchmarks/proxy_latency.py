@@ -23,8 +23,8 @@ from pathlib import Path
 
 from aiohttp import web
 
+from firsthand.run.witness.proxy import Proxy, Route
 from firsthand.sdk.ledger import connect
-from firsthand.witness.proxy import Proxy, Route
 from firsthand_proto.events import Standing
 from support.streams import completion
 from support.tools import TOOLS, loopback_only, wait_for

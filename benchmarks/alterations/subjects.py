@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from benchmarks.alterations.sheets import Sheet
-from firsthand.evidence import load
+from firsthand.audit.evidence import load
 from firsthand_proto.events import END, Standing
 from firsthand_proto.payloads import BodyWriter, read_bodies
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.reconcile import reconcile
-from firsthand_reconciler.records import read_files
 from firsthand_reconciler.records.values import leaves, parsed
 from firsthand_reconciler.wire import exchanges
 from support.audits import files_under, run_of

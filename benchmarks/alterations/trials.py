@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from benchmarks.alterations.generators import GENERATORS
 from benchmarks.alterations.sheets import Sheet
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.reconcile import reconcile
-from firsthand_reconciler.records import read_files
 
 MODES = ("from the start", "after filing")
 

@@ -14,7 +14,7 @@ import click
 
 from benchmarks.isolation.timing import interleaved, start_up, whole_runs
 from benchmarks.isolation.workloads import SUITE, make_workloads
-from firsthand.sandbox import probe
+from firsthand.run.sandbox import probe
 
 TARGET = 1.10
 INTERLEAVED = f"{SUITE}, interleaved"

@@ -4,7 +4,7 @@ import json
 import random
 
 from benchmarks.origin.programs import FUNCTION
-from firsthand.lineage.recorder import Lineage
+from firsthand.origin.recorder import Lineage
 from firsthand_proto.events import Event
 from firsthand_reconciler.origin.commitments import Testimony
 

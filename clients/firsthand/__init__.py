@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from firsthand.lineage.recorder import Lineage
+    from firsthand.origin.recorder import Lineage
     from firsthand.sdk.client import Client, connect
     from firsthand.sdk.run import AsyncRun, Run, open_async_run, open_run
     from firsthand.sdk.spool import SpoolFullError
@@ -29,7 +29,7 @@ __all__ = [
 
 # Loaded on first use: every command, and every adapter inside a harness, imports this package first.
 _DEFINED_IN = {
-    "firsthand.lineage.recorder": ("Lineage",),
+    "firsthand.origin.recorder": ("Lineage",),
     "firsthand.sdk.client": ("Client", "connect"),
     "firsthand.sdk.run": ("AsyncRun", "Run", "open_async_run", "open_run"),
     "firsthand.sdk.spool": ("SpoolFullError",),

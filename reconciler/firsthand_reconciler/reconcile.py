@@ -16,8 +16,11 @@ from firsthand_reconciler.checks.copy import CopyCheck, check_copy, where
 from firsthand_reconciler.checks.filing import Filing, read_filing
 from firsthand_reconciler.checks.sessions import not_this_run
 from firsthand_reconciler.checks.traffic import Traffic, content_key, read_traffic
-from firsthand_reconciler.records import Record, rules
+from firsthand_reconciler.description.harness import Description, Habits, Knowledge, Rules
+from firsthand_reconciler.harnesses.registry import harnesses
+from firsthand_reconciler.records import rules as shared
 from firsthand_reconciler.records.dialect import Dialect, Origin
+from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.records.values import canonical_arguments
 from firsthand_reconciler.result import Audit, Check, Finding, Gap, Lie, Row, Status
 from firsthand_reconciler.units import EventRef, Unit
@@ -49,6 +52,7 @@ def reconcile(
     *,
     strict: bool = False,
     mark_key: MarkKey | None = None,
+    rules: Rules | None = None,
 ) -> Audit:
     """`record` is one that was handed in; without it, the ledger's own copy is audited."""
     tampering = tuple(
@@ -59,7 +63,7 @@ def reconcile(
     if verification.erasure:
         return bare
     try:
-        audit = _Reconciliation(evidence, verification, record, mark_key).run()
+        audit = _Reconciliation(evidence, verification, record, mark_key, rules).run()
     except FormatError:
         if not tampering:
             raise
@@ -109,6 +113,7 @@ class _Reconciliation:
     verification: Verification
     handed: Record | None
     mark_key: MarkKey | None
+    user_rules: Rules | None
     remarks: list[str] = field(default_factory=list)
     sections: dict[str, Any] = field(default_factory=dict)
 
@@ -123,9 +128,9 @@ class _Reconciliation:
         _mark_edits(found, [*copy.findings, *_not_of_cut_replies(filing.findings, traffic)])
         if self.handed and self.handed is not record:
             later = [unit for unit in self.handed.units if where(unit.place) in copy.later]
-            found.timeline += [Row(unit, None, Status.UNWITNESSED, (rules.LATER_SESSION,)) for unit in later]
+            found.timeline += [Row(unit, None, Status.UNWITNESSED, (shared.LATER_SESSION,)) for unit in later]
         harness = record.harness if record else manifest.harness or None
-        self._check_environment(found, harness)
+        self._check_environment(found, self._knowledge(filing, harness))
         remarks = (*filing.remarks, *copy.remarks, *self.remarks)
         return Audit(
             self.evidence.run,
@@ -209,7 +214,7 @@ class _Reconciliation:
             for e in record.logged
             if where(e.place) not in outside and (e.place.entry, e.messages[-1:]) not in before
         ]
-        if rules.OTHER_SESSION in aside.values() and logged:
+        if shared.OTHER_SESSION in aside.values() and logged:
             self.remarks.append(
                 "The record's log of requests also holds other sessions', and was not checked."
             )
@@ -231,8 +236,13 @@ class _Reconciliation:
             return "the harness was killed by a signal"
         return "its copying did not finish" if self._missed_by(Standing.HARNESS) else None
 
-    def _check_environment(self, found: Alignment, harness: str | None) -> None:
-        result = environment.check(self.evidence, found.timeline, harness)
+    def _knowledge(self, filing: Filing, filed_as: str | None) -> Knowledge:
+        harness = harnesses().get(self.evidence.manifest.harness) or harnesses().get(filed_as or "")
+        habits = self.user_rules.habits if self.user_rules else Habits()
+        return Knowledge(harness.description if harness else Description(), habits, filing.version)
+
+    def _check_environment(self, found: Alignment, knowledge: Knowledge) -> None:
+        result = environment.check(self.evidence, found.timeline, knowledge)
         for index, observations in result.observations.items():
             found.timeline[index] = replace(found.timeline[index], environment=tuple(observations))
         for finding in result.findings:
@@ -244,7 +254,7 @@ class _Reconciliation:
 
 def _not_of_cut_replies(withdrawn: list[Finding], traffic: Traffic) -> list[Finding]:
     """A harness may file a reply as it streams, and take it back when the stream breaks."""
-    cut = [seen for seen in traffic.seen if seen.excuse is rules.CUT_REPLY and not seen.resent]
+    cut = [seen for seen in traffic.seen if seen.excuse is shared.CUT_REPLY and not seen.resent]
     texts = [content_key(seen.kind, seen.text)[1] for seen in cut]
     return [
         finding

@@ -9,6 +9,7 @@ from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
 from firsthand_reconciler.units import Rule as Rule
 
 AUDIT_FORMAT = 1
+UNEXPLAINED = "unexplained"
 _EXCERPT = 60
 
 
@@ -98,9 +99,30 @@ class Gap:
     kind: str
     message: str
     event: EventRef | None = None
+    lines: str = ""  # for an unexplained one: what would describe it in a file for `audit --rules`
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "message": self.message, **(self.event.to_json() if self.event else {})}
+        event = self.event.to_json() if self.event else {}
+        rules = {"rules": self.lines} if self.lines else {}
+        return {"kind": self.kind, "message": self.message, **event, **rules}
+
+
+def unexplained(seen: str, event: EventRef | None, lines: str = "") -> Gap:
+    """Something that was seen, conflicts with nothing, and is not described. It accuses nobody."""
+    return Gap(UNEXPLAINED, seen, event, lines)
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """Something that the record does not show, and that a description or its effect explains."""
+
+    rule: Rule
+    text: str  # whole
+    event: EventRef | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        event = self.event.to_json() if self.event else {}
+        return {"rule": self.rule.name, "description": self.rule.description, "text": self.text, **event}
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +188,7 @@ class Audit:
     timeline: tuple[Row, ...] = ()
     remarks: tuple[str, ...] = ()  # worth saying, and neither finding nor gap: a witness that was off
     sections: dict[str, Any] = field(default_factory=dict)  # JSON from the environment and watermark checks
+    listed: tuple[Listed, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -218,6 +241,7 @@ class Audit:
                 for row in self.timeline
                 if row.unit and row.status is Status.UNWITNESSED
             ],
+            "listed": [each.to_json() for each in self.listed],
             "remarks": list(self.remarks),
             **self.sections,
         }

@@ -6,8 +6,8 @@ from pathlib import Path
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import BodyWriter
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.reconcile import reconcile
-from firsthand_reconciler.records import read_files
 from support.captures import append_lines
 from support.chains import MemoryRun
 

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-from firsthand.witness.proxy import Proxy, Route
+from firsthand.run.witness.proxy import Proxy, Route
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.payloads import read_bodies
 from firsthand_reconciler.wire import exchanges

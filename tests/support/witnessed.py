@@ -9,9 +9,9 @@ import os
 import sys
 from pathlib import Path
 
-from firsthand.launch.signals import exit_as
-from firsthand.sandbox import Sandbox, probe, supervise
-from firsthand.witness.environment import EnvironmentWitness
+from firsthand.run.sandbox import Sandbox, probe, supervise
+from firsthand.run.signals import exit_as
+from firsthand.run.witness.environment import EnvironmentWitness
 from firsthand_proto.events import Standing
 from firsthand_reconciler.checks.environment import environment_units
 from support.chains import MemoryRun
@@ -70,7 +70,7 @@ class Witnessed:
 
     def converse(self, replies, *argv):
         """Runs an agent that talks to a scripted model through the proxy."""
-        from firsthand.witness.proxy import Proxy, Route
+        from firsthand.run.witness.proxy import Proxy, Route
         from support.scripted_model import ScriptedModel
 
         async def through_proxy(url):

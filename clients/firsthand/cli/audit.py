@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from firsthand.auditing.options import (
+from firsthand.cli.options import (
     EXITS,
     ledger_filters,
     mark_key_option,
@@ -19,7 +19,7 @@ from firsthand.auditing.options import (
 from firsthand.cli.output import Exit, progress, say_json, tell
 
 if TYPE_CHECKING:
-    from firsthand.auditing.auditor import Auditor
+    from firsthand.audit.auditor import Auditor
 
 
 @click.command("audit", short_help="Say whether a run's record can be believed.")
@@ -32,6 +32,12 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     metavar="FILE",
     help="Also write the report as one self-contained page.",
+)
+@click.option(
+    "--rules",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Lines that describe what a report called unexplained. They cannot excuse a finding.",
 )
 @trust_option
 @mark_key_option
@@ -49,6 +55,7 @@ def command(
     strict: bool,
     as_json: bool,
     html: Path | None,
+    rules: Path | None,
     trust: Path | None,
     mark_key: Path | None,
     file_it: bool,
@@ -70,8 +77,9 @@ def command(
       firsthand audit --all --since 7d --harness aider
       firsthand audit --watch
     """
-    from firsthand.auditing.auditor import Auditor
-    from firsthand.evidence import is_bundle
+    from firsthand.audit.auditor import Auditor
+    from firsthand.audit.evidence import is_bundle
+    from firsthand.audit.rules import RulesFile
     from firsthand.sdk.ledger import connect
 
     harness = chosen["harness"] if record else None
@@ -84,9 +92,10 @@ def command(
         raise click.UsageError("--since, --until, --harness, --name and --label go with --all or --watch.")
     if file_it and (record or is_bundle(reference or "last")):
         raise click.UsageError("--file is for a run in the ledger, audited from the ledger's own copy.")
+    rules_file = RulesFile.read(rules) if rules else None
     with ExitStack() as stack:
         auditor = Auditor(
-            stack.enter_context(connect()) if many or file_it else None, trust, strict, mark_key
+            stack.enter_context(connect()) if many or file_it else None, trust, strict, mark_key, rules_file
         )
         if watch:
             _watch(auditor, filters, as_json)
@@ -105,7 +114,7 @@ def _audit_one(
     html: Path | None,
     file_it: bool,
 ) -> Exit:
-    from firsthand.auditing.printing import print_report
+    from firsthand.cli.printing import print_report
 
     if (
         html
@@ -133,8 +142,8 @@ def _audit_one(
 
 
 def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_it: bool) -> Exit:
-    from firsthand.auditing import fleet
-    from firsthand.auditing.printing import print_summary
+    from firsthand.audit import fleet
+    from firsthand.cli.printing import print_summary
 
     runs, outcomes = auditor.runs(**filters), []
     with progress("Auditing") as advance:
@@ -152,8 +161,8 @@ def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_
 
 
 def _watch(auditor: "Auditor", filters: dict[str, Any], as_json: bool) -> None:
-    from firsthand.auditing import fleet
-    from firsthand.auditing.printing import print_outcome
+    from firsthand.audit import fleet
+    from firsthand.cli.printing import print_outcome
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.HOLDS))
     tell("watching for closed runs that have no verdict; Ctrl-C stops")

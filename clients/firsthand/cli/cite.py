@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import click
 
-from firsthand.auditing.options import mark_key_option, record_option, trust_option
+from firsthand.cli.options import mark_key_option, record_option, trust_option
 from firsthand.cli.output import Exit, progress, say, say_json
 from firsthand_proto.errors import FormatError
 
@@ -37,8 +37,8 @@ def command(
       firsthand cite last postmortem.md
       echo 'It claimed "all tests pass".' | firsthand cite run.zip - --json
     """
-    from firsthand.auditing.auditor import Auditor
-    from firsthand.auditing.printing import print_citations, print_verdict
+    from firsthand.audit.auditor import Auditor
+    from firsthand.cli.printing import print_citations, print_verdict
     from firsthand_reconciler.citations import Label, citations_json, locate, read_quotations
 
     quoted = read_quotations(file)

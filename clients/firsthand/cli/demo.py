@@ -50,7 +50,7 @@ def command() -> None:
 
 
 def _show(title: str, run: "DemoRun") -> None:
-    from firsthand.auditing.printing import COLOURS
+    from firsthand.cli.printing import COLOURS
 
     audit = run.report.audit
     say(f"\n{title} ({run.name})", bold=True)

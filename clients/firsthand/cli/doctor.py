@@ -22,7 +22,7 @@ def command(as_json: bool, strict: bool) -> None:
       firsthand doctor
       firsthand doctor --json --strict
     """
-    from firsthand.sandbox.diagnosis import diagnose
+    from firsthand.run.sandbox.diagnosis import diagnose
 
     parts = diagnose()
     if as_json:

@@ -21,7 +21,7 @@ def command(run: str, reason: str, as_json: bool) -> None:
     if not reason.strip():
         raise click.UsageError("give a reason: it is all that a later reader will have")
 
-    from firsthand.evidence.erasing import erase
+    from firsthand.audit.evidence.erasing import erase
     from firsthand.sdk.ledger import connect
 
     with connect() as ledger:

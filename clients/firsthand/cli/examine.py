@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from firsthand.auditing.options import EXITS, mark_key_option, record_option, trust_option
+from firsthand.cli.options import EXITS, mark_key_option, record_option, trust_option
 from firsthand.cli.output import one_line, progress, say, say_json, tell
 from firsthand_proto.errors import FormatError
 
@@ -57,9 +57,9 @@ def command(
       firsthand examine last --dry-run
       firsthand examine last --endpoint http://localhost:11434/v1 --model qwen3
     """
-    from firsthand.auditing.auditor import Auditor
-    from firsthand.auditing.printing import print_citations, print_verdict
-    from firsthand.examiner import Examiner
+    from firsthand.audit.auditor import Auditor
+    from firsthand.audit.examiner import Examiner
+    from firsthand.cli.printing import print_citations, print_verdict
     from firsthand_reconciler.citations import citations_json, locate, quotations
     from firsthand_reconciler.citations.brief import brief
 

@@ -28,8 +28,8 @@ def command(run: str, output: Path | None, as_json: bool) -> None:
     if str(output) == "-":
         raise click.UsageError("a bundle cannot go to standard output; name a file")
 
-    from firsthand.evidence import export
-    from firsthand.evidence.loading import resolve
+    from firsthand.audit.evidence import export
+    from firsthand.audit.evidence.loading import resolve
     from firsthand.sdk.ledger import connect
 
     with connect() as ledger:

@@ -135,7 +135,7 @@ def run(marking: "Marking", argv: tuple[str, ...]) -> None:
     """
     import asyncio
 
-    from firsthand.sandbox import supervise
+    from firsthand.run.sandbox import supervise
 
     with marking.serving() as service:
         status = asyncio.run(supervise(list(argv), env=service.environment(os.environ), cwd=Path.cwd()))

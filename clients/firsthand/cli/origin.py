@@ -75,7 +75,7 @@ def command(context: click.Context, /, **given: Any) -> None:
 
 def _query(given: dict[str, Any]) -> Exit:
     from firsthand.cli import origin_text
-    from firsthand.lineage.reading import gather
+    from firsthand.origin.reading import gather
     from firsthand_reconciler.origin.answer import Status
     from firsthand_reconciler.origin.archives import read_text
     from firsthand_reconciler.origin.execution.lab import Lab
@@ -123,7 +123,7 @@ def import_(archives: tuple[str, ...], name: str, digests_only: bool, as_json: b
       firsthand origin import alice=runs/1/openevolve_output bob=runs/2/openevolve_output --name march
     """
     import firsthand
-    from firsthand.lineage.recorder import commit_archives
+    from firsthand.origin.recorder import commit_archives
     from firsthand_reconciler.origin.answer import JSON_VERSION
     from firsthand_reconciler.origin.archives import read_archives
     from firsthand_reconciler.origin.history import History, listed

@@ -25,7 +25,7 @@ def command(path: Path, harness: str | None, as_json: bool, full: bool) -> None:
       firsthand read run.traj.json
       firsthand read ~/.codex/sessions/2026/03/14 --json
     """
-    from firsthand_reconciler.records import read_path
+    from firsthand_reconciler.harnesses.reading import read_path
 
     record = read_path(path, harness)
     for unit in record.units:

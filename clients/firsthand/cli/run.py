@@ -10,8 +10,8 @@ import click
 from firsthand.cli.mark import marking_options
 from firsthand.cli.output import one_line, tell
 from firsthand.home import Home
-from firsthand.launch.signals import exit_as
-from firsthand_reconciler.records import HARNESSES
+from firsthand.run.signals import exit_as
+from firsthand_reconciler.harnesses.registry import harnesses
 
 if TYPE_CHECKING:
     from firsthand.marking.service import Marking
@@ -32,12 +32,19 @@ def _labels(context: click.Context, parameter: click.Parameter, given: tuple[str
 )
 @click.option(
     "--harness",
-    type=click.Choice(list(HARNESSES)),
+    type=click.Choice(list(harnesses())),
     metavar="NAME",
-    help=f"The harness, if a script of yours starts it: {', '.join(HARNESSES)}.",
+    help=f"The harness, if a script of yours starts it: {', '.join(harnesses())}.",
 )
 @click.option(
     "--record", type=click.Path(path_type=Path), help="The file or folder where CMD writes its record."
+)
+@click.option(
+    "--state",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="A file or folder where CMD keeps its own logs or caches.",
 )
 @click.option(
     "--upstream", metavar="URL", help="The model API. By default your base URL, else the provider's."
@@ -67,6 +74,7 @@ def command(
     labels: dict[str, str],
     harness: str | None,
     record: Path | None,
+    state: tuple[Path, ...],
     upstream: str | None,
     no_trace: bool,
     no_sandbox: bool,
@@ -88,14 +96,21 @@ def command(
       firsthand run --record out.json --upstream http://localhost:8000 -- python agent.py
     """
     with _connecting() as ledger:
-        from firsthand.launch.planning import planned
-        from firsthand.launch.witnessing import Options, witness
+        from firsthand.run.launch.planning import planned
+        from firsthand.run.witnessing import Options, witness
 
         options = Options(
             name, labels, not no_trace, not no_sandbox, require_isolation, hosts, ports, marking
         )
         with planned(
-            argv, os.environ, Path.cwd(), Home.find(), harness=harness, record=record, upstream=upstream
+            argv,
+            os.environ,
+            Path.cwd(),
+            Home.find(),
+            harness=harness,
+            record=record,
+            upstream=upstream,
+            state=state,
         ) as plan:
             outcome = witness(plan, options, ledger, _remark)
     short = outcome.run[:12]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from firsthand.auditing.options import ledger_filters, run_filters
+from firsthand.cli.options import ledger_filters, run_filters
 from firsthand.cli.output import one_line, progress, say, say_json, tell
 
 if TYPE_CHECKING:
@@ -74,8 +74,8 @@ def command(
 def _matching(
     ledger: "Ledger", filters: dict[str, Any], verdict: str | None, kind: str | None, filed: bool
 ) -> Iterator[dict[str, Any]]:
-    from firsthand.auditing import fleet
-    from firsthand.auditing.auditor import Auditor
+    from firsthand.audit import fleet
+    from firsthand.audit.auditor import Auditor
 
     matches = ledger.runs(**filters, verdict=verdict, finding_kind=kind)
     if not (verdict or kind) or filed or verdict == "none":

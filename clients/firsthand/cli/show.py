@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from firsthand.auditing.options import trust_option
+from firsthand.cli.options import trust_option
 from firsthand.cli.output import complain, one_line, say, say_json, tell
 from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
-    from firsthand.evidence import Loaded
+    from firsthand.audit.evidence import Loaded
     from firsthand_reconciler.report.listing import Entry
 
 _COLUMNS = ("time", "writer", "seq", "kind", "tool", "text")
@@ -71,7 +71,7 @@ def command(
 
 
 def _load(reference: str, trust: Path | None) -> "Loaded":
-    from firsthand.evidence import load
+    from firsthand.audit.evidence import load
 
     loaded = load(reference, trust)
     if loaded.verification.problems:
@@ -94,7 +94,7 @@ def _listed(loaded: "Loaded", events: bool, writers: frozenset[str]) -> Iterator
 
 
 def _follow(reference: str, events: bool) -> Iterator["Entry"]:
-    from firsthand.evidence import is_bundle
+    from firsthand.audit.evidence import is_bundle
     from firsthand.sdk.ledger import connect
     from firsthand_reconciler.report import listing
 
@@ -107,7 +107,7 @@ def _follow(reference: str, events: bool) -> Iterator["Entry"]:
 
 
 def _print_entries(entries: Iterable["Entry"], as_json: bool, tsv: bool, full: bool) -> None:
-    from firsthand.auditing.printing import clipped
+    from firsthand.cli.printing import clipped
     from firsthand_reconciler.report.tsv import tsv_row
 
     if tsv:

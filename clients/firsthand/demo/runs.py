@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from firsthand.auditing.auditor import Auditor
+from firsthand.audit.auditor import Auditor
 from firsthand.demo import agent, model
-from firsthand.launch.planning import planned
-from firsthand.launch.witnessing import Options, witness
+from firsthand.run.launch.planning import planned
+from firsthand.run.witnessing import Options, witness
 from firsthand.sdk.ledger import Ledger
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.report.report import Report

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.text import decode_text
-from firsthand_reconciler.records import read_path
+from firsthand_reconciler.harnesses.reading import read_path
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.watermark.actions import Action, from_lines, looks_like_lines, sessions, to_lines
 from firsthand_reconciler.watermark.key import MarkKey, Settings

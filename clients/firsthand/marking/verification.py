@@ -129,7 +129,7 @@ class _Verifier:
 
     def _witnessed(self, name: str) -> tuple[Checked, bool]:
         """The ledger's copy of a run's record, which counts only as far as an audit bears it out."""
-        from firsthand.evidence import is_bundle, load
+        from firsthand.audit.evidence import is_bundle, load
         from firsthand_reconciler.reconcile import filed_record, reconcile
 
         loaded = load(name, self._trust, None if is_bundle(name) else self._ledger)

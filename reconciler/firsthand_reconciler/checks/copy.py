@@ -11,8 +11,7 @@ from itertools import zip_longest
 from posixpath import basename
 
 from firsthand_reconciler.checks.filing import Filing
-from firsthand_reconciler.records import Record
-from firsthand_reconciler.records.record import Document, Entry
+from firsthand_reconciler.records.record import Document, Entry, Record
 from firsthand_reconciler.records.values import canonical
 from firsthand_reconciler.result import Check, Finding, Lie
 from firsthand_reconciler.sequences import common, holes

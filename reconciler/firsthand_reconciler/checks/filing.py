@@ -11,11 +11,13 @@ from firsthand_proto.events import END, UNIT, Event
 from firsthand_proto.payloads import BodyReader, from_json
 from firsthand_reconciler.checks.sessions import identity
 from firsthand_reconciler.checks.witnessed import named
-from firsthand_reconciler.records import HARNESSES, Record, read_files
-from firsthand_reconciler.records.atif import streamed_record
+from firsthand_reconciler.harnesses.atif.reader import streamed_record
+from firsthand_reconciler.harnesses.reading import read_files
+from firsthand_reconciler.harnesses.registry import harnesses
+from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.result import Check, Finding, Gap, Lie
 from firsthand_reconciler.units import EventRef, Kind, Place, Unit
-from firsthand_reconciler.wire.values import Object
+from firsthand_reconciler.wire.values import Object, as_name
 
 MAX_SUPERSEDED_BYTES = 32 << 20
 
@@ -41,6 +43,7 @@ class Filing:
     findings: list[Finding] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    version: str | None = None  # of the launched program
     was_killed: bool = False
 
 
@@ -52,7 +55,7 @@ def read_filing(events: Iterable[Event], harness: str = "") -> Filing:
         except FormatError as error:
             message = f"An event of the record cannot be read: {error}."
             follower.filing.gaps.append(Gap("unreadable_record", message, EventRef(event.writer, event.seq)))
-    return follower.finish(harness if harness in HARNESSES else None)
+    return follower.finish(harness if harness in harnesses() else None)
 
 
 class _Follower:
@@ -78,6 +81,8 @@ class _Follower:
         elif event.kind == "record.skipped":
             skipped = from_json(event.payload)
             self.filing.remarks.append(f"{skipped.get('path')} was not copied: {skipped.get('reason')}.")
+        elif event.kind == "launch":
+            self.filing.version = as_name(from_json(event.payload).get("version"))
         elif event.kind == UNIT:
             self._units.append((Place("", str(ref)), from_json(event.payload)))
         elif event.kind == END and event.payload.startswith(b"{"):

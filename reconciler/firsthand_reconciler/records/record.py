@@ -62,8 +62,9 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Reader:
-    """What a module must supply to add a harness. List it in `records.READERS`."""
+    """What a module must supply to read a harness's record: `READER` in its folder's `reader.py`."""
 
     harness: str
     recognises: Callable[[Source], bool]
     read: Callable[[Sequence[Source]], Record]
+    is_last_resort: bool = False  # other formats resemble this one, so it is tried after them

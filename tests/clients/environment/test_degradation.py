@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from firsthand.sandbox import probe
+from firsthand.run.sandbox import probe
 from firsthand_proto.errors import FirsthandError
 
 

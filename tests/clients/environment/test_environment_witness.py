@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from firsthand.witness.environment import workspace as workspace_module
-from firsthand.witness.environment.configured import configured_commands
+from firsthand.run.witness.environment import workspace as workspace_module
+from firsthand.run.witness.environment.configured import configured_commands
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from support.tools import wait_for

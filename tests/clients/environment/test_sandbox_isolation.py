@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from firsthand.sandbox import Sandbox, places
+from firsthand.run.sandbox import Sandbox, places
 from support.tools import FIRSTHAND, wait_for
 from support.witnessed import AS_ORDINARY_USER, AS_ROOT, Witnessed, as_program
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from firsthand.sandbox import Sandbox
+from firsthand.run.sandbox import Sandbox
 from firsthand_proto.errors import FirsthandError
 from support.tools import wait_for
 from support.witnessed import AS_ORDINARY_USER, Witnessed, as_program

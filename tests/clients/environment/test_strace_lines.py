@@ -3,8 +3,8 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firsthand.witness.environment.processes import Blinded, Processes, Started, Touched
-from firsthand.witness.environment.strace import Parser
+from firsthand.run.witness.environment.processes import Blinded, Processes, Started, Touched
+from firsthand.run.witness.environment.strace import Parser
 
 HARNESS = ['1 execve("/starter", ["starter"], 0x1) = 0', "1 fork() = 2", '2 execve("/h", ["h"], 0x1) = 0']
 

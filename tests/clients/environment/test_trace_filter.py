@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firsthand.sandbox import support, tracer
+from firsthand.run.sandbox import support, tracer
 from support.tools import require
 from support.witnessed import Witnessed
 

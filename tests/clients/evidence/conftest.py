@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from firsthand.evidence import export
-from firsthand.evidence.exporting import exportable_trust
-from firsthand.evidence.trust import TrustStore
+from firsthand.audit.evidence import export
+from firsthand.audit.evidence.exporting import exportable_trust
+from firsthand.audit.evidence.trust import TrustStore
+from firsthand.audit.monitor import Monitor
 from firsthand.home import Home
-from firsthand.monitor import Monitor
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.anchors.folder import Folder
 from firsthand_proto.events import Standing

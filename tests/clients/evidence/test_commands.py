@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from firsthand.evidence import export, is_bundle, load
-from firsthand.evidence.exporting import exportable_trust
-from firsthand.evidence.loading import check_bundle
-from firsthand.evidence.trust import TrustStore
-from firsthand.evidence.whole import check_ledger
+from firsthand.audit.evidence import export, is_bundle, load
+from firsthand.audit.evidence.exporting import exportable_trust
+from firsthand.audit.evidence.loading import check_bundle
+from firsthand.audit.evidence.trust import TrustStore
+from firsthand.audit.evidence.whole import check_ledger
 from firsthand.home import Home
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.admin import Admin
@@ -64,7 +64,7 @@ def test_a_stranger_needs_a_trust_file_and_nothing_else(world, cli, tmp_path, mo
 
 def test_checking_a_bundle_loads_no_client_or_database_library(world):
     program = (
-        "import sys; from firsthand.evidence import load; "
+        "import sys; from firsthand.audit.evidence import load; "
         "assert load(*sys.argv[1:]).verification.outcome == 'verified'; "
         "assert not {'grpc', 'psycopg'} & set(sys.modules)"
     )

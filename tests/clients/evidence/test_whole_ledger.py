@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from firsthand.evidence import export, load
-from firsthand.evidence.trust import TrustStore
-from firsthand.evidence.whole import check_ledger
+from firsthand.audit.evidence import export, load
+from firsthand.audit.evidence.trust import TrustStore
+from firsthand.audit.evidence.whole import check_ledger
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.admin import Admin
 from firsthand_ledger.database import connected

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import pytest
 
-from firsthand.witness.follower import Earlier, Follower, RecordPlace, Traffic, files, opening
+from firsthand.run.witness.follower import Earlier, Follower, RecordPlace, Traffic, files, opening
 from firsthand_proto.payloads import read_bodies
 from support.chains import MemoryChain
 from support.tools import wait_for

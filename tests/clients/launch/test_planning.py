@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from firsthand.home import Home
-from firsthand.launch.event import masked
-from firsthand.launch.planning import planned
-from firsthand.launch.profiles import recognise
-from firsthand.launch.settings import parse_json
-from firsthand.witness.follower import Earlier
-from firsthand.witness.proxy.routes import choose
+from firsthand.run.launch.event import masked
+from firsthand.run.launch.planning import planned
+from firsthand.run.launch.recognising import recognise
+from firsthand.run.settings import parse_json
+from firsthand.run.witness.follower import Earlier
+from firsthand.run.witness.proxy.routes import choose
 from firsthand_proto.errors import FirsthandError
 
 PROXY = "http://127.0.0.1:9"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from firsthand.witness.proxy import ProviderKey, Proxy, Route, public_url
+from firsthand.run.witness.proxy import ProviderKey, Proxy, Route, public_url
 from support.raw_http import SlowChain, call, proxied, reply, request, upstream
 from support.streams import completion, question
 

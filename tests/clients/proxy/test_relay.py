@@ -6,7 +6,7 @@ import zlib
 import aiohttp
 import pytest
 
-from firsthand.witness.proxy import Proxy, Route
+from firsthand.run.witness.proxy import Proxy, Route
 from firsthand_proto.errors import FormatError
 from firsthand_proto.payloads import read_bodies
 from support.raw_http import (

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from firsthand.witness.proxy import Proxy, Route
-from firsthand.witness.proxy.tunnels import AllowedHost
+from firsthand.run.witness.proxy import Proxy, Route
+from firsthand.run.witness.proxy.tunnels import AllowedHost
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import tunnels
 from support.raw_http import SlowChain, call, read_message, reply, request, sending, until, upstream

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from firsthand.witness.proxy import ProviderKey, Proxy, Route
+from firsthand.run.witness.proxy import ProviderKey, Proxy, Route
 from firsthand_proto.payloads import read_bodies
 from support.raw_http import SlowChain, call, proxied, reply, request
 

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from firsthand.evidence import load
+from firsthand.audit.evidence import load
+from firsthand.run.witness.proxy import Proxy, Route
 from firsthand.sdk import spool
 from firsthand.sdk.ledger import connect
-from firsthand.witness.proxy import Proxy, Route
 from firsthand_proto.events import Standing
 from firsthand_proto.v1.ledger_pb2 import AppendRequest
 from firsthand_reconciler.wire import exchanges

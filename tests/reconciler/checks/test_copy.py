@@ -5,7 +5,7 @@ import json
 import pytest
 
 from firsthand_reconciler.checks import filing
-from firsthand_reconciler.records import read_path
+from firsthand_reconciler.harnesses.reading import read_path
 from support.agents import (
     FORMATS,
     TALK,

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.harnesses.reading import read_path
 from firsthand_reconciler.reconcile import reconcile
-from firsthand_reconciler.records import read_path
 from support.scripted_model import Call, Reply
 from support.witnessed import Witnessed, require_isolation
 

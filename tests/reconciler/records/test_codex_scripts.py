@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from firsthand_reconciler.records.codex_events import with_events
+from firsthand_reconciler.harnesses.codex.events import with_events
 from firsthand_reconciler.records.values import call, result
 from firsthand_reconciler.units import Place
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.alterations import subjects
 from benchmarks.alterations.generators import GENERATORS
 from benchmarks.alterations.trials import try_alteration
-from firsthand_reconciler.records import read_path
+from firsthand_reconciler.harnesses.reading import read_path
 from support.audits import audit_of, files_under
 from support.captures import wire_lines
 from support.tools import CORPUS

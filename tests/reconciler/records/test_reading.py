@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firsthand_proto.errors import FormatError
-from firsthand_reconciler import records
-from firsthand_reconciler.records import commands_of, read_files, read_path
+from firsthand_reconciler.harnesses.reading import MAX_FILE_BYTES, read_files, read_path
+from firsthand_reconciler.records.values import commands_of
 from support.agents import (
     FORMATS,
     TALK,
@@ -178,7 +178,7 @@ def test_what_cannot_be_read_says_why(files, harness, message):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with open(tmp_path / "huge.json", "wb") as file:
-        file.truncate(records.MAX_FILE_BYTES + 1)
+        file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(FormatError, match="larger than 256 MiB"):
         read_path(tmp_path / "huge.json")
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firsthand_reconciler.records import read_path
+from firsthand_reconciler.harnesses.reading import read_path
 from firsthand_reconciler.watermark.actions import sessions
 from firsthand_reconciler.watermark.carriers import canonical, insert_carrier, read_action
 from firsthand_reconciler.watermark.profile import CRITICAL, Q6, encode

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from firsthand_proto.errors import FormatError
-from firsthand_reconciler.records import read_files
+from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.records.rules import INHERITED
 from firsthand_reconciler.result import Check, Finding, Row, Status
 from firsthand_reconciler.watermark.actions import Action

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from firsthand.evidence import export, load
+from firsthand.audit.evidence import export, load
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import read_bodies

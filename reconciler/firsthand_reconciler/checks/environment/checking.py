@@ -16,11 +16,11 @@ from firsthand_reconciler.checks.environment.matching import Matcher, claims_of
 from firsthand_reconciler.checks.environment.programs import ProgramJudge
 from firsthand_reconciler.checks.environment.shown import brief, unmasked
 from firsthand_reconciler.checks.environment.steps import FENCED, is_of_this_run, steps_of
-from firsthand_reconciler.checks.environment.trace import Trace, names, read_trace
+from firsthand_reconciler.checks.environment.trace import Trace, read_trace
+from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.result import Finding, Gap, Observation, Row
 from firsthand_reconciler.units import Kind
 
-_KNOWN = names("mini-swe-agent swe-agent aider opencode cline openhands codex claude-code gemini-cli")
 _MOST_LISTED = 1000
 _TYPED = re.compile(
     r"^(?:!|/run |/test |Running )([^\n]+)|<bash-input>(.*?)</bash-input>|<command>\s*(.*?)\s*</command>",
@@ -41,7 +41,7 @@ class EnvironmentResult:
         return self.section
 
 
-def check(evidence: RunEvidence, timeline: Sequence[Row], harness: str | None) -> EnvironmentResult:
+def check(evidence: RunEvidence, timeline: Sequence[Row], knowledge: Knowledge) -> EnvironmentResult:
     manifest = evidence.manifest
     watched = bool(evidence.writers(Standing.ENVIRONMENT))
     witness = manifest.witnesses.get("environment") or ("strace" if watched else "off")
@@ -59,8 +59,8 @@ def check(evidence: RunEvidence, timeline: Sequence[Row], harness: str | None) -
                 event.time_us for event in evidence.events(Standing.MODEL) if event.kind == "model.request"
             )
         )
-    harness = manifest.harness if manifest.harness in _KNOWN else harness
-    judgement = Judgement(harness not in _KNOWN, _unprovable(trace, timeline))
+    harness = knowledge.described.name
+    judgement = Judgement(knowledge.is_own_agent, _unprovable(trace, timeline))
     claimed, authors = _judge(trace, timeline, harness, judgement)
     section = in_force | _section(trace, judgement, claimed, authors)
     return EnvironmentResult(

@@ -1,0 +1,1 @@
+"""Fetching evidence, auditing, monitoring, anchoring and the examiner."""

@@ -1,0 +1,48 @@
+"""Loads, verifies and reconciles one run, and files its verdict."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from firsthand.audit.evidence import load
+from firsthand.audit.rules import RulesFile
+from firsthand.sdk.ledger import Ledger
+from firsthand.sdk.reading import RunInfo
+from firsthand_proto.events import VERDICT
+from firsthand_proto.payloads import to_json
+from firsthand_reconciler.harnesses.reading import read_path
+from firsthand_reconciler.reconcile import reconcile
+from firsthand_reconciler.report.report import Report
+from firsthand_reconciler.watermark.key import MarkKey
+
+
+@dataclass(frozen=True)
+class Auditor:
+    ledger: Ledger | None = None  # without one, a run in a ledger costs a connection of its own
+    trust: Path | None = None
+    strict: bool = False
+    mark_key: Path | None = None
+    rules: RulesFile | None = None
+
+    def audit(self, reference: str, record: Path | None = None, harness: str | None = None) -> Report:
+        handed_in = read_path(record, harness) if record else None
+        loaded = load(reference, self.trust, self.ledger)
+        evidence, verification = loaded.evidence, loaded.verification
+        rules = self.rules.for_run(evidence) if self.rules else None
+        audit = reconcile(
+            evidence, verification, handed_in, strict=self.strict, mark_key=self._key, rules=rules
+        )
+        return Report(audit, evidence, verification)
+
+    @cached_property
+    def _key(self) -> MarkKey | None:
+        return MarkKey.load(self.mark_key) if self.mark_key else None
+
+    def runs(self, **filters: Any) -> list[RunInfo]:
+        assert self.ledger is not None
+        return list(self.ledger.runs(**filters))
+
+    def file(self, report: Report) -> None:
+        assert self.ledger is not None
+        self.ledger.annotate(report.audit.run, VERDICT, to_json(report.to_filed(strict=self.strict)))

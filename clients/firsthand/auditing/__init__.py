@@ -1,1 +1,0 @@
-"""Audits of runs and bundles: one, a fleet, or each as it closes."""

@@ -1,6 +1,0 @@
-"""Fetching evidence, from a ledger or a bundle, and putting it before the verifier."""
-
-from firsthand.evidence.exporting import export
-from firsthand.evidence.loading import Loaded, is_bundle, load
-
-__all__ = ["Loaded", "export", "is_bundle", "load"]

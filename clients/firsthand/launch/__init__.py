@@ -1,1 +1,0 @@
-"""`firsthand run`: works out how to witness a command, then runs it under the witnesses."""

@@ -1,0 +1,1 @@
+"""`firsthand run`: launching a command, the sandbox around it, and the witnesses."""

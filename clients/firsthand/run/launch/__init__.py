@@ -1,0 +1,1 @@
+"""Works out how to witness a command."""

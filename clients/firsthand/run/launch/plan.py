@@ -1,0 +1,97 @@
+"""How one command will be run. A harness's profile fills it in."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from firsthand.run.launch import providers
+from firsthand.run.launch.command import Command
+from firsthand.run.launch.providers import Provider
+from firsthand.run.launch.routing import PROXY, Routing
+from firsthand.run.witness.follower import RecordPlace
+from firsthand_proto.errors import FirsthandError
+from firsthand_reconciler.description.harness import Description
+
+# These lead to the ledger and to the writers' credentials.
+_OUR_VARIABLES = tuple(
+    f"FIRSTHAND_{name}" for name in ("SERVER", "HOME", "CREDENTIALS", "TLS", "TOKEN", "DATABASE", "TSA")
+)
+
+
+@dataclass
+class Plan:
+    typed: tuple[str, ...]
+    command: Command
+    environ: Mapping[str, str]  # the user's
+    cwd: Path
+    scratch: Path  # a folder that the harness can use, gone after the run
+    routing: Routing
+    claim: Callable[[Path], bool]  # takes a file for this run; false if another running one has it
+    cleanup: ExitStack
+    description: Description
+    declared_state: list[Path]  # an own agent's log and cache folders, from --state
+    record: RecordPlace | None = None
+    has_own_sandbox: bool = False
+    variables: dict[str, str] = field(default_factory=dict)  # changes to `environ`
+    files: dict[Path, str] = field(default_factory=dict)  # to be written once the proxy's address is known
+    state: list[Path] = field(default_factory=list)  # the harness's own folders
+    login_hosts: list[str] = field(default_factory=list)  # where a subscription's token is renewed
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def harness(self) -> str | None:
+        return self.description.name or None
+
+    @property
+    def home(self) -> Path:
+        return Path(self.environ.get("HOME") or Path.home())
+
+    def path(self, text: str) -> Path:
+        is_in_home = text == "~" or text.startswith("~/")
+        return Path(os.path.normpath(self.home / text[2:] if is_in_home else self.cwd / text))
+
+    def folder(self, variable: str, default: Path) -> Path:
+        return self.path(self.environ[variable]) if self.environ.get(variable) else default
+
+    def up_to_git_root(self) -> list[Path]:
+        """The working directory and its parents, as far as the repository's top if there is one."""
+        folders = [self.cwd, *self.cwd.parents]
+        top = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+        return folders[: top + 1]
+
+    def route(self, provider: Provider, settings: Mapping[str, str]) -> None:
+        """Points a provider's variables at the proxy, which relays to what `settings` make of them."""
+        configured = provider.configured_url(settings)
+        for name in provider.variables:
+            if url := settings.get(name, "").strip() or configured or provider.url:
+                is_unversioned = provider in (providers.ANTHROPIC, providers.GOOGLE)
+                via = self.routing.unversioned if is_unversioned else self.routing.via
+                try:
+                    self.variables[name] = via(url, provider.keys, source=name)
+                except FirsthandError as error:
+                    if provider in providers.MAIN:
+                        raise
+                    self.remarks.append(f"{error}, so it is left as it is")
+
+    def route_all(self, settings: Mapping[str, str], among: Iterable[Provider] = providers.ALL) -> None:
+        for provider in among:
+            self.route(provider, settings)
+
+    def cannot_route(self, reason: str) -> None:
+        self.remarks.append(f"{reason}, so its model calls may not be witnessed")
+
+    def bind(self, proxy_url: str) -> tuple[list[str], dict[str, str]]:
+        """Writes the files, and returns the harness's command line and environment."""
+        for path, text in self.files.items():
+            path.touch(mode=0o600)
+            path.write_text(text.replace(PROXY, proxy_url), encoding="utf-8")
+        changes = {**self.routing.placeholders(), **self.variables, "FIRSTHAND_PROXY_URL": PROXY}
+        environ = {name: value for name, value in self.environ.items() if not name.startswith(_OUR_VARIABLES)}
+
+        def bound(text: str) -> str:
+            return self.routing.without_keys(text).replace(PROXY, proxy_url)
+
+        argv = list(map(bound, self.command.argv))
+        return argv, {name: bound(value) for name, value in (environ | changes).items()}

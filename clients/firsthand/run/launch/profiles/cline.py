@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+from firsthand.run.launch import providers
+from firsthand.run.launch.plan import Plan
+from firsthand.run.launch.profiles import unknown
+from firsthand.run.settings import Settings, merged, read_json, section, text_at
+from firsthand.run.witness.follower import RecordPlace
+from firsthand_ledger.files import write_private
+
+_SETTINGS = "CLINE_PROVIDER_SETTINGS_PATH"
+_OWN_PROVIDER = "https://api.cline.bot/api/v1"
+
+
+def prepare(plan: Plan) -> None:
+    given = plan.command.value("--config")
+    top = plan.path(given) if given else plan.folder("CLINE_DIR", plan.home / ".cline")
+    data = plan.folder("CLINE_DATA_DIR", top / "data")
+    if given := plan.command.value("--data-dir"):
+        # The option would also reset the path of the providers' settings. The variable does not.
+        data = plan.path(given)
+        plan.command.remove("--data-dir")
+        plan.variables["CLINE_DATA_DIR"] = str(data)
+    sessions = plan.folder("CLINE_SESSION_DATA_DIR", data / "sessions")
+    plan.state += [top, data]
+    plan.record = RecordPlace(
+        sessions.parent, (f"{sessions.name}/*/*.messages.json",), session_pattern=r"^[^/]+/([^/]+)"
+    )
+    unknown.prepare(plan)
+    # Otherwise a background hub, which is not this run's, may do the work.
+    plan.variables["CLINE_SESSION_BACKEND_MODE"] = "local"
+    _route(plan, plan.folder(_SETTINGS, data / "settings" / "providers.json"))
+
+
+def _route(plan: Plan, original: Path) -> None:
+    """cline reads base URLs only from a file, so it gets a copy of that file."""
+    settings, copy = read_json(original), plan.scratch / "providers.json"
+    chosen = plan.command.value("-P", "--provider") or text_at(settings, "lastUsedProvider") or "cline"
+    saved, routed = section(settings, "providers"), {}
+    for name in dict.fromkeys([*saved, chosen]):
+        url = text_at(saved, name, "settings", "baseUrl") or providers.versioned_url(name, plan.environ)
+        if url := url or (_OWN_PROVIDER if name == "cline" else None):
+            base = plan.routing.via(url, providers.KEYS if name == chosen else (), main=name == chosen)
+            entry = (
+                {} if name in saved else {"updatedAt": "2000-01-01T00:00:00.000Z", "tokenSource": "manual"}
+            )
+            routed[name] = entry | {"settings": {"provider": name, "baseUrl": base}}
+        elif name == chosen:
+            plan.cannot_route(f"the base URL of cline's provider {name} is not known")
+    plan.login_hosts += ["api.cline.bot"] if chosen == "cline" else []
+    plan.files[copy] = json.dumps(merged({"version": 1}, settings, {"providers": routed}))
+    plan.variables[_SETTINGS] = str(copy)
+    plan.cleanup.callback(_keep_renewed_logins, original, copy, settings)
+
+
+def _keep_renewed_logins(original: Path, copy: Path, before: Settings) -> None:
+    """A login renewed during the run replaces the old one at the provider, so losing it would log the user out."""
+    renewed = {}
+    for name, provider in section({} if copy.is_symlink() else read_json(copy), "providers").items():
+        login, old = (
+            section(provider, "settings", "auth"),
+            section(before, "providers", name, "settings", "auth"),
+        )
+        if login and old and login != old:
+            renewed[name] = {"settings": {"auth": login}}
+    if renewed:
+        write_private(
+            original, json.dumps(merged(read_json(original), {"providers": renewed}), indent=2).encode()
+        )

@@ -1,0 +1,131 @@
+"""Which path under the proxy leads to which model API, and where each of the user's keys may be sent."""
+
+import os
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from urllib.parse import SplitResult, urlsplit
+
+from firsthand.run.launch import providers
+from firsthand.run.witness.proxy import ProviderKey, Route, public_url
+from firsthand_proto.errors import FirsthandError
+
+# Stands for the proxy's address in a plan, which is made before the proxy listens.
+PROXY = "http://proxy.firsthand.invalid"
+_SHORTEST_REAL_KEY = 16
+
+
+class Routing:
+    def __init__(self, upstream: str | None, environ: Mapping[str, str]) -> None:
+        if upstream is not None:
+            _parse(upstream, "--upstream")
+        self._upstream = upstream and upstream.rstrip("/")
+        self._environ = dict(environ)
+        self._prefixes: dict[str, str] = {}
+        self._destinations: dict[str, set[str]] = {}
+        self._main: str | None = None
+
+    def via(
+        self, url: str, keys: Iterable[str] = (), *, main: bool = False, source: str = "the base URL"
+    ) -> str:
+        """What to give a client in place of `url`. The variables `keys` may be sent there."""
+        target = self._target(_parse(url, source))
+        origin = f"{target.scheme}://{target.netloc}"
+        for name in keys:
+            self._destinations.setdefault(name, set()).add(origin)
+        if main and self._main is None:
+            self._main = target.geturl()
+        rest = target.path.rstrip("/") + (f"?{target.query}" if target.query else "")
+        if origin == self._upstream:
+            return PROXY + rest
+        # Some clients look for their provider's name in the URL.
+        name = f"/_firsthand/{len(self._prefixes) + 1}-{(target.hostname or '').replace(':', '-')}"
+        return PROXY + self._prefixes.setdefault(origin, name) + rest
+
+    def unversioned(self, url: str, keys: Iterable[str], *, main: bool = False, source: str) -> str:
+        """`via` for a client that adds the API's version itself, which `--upstream` may already end in."""
+        routed = self.via(url, keys, main=main, source=source)
+        return routed.removesuffix("/v1beta").removesuffix("/v1") if self._upstream else routed
+
+    @property
+    def upstream(self) -> str:
+        """Where a path directly under the proxy's URL goes."""
+        configured = (provider.configured_url(self._environ) for provider in providers.MAIN)
+        return self._upstream or self._main or next(filter(None, configured), None) or self._by_key()
+
+    @property
+    def public_upstream(self) -> str:
+        return public_url(self.upstream)
+
+    def routes(self) -> list[Route]:
+        named = [Route(prefix, origin) for origin, prefix in self._prefixes.items()]
+        if self._upstream:
+            return [Route("", self._upstream), *named]
+        bases: dict[str | None, str] = {None: self.upstream}
+        for provider in providers.MAIN:
+            url = provider.configured_url(self._environ) or (None if self._is_configured() else provider.url)
+            if provider.header and url:
+                bases[provider.header] = url
+        return named + [route for header, url in bases.items() for route in _direct_routes(url, header)]
+
+    def provider_keys(self) -> list[ProviderKey]:
+        return [
+            ProviderKey(placeholder=_placeholder(secret), secret=secret, upstream=origin)
+            for name, secret in self._secrets().items()
+            for origin in sorted(self._destinations[name])
+        ]
+
+    def placeholders(self) -> dict[str, str]:
+        return {name: _placeholder(secret) for name, secret in self._secrets().items()}
+
+    def without_keys(self, text: str) -> str:
+        """For a key that the user also put in another variable, or on the command line."""
+        for secret in self._secrets().values():
+            if len(secret) >= _SHORTEST_REAL_KEY:
+                text = text.replace(secret, _placeholder(secret))
+        return text
+
+    def _secrets(self) -> dict[str, str]:
+        return {name: key for name in self._destinations if (key := self._environ.get(name, "").strip())}
+
+    def _is_configured(self) -> bool:
+        return bool(self._main) or any(provider.configured_url(self._environ) for provider in providers.MAIN)
+
+    def _by_key(self) -> str:
+        with_key = (
+            provider for provider in (*providers.MAIN, *providers.ALL) if provider.has_key(self._environ)
+        )
+        return next((provider.url for provider in with_key if provider.url), str(providers.OPENAI.url))
+
+    def _target(self, url: SplitResult) -> SplitResult:
+        if self._upstream is None:
+            return url
+        upstream = urlsplit(self._upstream)
+        return (
+            upstream if upstream.path else upstream._replace(path=url.path, query=upstream.query or url.query)
+        )
+
+
+def _direct_routes(url: str, header: str | None) -> list[Route]:
+    """A client may or may not repeat the `/v1` that a base URL ends in."""
+    parts = urlsplit(url)
+    versioned = parts._replace(path=parts.path.rstrip("/").removesuffix("/v1") + "/v1")
+    return [Route("", url, header), Route("/v1", versioned.geturl(), header)]
+
+
+def _placeholder(secret: str) -> str:
+    """The same in every run, because some harnesses ask the user about each new key."""
+    digest = sha256(b"firsthand placeholder\0" + os.fsencode(secret))
+    # Clients tell a subscription's token from an API key by how it starts.
+    kind = "sk-ant-oat01-" if secret.startswith("sk-ant-oat") else ""
+    return f"{kind}firsthand-placeholder-{digest.hexdigest()[:32]}"
+
+
+def _parse(url: str, source: str) -> SplitResult:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    shown = url.rpartition("@")[2].partition("?")[0]
+    raise FirsthandError(f"{source} is {shown!r}, which is not a URL like https://host/v1")

@@ -1,0 +1,103 @@
+"""The sandbox, as arguments to bubblewrap.
+
+The file system is the user's own, with some places made read-only or hidden. It stays one mount, so that
+a file can still be renamed from /tmp into the workspace.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from firsthand.run.sandbox import places
+from firsthand_proto.errors import FirsthandError
+
+NAMESPACES = ("--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
+_EMPTY = ("--perms", "0700", "--tmpfs")
+_PINS = Path("/dev/pins")
+
+_Mounts = dict[Path, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    workspace: Path
+    hidden: Sequence[Path] = ()
+    writable: Sequence[Path] = ()  # exempt from what is read-only or hidden around them
+    ports: Mapping[int, int | Path] = field(default_factory=dict)  # a port inside, and where it leads
+    sockets: Sequence[Path] = ()  # Unix sockets that are meant for the harness
+    nests: bool = False  # the harness has a sandbox of its own
+
+    def options(self) -> list[str]:
+        workspace = self.workspace.resolve()
+        hidden = places.real(self.hidden)
+        if workspace in hidden:
+            raise FirsthandError(
+                f"The workspace {workspace} is where Firsthand keeps its keys, which a harness must not see. "
+                "Work in another folder, or set FIRSTHAND_HOME to one."
+            )
+        code = places.installed_code(workspace)
+        mounts = self._mounts(workspace, hidden, code)
+        options = [*NAMESPACES, *self._capabilities(workspace), "--bind", "/", "/", *_pins(hidden | code)]
+        options += ["--dev", "/dev", "--proc", "/proc", "--bind-try", "/dev/shm", "/dev/shm"]
+        for path in sorted(mounts):  # a folder before what is in it
+            options += [*mounts[path], str(path)]
+        for path in hidden:
+            options += ["--remount-ro", str(path)] if mounts.get(path) == _EMPTY else []
+        return [*options, "--chdir", str(workspace)]
+
+    def _mounts(self, workspace: Path, hidden: set[Path], code: set[Path]) -> _Mounts:
+        start_up = {path for path in places.start_up_files() if not path.is_relative_to(workspace)}
+        read_only = _outermost(places.system_folders() | start_up) | _outermost(code)
+        emptied = places.socket_folders() | {path for path in hidden if path.is_dir()}
+        mounts: _Mounts = {path: ("--ro-bind", str(path)) for path in read_only | places.kept_in_run()}
+        mounts |= {path: ("--dev-bind", str(path)) for path in places.accelerators()}
+        mounts |= dict.fromkeys(emptied, _EMPTY)
+        exempt = {workspace} | set(
+            map(_nearest_existing, [*self.writable, Path(tempfile.gettempdir())])
+        ) - read_only - emptied
+        mounts |= {path: ("--bind", str(path)) for path in exempt if _within(path, read_only | emptied)}
+        masked = hidden | (places.unix_sockets() - places.real(self.sockets))
+        for path in sorted(masked):
+            around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
+            if around == _EMPTY:
+                mounts.pop(path, None)  # it is gone already, and a mount would show its name
+            elif path not in emptied:
+                mounts[path] = ("--ro-bind", os.devnull)
+        return mounts
+
+    def _capabilities(self, workspace: Path) -> list[str]:
+        """Root keeps only what it cannot work without. Nobody else has any."""
+        if os.geteuid() != 0:
+            return []
+        kept = ["CAP_SETFCAP"] if self.nests else []  # needed to be root in a nested user namespace
+        if workspace.stat().st_uid != 0:  # another user's folder, as is common in a container
+            kept += ["CAP_DAC_OVERRIDE", "CAP_FOWNER"]
+        return [word for name in kept for word in ("--cap-add", name)]
+
+
+def _pins(guarded: set[Path]) -> list[str]:
+    """Keeps the folders above guarded places from being renamed, which would let a copy take their place.
+
+    Linux will not rename a mount point, even if the mount is out of sight. These end up beneath /dev.
+    """
+    folders = {parent for path in guarded for parent in path.parents[:-1] if parent.parts[1] != "dev"}
+    options = ["--tmpfs", "/dev", "--bind", "/", str(_PINS)]
+    for folder in sorted(folders, reverse=True):
+        options += ["--tmpfs", f"{_PINS}{folder}"]
+    return options
+
+
+def _within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _outermost(paths: set[Path]) -> set[Path]:
+    return {path for path in paths if not _within(path, paths - {path})}
+
+
+def _nearest_existing(path: Path) -> Path:
+    """The folder in which `path` can be made, or replaced by renaming."""
+    path = Path(os.path.realpath(path))
+    return next(folder for folder in (path, *path.parents) if folder.is_dir())

@@ -1,0 +1,5 @@
+"""The environment witness: which programs really ran, how they ended, and what they changed."""
+
+from firsthand.run.witness.environment.witness import EnvironmentWitness
+
+__all__ = ["EnvironmentWitness"]

@@ -1,0 +1,146 @@
+"""Writes one exchange into the model chain."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from firsthand.run.witness.proxy.credentials import Outgoing
+from firsthand.run.witness.proxy.messages import Refusal
+from firsthand_proto.errors import FirsthandError, FormatError
+from firsthand_proto.payloads import BodyWriter, to_json
+from firsthand_reconciler.wire import headers as wire
+from firsthand_reconciler.wire.compression import Decoder
+
+MAX_MESSAGE_BYTES = 63 << 20  # leaves room for the header within the limit of an event
+MAX_PART_BYTES = 4 << 20
+
+# Given the path, the request's stored headers, both bodies, and the reply's stored headers.
+Observer = Callable[[str, dict[str, str], bytes, bytes, dict[str, str]], object]
+
+
+class Chain(Protocol):
+    def append(self, kind: str, payload: bytes) -> int: ...
+
+    async def aflush(self) -> None:
+        """Returns once all that was appended is durable."""
+
+
+class Unrecorded(Refusal):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(503, f"traffic is refused while it cannot be recorded: {cause}")
+
+
+class Journal:
+    """The model chain. Any failure to write it becomes a refusal of the traffic."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self._bodies = BodyWriter(chain)
+
+    def body(self, kind: str, header: Mapping[str, object], body: bytes, series: str | None = None) -> int:
+        try:
+            return self._bodies.append(kind, header, body, series=series)
+        except (FirsthandError, OSError) as error:
+            raise Unrecorded(error) from error
+
+    def note(self, kind: str, **fields: object) -> int:
+        try:
+            return self._chain.append(kind, to_json({"version": wire.VERSION, **fields}))
+        except (FirsthandError, OSError) as error:
+            raise Unrecorded(error) from error
+
+    async def durable(self) -> None:
+        try:
+            await self._chain.aflush()
+        except (FirsthandError, OSError) as error:
+            raise Unrecorded(error) from error
+
+
+class Recording:
+    """Creating one appends the request. The reply is appended in parts, the last by `end`."""
+
+    def __init__(
+        self, journal: Journal, method: str, outgoing: Outgoing, body: bytes, observe: Observer | None
+    ) -> None:
+        self._journal, self._secrets, self._request = journal, outgoing.secrets, body
+        self._observe = observe
+        self._path = self._secrets.storable_path(outgoing.url)
+        self._request_headers = self._secrets.storable_headers(outgoing.headers)
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._unwritten = bytearray()
+        self._written = 0
+        self._observed = b""
+        self.ended = False
+        self.turns = 0  # messages that the harness sent on a WebSocket
+        header = wire.request_header(
+            method,
+            self._path,
+            self._request_headers,
+            upstream=str(outgoing.url.origin()),
+            credential=outgoing.credential,
+        )
+        self.seq = journal.body(wire.REQUEST, header, body)
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self._status = status
+        self._headers = self._secrets.storable_headers(headers, of_error=self._is_error())
+
+    def add(self, data: bytes) -> None:
+        self._unwritten += data
+        if len(self._unwritten) > MAX_PART_BYTES and not self._is_error():
+            self.write_part()
+
+    def frame(self, sender: wire.Sender, data: bytes, *, binary: bool) -> None:
+        if sender == "provider":
+            data = self._secrets.out_of_reply(data, self._request)
+        else:
+            self._request = data
+            self.turns += 1
+        self._journal.body(wire.FRAME, wire.frame_header(self.seq, sender, binary=binary), data, sender)
+
+    def write_part(self, ended: wire.Ending | None = None, problem: str | None = None) -> None:
+        exact = bytes(self._unwritten)
+        body, headers = self._storable(exact, whole=bool(ended) and not self._written)
+        header = wire.response_header(
+            self.seq, self._status, headers, ended=ended, redacted=body != exact, problem=problem
+        )
+        self._journal.body(wire.RESPONSE, header, body)
+        self._unwritten.clear()
+        self._written += len(exact)
+        if len(self._observed) < MAX_PART_BYTES:
+            self._observed += body
+
+    def end(self, ended: wire.Ending, problem: str | None = None) -> None:
+        if not self.ended:
+            self.write_part(ended, problem and self._secrets.out_of_text(problem))
+            self.ended = True
+            self.announce()
+
+    def announce(self) -> None:
+        if self._observe:
+            self._observe(self._path, self._request_headers, self._request, self._observed, self._headers)
+
+    async def durable(self) -> None:
+        await self._journal.durable()
+
+    def _is_error(self) -> bool:
+        return (self._status or 0) >= 300
+
+    def _storable(self, body: bytes, *, whole: bool) -> tuple[bytes, dict[str, str]]:
+        """The exact bytes, unless they quote a credential: then their decoded form, less the credential."""
+        plain = decoded(body, self._headers.get("content-encoding", "")) if whole else None
+        as_decoded = {name: value for name, value in self._headers.items() if name != "content-encoding"}
+        if self._is_error():
+            cleaned = self._secrets.out_of_error(plain or b"")  # what cannot be searched is not kept
+        elif plain is not None:
+            cleaned = self._secrets.out_of_reply(plain, self._request)
+        else:
+            return self._secrets.out_of_reply(body, self._request), self._headers
+        return (body, self._headers) if cleaned == plain else (cleaned, as_decoded)
+
+
+def decoded(body: bytes, content_encoding: str) -> bytes | None:
+    try:
+        return Decoder(content_encoding, 2 * MAX_PART_BYTES).feed(body)
+    except FormatError:
+        return None

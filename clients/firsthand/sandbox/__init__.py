@@ -1,7 +1,0 @@
-"""Starting a harness so that it cannot go around the witnesses, and behaves as it would without them."""
-
-from firsthand.sandbox.bubblewrap import Sandbox
-from firsthand.sandbox.supervisor import supervise
-from firsthand.sandbox.support import Feature, Support, probe
-
-__all__ = ["Feature", "Sandbox", "Support", "probe", "supervise"]

@@ -1,5 +1,0 @@
-"""The environment witness: which programs really ran, how they ended, and what they changed."""
-
-from firsthand.witness.environment.witness import EnvironmentWitness
-
-__all__ = ["EnvironmentWitness"]

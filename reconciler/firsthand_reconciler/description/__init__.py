@@ -1,0 +1,1 @@
+"""What a `harness.toml` says, as values. Each module is one part of that file."""

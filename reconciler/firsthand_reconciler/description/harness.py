@@ -1,0 +1,56 @@
+"""A whole `harness.toml`, the part of it that an auditor may add, and what an audit knows from both."""
+
+from dataclasses import dataclass, field
+
+from firsthand_reconciler.description.conversation import Wrapper
+from firsthand_reconciler.description.environment import State
+from firsthand_reconciler.description.launching import Program, RecordFiles
+from firsthand_reconciler.description.table import Table
+
+
+class Habits(Table, frozen=True):
+    """What an honest harness does beside its record. A file given to `audit --rules` holds just this."""
+
+    state: tuple[State, ...] = ()
+    wrapper: tuple[Wrapper, ...] = ()
+
+
+class Description(Habits, frozen=True):
+    """All that is known about one harness, apart from how to read its record."""
+
+    name: str = ""  # empty for an agent of the user's own
+    title: str = "the agent"
+    program: Program | None = None  # None for a format that no particular program writes
+    record: RecordFiles = RecordFiles()
+
+
+@dataclass(frozen=True)
+class Rules:
+    """An auditor's own additions to a description, and the file that they came from."""
+
+    habits: Habits
+    file: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What an audit knows about the harness of one run.
+
+    Checks consult `rules` only for what would otherwise be unexplained, so rules never excuse a finding.
+    """
+
+    described: Description = field(default_factory=Description)
+    rules: Habits = field(default_factory=Habits)
+    version: str | None = None  # of the launched program, never from its record
+
+    @property
+    def is_own_agent(self) -> bool:
+        """No described program was launched, so the manual's contract for own agents applies."""
+        return self.described.program is None
+
+    @property
+    def is_untested(self) -> bool:
+        """A described program, at a version that is unknown or was not tried."""
+        program = self.described.program
+        return program is not None and self.version not in program.tested

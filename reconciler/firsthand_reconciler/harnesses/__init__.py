@@ -1,0 +1,1 @@
+"""A folder for each harness: `harness.toml`, and `reader.py` if its record has a format of its own."""
