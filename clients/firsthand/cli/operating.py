@@ -37,7 +37,9 @@ class Place:
 
 
 @contextmanager
-def place_of(database: str | None, authorities: Sequence[str] = ()) -> Iterator[Place]:
+def place_of(
+    database: str | None, authorities: Sequence[str] = (), *, create: bool = False
+) -> Iterator[Place]:
     home = Home.find()
     if database:
         yield Place(database, home.root, home.credentials)

@@ -31,7 +31,7 @@ _NONCE_BYTES = 16
 _RACES_FOR_AN_ANNEX = 20
 
 
-def connect(server: str | None = None, home: Home | None = None) -> "Ledger":
+def connect(server: str | None = None, home: Home | None = None, *, create: bool = False) -> "Ledger":
     """To `server`, else to FIRSTHAND_SERVER, else to the embedded ledger. Close it, or use `with`."""
     return Ledger(server or os.environ.get("FIRSTHAND_SERVER", "").strip(), home or Home.find())
 
