@@ -1,7 +1,5 @@
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,11 +9,11 @@ from firsthand.cli.mark import marking_options
 from firsthand.cli.output import one_line, tell
 from firsthand.home import Home
 from firsthand.run.signals import exit_as
+from firsthand.sdk.starting import starting
 from firsthand_reconciler.harnesses.registry import harnesses
 
 if TYPE_CHECKING:
     from firsthand.marking.service import Marking
-    from firsthand.sdk.ledger import Ledger
 
 
 def _labels(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -95,7 +93,7 @@ def command(
       firsthand run --name fix-42 --allow-host packages.example.org -- codex exec "fix the failing test"
       firsthand run --record out.json --upstream http://localhost:8000 -- python agent.py
     """
-    with _connecting() as ledger:
+    with starting() as ledger:
         from firsthand.run.launch.planning import planned
         from firsthand.run.witnessing import Options, witness
 
@@ -120,20 +118,6 @@ def command(
     else:
         _remark(f"run {short} is closed. No model call went through the proxy (FIRSTHAND_PROXY_URL).")
     exit_as(outcome.status)
-
-
-@contextmanager
-def _connecting() -> Iterator[Callable[[], "Ledger"]]:
-    """The embedded ledger starts while the witnesses are being imported, which takes about as long."""
-    from firsthand.sdk.ledger import connect
-
-    with ThreadPoolExecutor(1) as pool:
-        connecting = pool.submit(connect)
-        try:
-            yield connecting.result
-        finally:
-            if connecting.exception() is None:
-                connecting.result().close()
 
 
 def _remark(text: str) -> None:

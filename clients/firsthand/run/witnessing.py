@@ -7,24 +7,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from firsthand.run.following import following
 from firsthand.run.launch.event import launch_event
 from firsthand.run.launch.plan import Plan
 from firsthand.run.marker import MarkerService, Marking
+from firsthand.run.proxying import make_proxy, proxy_variables
 from firsthand.run.sandbox import Sandbox, Support, probe, supervise
 from firsthand.run.signals import HeldSignals
+from firsthand.run.tracing import make_environment_witness
 from firsthand.run.version import launched_version
-from firsthand.run.witness.environment import EnvironmentWitness
-from firsthand.run.witness.follower import Follower, Traffic
+from firsthand.run.witness.follower import Traffic
 from firsthand.run.witness.proxy import Proxy
 from firsthand.run.witness.proxy.tunnels import AllowedHost
-from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.ledger import Ledger
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import to_json
-
-_LOOPBACK = "127.0.0.1,localhost,::1"
 
 
 @dataclass(frozen=True)
@@ -122,15 +121,7 @@ class _WitnessedRun:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
         version = launched_version(self._plan, self._sandbox(None, None))
         launched = harness.append("launch", to_json(launch_event(self._plan, version)))
-        proxy = Proxy(
-            model,
-            self._plan.routing.routes(),
-            keys=self._plan.routing.provider_keys(),
-            allow_hosts=[*self._options.allow_hosts, *self._plan.login_hosts],
-            inbox=Inbox(harness).receive,
-            observe=self._traffic.observe,
-            environ=self._plan.environ,
-        )
+        proxy = make_proxy(self._run, self._plan, self._traffic, self._options.allow_hosts)
         async with proxy:
             await self._supervise(proxy, held)
         self.exchanges = proxy.exchanges
@@ -144,14 +135,19 @@ class _WitnessedRun:
 
     async def _supervise(self, proxy: Proxy, held: HeldSignals) -> None:
         argv, environ = self._plan.bind(proxy.url)
-        environ |= {"FIRSTHAND_RUN": self._run.id, **self._proxy_variables(proxy.url)}
-        environment, marker = self._environment_witness(proxy.port), None
+        environ |= proxy_variables(self._plan, proxy, sandboxed=self._support.sandbox.works)
+        environ["FIRSTHAND_RUN"] = self._run.id
+        environment = marker = None
+        if self._support.trace.works:
+            environment = make_environment_witness(self._run, self._plan, self._private, proxy.port)
         with ExitStack() as stack:
             if self._options.marking:
                 marker = service = stack.enter_context(self._options.marking.serving())
                 stack.callback(lambda: list(map(self._tell, service.warnings())))
                 environ = marker.environment(environ)
-            self._follow(stack, environment)
+            stack.enter_context(
+                following(self._run, self._plan, self._private, self._traffic, environment, self._tell)
+            )
             sandbox, cwd = self._sandbox(proxy.port, marker), self._plan.cwd
             if held.first:
                 self.status = -held.first
@@ -178,56 +174,3 @@ class _WitnessedRun:
             sockets=[marker.socket_path] if marker else [],
             nests=plan.has_own_sandbox,
         )
-
-    def _proxy_variables(self, url: str) -> dict[str, str]:
-        if self._support.sandbox.works:
-            changes = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "ALL_PROXY": url, "NO_PROXY": _LOOPBACK}
-        elif any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in self._plan.environ):
-            # The user's own proxy cannot reach ours.
-            direct = self._plan.environ.get("no_proxy") or self._plan.environ.get("NO_PROXY")
-            changes = {"NO_PROXY": direct if direct == "*" else ",".join(filter(None, (direct, _LOOPBACK)))}
-        else:
-            changes = {}
-        return changes | {name.lower(): value for name, value in changes.items()}
-
-    def _environment_witness(self, proxy_port: int) -> EnvironmentWitness | None:
-        if not self._support.trace.works:
-            return None
-        plan, record = self._plan, self._plan.record
-        own = [plan.scratch, *plan.state]
-        if record and not (record.patterns == ("**/*",) and plan.cwd.is_relative_to(record.root)):
-            own += [
-                record.root / pattern.removesuffix("/**/*").removesuffix("**/*")
-                for pattern in record.patterns
-            ]
-        return EnvironmentWitness(
-            self._run.chain(Standing.ENVIRONMENT),
-            workspace=plan.cwd,
-            proxy_port=proxy_port,
-            record_paths=own,
-            private_paths=self._private,
-            environ=plan.environ,
-        )
-
-    def _follow(self, stack: ExitStack, environment: EnvironmentWitness | None) -> None:
-        if (place := self._plan.record) is None:
-            return
-        follower = Follower(
-            self._run.chain(Standing.HARNESS),
-            place,
-            self._traffic,
-            argv=self._plan.command.argv,
-            hidden=self._private,
-            wrote=environment.wrote if environment else None,
-        )
-
-        @stack.callback
-        def report() -> None:
-            for path, reason in list(follower.skipped.items())[:5]:
-                self._tell(f"{place.root / path} was not copied: {reason}")
-            if self._traffic.exchanges and not follower.copied:
-                self._tell(
-                    f"no record was written at {place.root / place.patterns[0]}; name it with --record"
-                )
-
-        stack.enter_context(follower)
