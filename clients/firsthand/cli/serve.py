@@ -86,7 +86,7 @@ def command(
         tls = Tls(read_pem(tls_cert), read_pem(tls_key), read_pem(tls_client_ca) if tls_client_ca else None)
     log_as_json()
     authorities = split_addresses(*tsa)
-    with place_of(database, authorities) as place:
+    with place_of(database, authorities, create=True) as place:
         settings = Settings(
             place.database,
             place.state,

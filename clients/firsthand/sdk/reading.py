@@ -35,6 +35,7 @@ class RunInfo:
     verdict: str
     signed_manifest: bytes
     signed_closing: bytes
+    erased: bool
 
     @cached_property
     def manifest(self) -> Manifest:

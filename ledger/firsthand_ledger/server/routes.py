@@ -7,6 +7,7 @@ gets INVALID_ARGUMENT.
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from hashlib import sha256
 from typing import Any, NoReturn
 
 import grpc
@@ -21,6 +22,7 @@ from firsthand_ledger.server.reads import Reads
 from firsthand_ledger.server.refusals import refusal_for
 from firsthand_ledger.server.runs import Runs
 from firsthand_proto.v1 import ledger_pb2, log_pb2
+from firsthand_proto.v1.conventions import LEDGER_TRAILER
 
 log = logging.getLogger(__name__)
 
@@ -141,4 +143,7 @@ class Routes:
             "run": refusal.run,
         }
         log.info("refused", extra={**facts, "peer": context.peer()})
-        await context.abort(refusal.code, str(refusal), refusal.trailers)
+        trailers = refusal.trailers
+        if refusal.code is grpc.StatusCode.UNAUTHENTICATED:
+            trailers += ((LEDGER_TRAILER, sha256(self._origin.encode()).hexdigest()),)
+        await context.abort(refusal.code, str(refusal), trailers)

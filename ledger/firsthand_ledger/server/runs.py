@@ -19,7 +19,8 @@ from firsthand_proto.v1 import ledger_pb2 as messages
 
 _PAGE_RUNS = 200
 _SELECT = """
-    SELECT id, name, manifest, closing, number, received_at, verdict.filed ->> 'verdict'
+    SELECT id, name, manifest, closing, number, received_at, verdict.filed ->> 'verdict',
+        EXISTS (SELECT FROM firsthand.events WHERE run = id AND kind = 'audit.erasure')
     FROM firsthand.runs LEFT JOIN LATERAL (
         SELECT filed FROM firsthand.last_verdicts WHERE run = id OFFSET 0
     ) verdict ON true"""
@@ -182,6 +183,7 @@ def _conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
         "labels @> %s": request.labels and Jsonb(dict(request.labels)),
         "coalesce(filed ->> 'verdict', 'none') = %s": request.verdict,
         "filed -> 'findings' @> %s": request.finding_kind and Jsonb([{"kind": request.finding_kind}]),
+        "id IN (SELECT run FROM firsthand.events WHERE kind = %s)": request.event_kind,
         "number < %s": request.before_number,
     }
     conditions = {condition: value for condition, value in wanted.items() if value}
@@ -195,7 +197,7 @@ def _conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
 
 
 def _message(row: Any) -> messages.Run:
-    run, name, manifest, closing, number, received_at, verdict = row
+    run, name, manifest, closing, number, received_at, verdict, erased = row
     return messages.Run(
         id=run.hex(),
         name=name,
@@ -204,4 +206,5 @@ def _message(row: Any) -> messages.Run:
         number=number,
         received_us=to_us(received_at),
         verdict=verdict,
+        erased=erased,
     )

@@ -69,7 +69,7 @@ class Head(_message.Message):
     def __init__(self, run: _Optional[str] = ..., writer: _Optional[str] = ..., seq: _Optional[int] = ..., hash: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict")
+    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIGNED_MANIFEST_FIELD_NUMBER: _ClassVar[int]
@@ -77,6 +77,7 @@ class Run(_message.Message):
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     RECEIVED_US_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
+    ERASED_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     signed_manifest: bytes
@@ -84,7 +85,8 @@ class Run(_message.Message):
     number: int
     received_us: int
     verdict: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ...) -> None: ...
+    erased: bool
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ...) -> None: ...
 
 class OpenRunRequest(_message.Message):
     __slots__ = ("signed_manifest", "name", "labels")
@@ -179,7 +181,7 @@ class GetHeadsResponse(_message.Message):
     def __init__(self, heads: _Optional[_Iterable[_Union[Head, _Mapping]]] = ...) -> None: ...
 
 class SearchRunsRequest(_message.Message):
-    __slots__ = ("id_prefix", "name", "harness", "labels", "opened_from_us", "opened_until_us", "closed", "verdict", "finding_kind", "before_number", "limit")
+    __slots__ = ("id_prefix", "name", "harness", "labels", "opened_from_us", "opened_until_us", "closed", "verdict", "finding_kind", "before_number", "limit", "event_kind")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -198,6 +200,7 @@ class SearchRunsRequest(_message.Message):
     FINDING_KIND_FIELD_NUMBER: _ClassVar[int]
     BEFORE_NUMBER_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    EVENT_KIND_FIELD_NUMBER: _ClassVar[int]
     id_prefix: str
     name: str
     harness: str
@@ -209,7 +212,8 @@ class SearchRunsRequest(_message.Message):
     finding_kind: str
     before_number: int
     limit: int
-    def __init__(self, id_prefix: _Optional[str] = ..., name: _Optional[str] = ..., harness: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., opened_from_us: _Optional[int] = ..., opened_until_us: _Optional[int] = ..., closed: _Optional[bool] = ..., verdict: _Optional[str] = ..., finding_kind: _Optional[str] = ..., before_number: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+    event_kind: str
+    def __init__(self, id_prefix: _Optional[str] = ..., name: _Optional[str] = ..., harness: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., opened_from_us: _Optional[int] = ..., opened_until_us: _Optional[int] = ..., closed: _Optional[bool] = ..., verdict: _Optional[str] = ..., finding_kind: _Optional[str] = ..., before_number: _Optional[int] = ..., limit: _Optional[int] = ..., event_kind: _Optional[str] = ...) -> None: ...
 
 class SearchRunsResponse(_message.Message):
     __slots__ = ("runs",)

@@ -76,6 +76,8 @@ class Basis:
     stamp: Stamped | None = None
     receipts: int = 0
     anchors: tuple[str, ...] = ()  # those that agree with the log
+    first_seen_us: int | None = None  # when the ledger says that it first saw the run
+    first_seen_after_us: int = 0  # since the run says that it opened
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -91,6 +93,8 @@ class Basis:
             )
         if self.checkpoint_size is not None:
             said.append(f"Held against the log's checkpoint of size {self.checkpoint_size:,}.")
+        if self.first_seen_us is not None:
+            said.append(self._first_seen_sentence(self.first_seen_us))
         said.append(self._time_sentence())
         if self.receipts:
             said.append(f"Receipts kept on this host that the ledger honours: {self.receipts:,}.")
@@ -99,6 +103,11 @@ class Basis:
         else:
             said.append("Not held against any anchor, so a second version of the log would not show.")
         return tuple(said)
+
+    def _first_seen_sentence(self, time_us: int) -> str:
+        delay = timedelta(seconds=self.first_seen_after_us // 1_000_000)
+        late = f", {delay} after the run says that it opened" if delay > timedelta(0) else ""
+        return f"By its own clock, the ledger first saw this run at {format_time(time_us)}{late}."
 
     def _time_sentence(self) -> str:
         if self.stamp is None:
