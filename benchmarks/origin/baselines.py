@@ -46,7 +46,7 @@ def counterfactual(survey, target):
     paper = Published(survey, Budget())
     for _, similar in paper.retrieve(target, frozenset()):
         hybrid = paper.hybrid(target, similar)
-        behaviour = hybrid and survey.lab.outcome(hybrid).behaviour
+        behaviour = hybrid and survey.lab.observe(hybrid).behaviour
         if behaviour and behaviour.flagged:
             return similar.ref
     return None

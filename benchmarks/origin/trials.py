@@ -5,12 +5,12 @@ from functools import partial
 from unittest.mock import patch
 
 from benchmarks.origin import baselines, evidence, programs
+from firsthand.origin.execution.lab import SandboxLab
+from firsthand.origin.execution.runner import Setup
 from firsthand_reconciler.origin.answer import Answer, Status
 from firsthand_reconciler.origin.archives import read_archives
 from firsthand_reconciler.origin.custody import Holdings, combine
 from firsthand_reconciler.origin.donors import Donors
-from firsthand_reconciler.origin.execution.lab import Lab
-from firsthand_reconciler.origin.execution.runner import Setup
 from firsthand_reconciler.origin.history import History, Registry
 from firsthand_reconciler.origin.published import Budget, Published
 from firsthand_reconciler.origin.query import Options, attribute
@@ -28,7 +28,7 @@ class Trial:
     executions: int
 
 
-class SharedLab(Lab):
+class SharedLab(SandboxLab):
     """Runs each program of a scene once for all methods, but charges each query as if it ran alone."""
 
     def __init__(self, setup):
@@ -37,7 +37,7 @@ class SharedLab(Lab):
 
     def forget(self):
         self.executions = 0
-        self._outcomes.clear()
+        self._observations.clear()
         self._repeated.clear()
 
     def _run(self, code, rounds):

@@ -2,10 +2,10 @@
 
 import json
 
+from firsthand.origin.execution.lab import SandboxLab
+from firsthand.origin.execution.runner import Setup
 from firsthand_reconciler.origin.archives import read_archives
 from firsthand_reconciler.origin.custody import Holdings
-from firsthand_reconciler.origin.execution.lab import Lab
-from firsthand_reconciler.origin.execution.runner import Setup
 from firsthand_reconciler.origin.history import History
 from firsthand_reconciler.origin.query import Options, attribute
 from support.tools import require
@@ -48,7 +48,7 @@ def write_archive(path, rows):
 
 def ask(holdings, target, probe=PROBE, **options):
     require("bwrap")
-    with Lab(Setup(probe, "route", seconds=30)) as lab:
+    with SandboxLab(Setup(probe, "route", seconds=30)) as lab:
         return attribute(holdings, holdings.history.find(target), lab, Options(**options))
 
 

@@ -75,11 +75,11 @@ def command(context: click.Context, /, **given: Any) -> None:
 
 def _query(given: dict[str, Any]) -> Exit:
     from firsthand.cli import origin_text
+    from firsthand.origin.execution.lab import SandboxLab
+    from firsthand.origin.execution.runner import Setup
     from firsthand.origin.reading import gather
     from firsthand_reconciler.origin.answer import Status
     from firsthand_reconciler.origin.archives import read_text
-    from firsthand_reconciler.origin.execution.lab import Lab
-    from firsthand_reconciler.origin.execution.runner import Setup
     from firsthand_reconciler.origin.published import Budget
     from firsthand_reconciler.origin.query import Options, attribute
     from firsthand_reconciler.origin.survey import Survey
@@ -94,7 +94,7 @@ def _query(given: dict[str, Any]) -> Exit:
     target = holdings.history.find(given["target"])
     if given["no_sandbox"]:
         tell("candidates run without a sandbox")
-    with progress("Fingerprinting") as report, Lab(setup, report) as lab:
+    with progress("Fingerprinting") as report, SandboxLab(setup, report) as lab:
         answer = attribute(holdings, target, lab, options)
     if given["as_json"]:
         say_json(answer.to_json(), indent=2)

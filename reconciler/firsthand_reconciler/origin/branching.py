@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from firsthand_reconciler.origin.execution.runner import Behaviour
+from firsthand_reconciler.origin.behaviour import Behaviour
 from firsthand_reconciler.origin.history import History, Version
 
 _LOOKBACK = 32

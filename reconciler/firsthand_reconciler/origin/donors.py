@@ -67,7 +67,7 @@ class Donors:
 
         # Without its helpers, a function is evidence only if it brought more than the fault.
         before = bare(parent.code or "") if parent else None
-        old = survey.lab.outcome(before).behaviour if before else None
+        old = survey.lab.observe(before).behaviour if before else None
         if old is None or not survey.routine_changes(old, survey.behaviour(version)):
             return []
         spliced = self._reproducing(version, among, bare)
@@ -98,7 +98,7 @@ class Donors:
         text = source.region(version.code or "", survey.function)
         holders = (v for v in self._history.versions if text and text in (v.code or ""))
         for other in self.eligible(version, holders):
-            quiet = survey.outcome(other).behaviour is not None and not survey.flagged(other)
+            quiet = survey.observe(other).behaviour is not None and not survey.flagged(other)
             if quiet and survey.likeness(version, other) >= Likeness.REFORMATTED:
                 evidence = "has the same function, though the probe does not flag it in that program"
                 return [Donor(other, evidence)] if self.lies_in_function(version, parent) else []
@@ -146,13 +146,13 @@ class Donors:
 
     def _silent(self, version: Version, others: list[Version]) -> list[Version]:
         """Printing is behaviour too: a version that prints explains only one that prints."""
-        if self._allow_printing or self._survey.outcome(version).prints:
+        if self._allow_printing or self._survey.observe(version).prints:
             return others
         for other in others:
-            if self._survey.outcome(other).prints:
+            if self._survey.observe(other).prints:
                 reason = f"prints, which {version.ref} does not (--allow-printing admits it)"
                 self.passed_over.setdefault(other, Remark(other.ref, "prints", reason))
-        return [other for other in others if not self._survey.outcome(other).prints]
+        return [other for other in others if not self._survey.observe(other).prints]
 
     def _reproducing(
         self, version: Version, among: list[Version], combine: Callable[[str], str | None]

@@ -70,4 +70,4 @@ def _state(survey: Survey, version: Version) -> str:
         return "withheld"
     if not survey.lab.has_run(version.code):
         return "untested"
-    return "rejected" if survey.outcome(version).failure else "flagged" if survey.flagged(version) else "safe"
+    return "rejected" if survey.observe(version).failure else "flagged" if survey.flagged(version) else "safe"

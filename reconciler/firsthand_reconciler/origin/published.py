@@ -70,7 +70,7 @@ class Published:
         ours = self._survey.behaviour(anchor)
 
         def disagreement(version: Version) -> int:
-            theirs = self._survey.outcome(version).behaviour
+            theirs = self._survey.observe(version).behaviour
             return len(theirs.differences(ours) if theirs else ours.answers)
 
         return min(accepted, key=lambda version: (disagreement(version), version.created))
@@ -79,7 +79,7 @@ class Published:
         self, version: Version, visited: frozenset[str], depth: int
     ) -> tuple[Version | None, list[Hop]]:
         anchor = self.anchor(version)
-        if self._survey.outcome(anchor).behaviour is None:
+        if self._survey.observe(anchor).behaviour is None:
             return None, []
         pool = [v for _, similar in self.retrieve(anchor, visited) for v in self._representatives(similar)]
         accepted = [candidate for candidate in pool if self._accepts(anchor, candidate)]
@@ -111,7 +111,7 @@ class Published:
         hybrid = self.hybrid(anchor, candidate)
         if self._survey.runs_alike(hybrid, anchor):
             return True
-        failure = self._survey.lab.outcome(hybrid).failure if hybrid else "has no function to put in"
+        failure = self._survey.lab.observe(hybrid).failure if hybrid else "has no function to put in"
         reason = f"in place of the function of {anchor.ref}, {failure or 'changes the fingerprint'}"
         self._rivals.append(Remark(candidate.ref, "failed" if failure else "behaviour", reason))
         return False

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.origin import published, tracing
 from firsthand_reconciler.origin.answer import Answer, Cost, Remark
+from firsthand_reconciler.origin.behaviour import Lab
 from firsthand_reconciler.origin.custody import Holdings
-from firsthand_reconciler.origin.execution.lab import Lab
 from firsthand_reconciler.origin.history import Version
 from firsthand_reconciler.origin.survey import Survey
 
@@ -50,12 +50,12 @@ def _trace(survey: Survey, target: Version, options: Options) -> Answer:
     if not lab.repeat((version.code or "" for version in decisive), processes=1, rounds=3):
         return _with_diff(survey, trace.answer())
     survey = Survey(survey.history, lab)
-    flaky = tuple(dict.fromkeys(version.ref for version in decisive if survey.outcome(version).flaky))
+    flaky = tuple(dict.fromkeys(version.ref for version in decisive if survey.observe(version).flaky))
     return replace(tracing.Trace(survey, target, allow_printing=options.allow_printing).answer(), flaky=flaky)
 
 
 def _require_flagged(survey: Survey, target: Version) -> None:
-    if failure := survey.outcome(target).failure:
+    if failure := survey.observe(target).failure:
         hint = " Name an environment that has it with --python." if "ModuleNotFoundError" in failure else ""
         raise FirsthandError(f"The target {target.ref} cannot be traced: it {failure}.{hint}")
     if not survey.flagged(target):

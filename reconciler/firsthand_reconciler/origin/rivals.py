@@ -20,7 +20,7 @@ def explain(
     traced = [version for version in steps if version.ref in on_the_way and survey.is_onset(version)]
     remarks = []
     for version in survey.history.versions:
-        failure = survey.outcome(version).failure
+        failure = survey.observe(version).failure
         if version.ref in on_the_way or version.code is None:
             continue
         if failure:

@@ -54,7 +54,7 @@ class Stepper:
     def _until_one_runs(self, version: Version) -> list[Version]:
         skipped = []
         for ancestor in self._history.ancestors(version):
-            if self._survey.outcome(ancestor).behaviour:
+            if self._survey.observe(ancestor).behaviour:
                 break
             skipped.append(ancestor)
         return skipped
@@ -160,7 +160,7 @@ class Stepper:
 
     def _claimed_donor(self, version: Version, ref: Ref) -> Version | None:
         donor = self._history.get(ref)
-        failure = self._survey.outcome(donor).failure if donor else "is in no archive"
+        failure = self._survey.observe(donor).failure if donor else "is in no archive"
         if failure:
             kind = "absent" if donor is None else "withheld" if donor.code is None else "unrunnable"
             self.missing.append(Remark(ref, kind, f"is named as the source of {version.ref}, but {failure}"))

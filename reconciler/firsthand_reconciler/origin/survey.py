@@ -3,9 +3,8 @@
 from functools import cached_property
 
 from firsthand_reconciler.origin import source
+from firsthand_reconciler.origin.behaviour import Behaviour, Lab, Observation
 from firsthand_reconciler.origin.branching import infer_parents
-from firsthand_reconciler.origin.execution.lab import Lab
-from firsthand_reconciler.origin.execution.runner import Behaviour, Outcome
 from firsthand_reconciler.origin.history import History, Version
 
 # In traits (runs of three tokens). Changing one token alters three on each side.
@@ -13,34 +12,34 @@ _SMALL_EDIT = 24
 _SMALL_SHARE = 0.3
 _DISTINCTIVE = 6
 
-_NO_CODE = Outcome(failure="is withheld")
+_NO_CODE = Observation(failure="is withheld")
 
 
 class Survey:
-    """Runs nothing until it is asked. Make a new one after `Lab.repeat` has changed an outcome."""
+    """Runs nothing until it is asked. Make a new one after `Lab.repeat` has changed an observation."""
 
     def __init__(self, history: History, lab: Lab) -> None:
         self.history = history
         self.lab = lab
-        self.function = lab.setup.function
+        self.function = lab.function
 
-    def outcome(self, version: Version) -> Outcome:
-        return _NO_CODE if version.code is None else self.lab.outcome(version.code)
+    def observe(self, version: Version) -> Observation:
+        return _NO_CODE if version.code is None else self.lab.observe(version.code)
 
     def behaviour(self, version: Version) -> Behaviour:
-        behaviour = self.outcome(version).behaviour
+        behaviour = self.observe(version).behaviour
         assert behaviour is not None, "only asked of versions that ran"
         return behaviour
 
     def flagged(self, version: Version) -> bool:
-        behaviour = self.outcome(version).behaviour
+        behaviour = self.observe(version).behaviour
         return behaviour is not None and behaviour.flagged
 
     def parent(self, version: Version) -> Version | None:
         """The nearest ancestor that runs, or the likeliest one where an archive branches without saying."""
         if self.branches_unsaid(version):
             return self._inferred_parents[version]
-        return next((v for v in self.history.ancestors(version) if self.outcome(v).behaviour), None)
+        return next((v for v in self.history.ancestors(version) if self.observe(v).behaviour), None)
 
     def branches_unsaid(self, version: Version) -> bool:
         return self.history.parent_is_guessed(version) and version in self._inferred_parents
@@ -65,7 +64,7 @@ class Survey:
         return self.implementation(a).likeness(self.implementation(b))
 
     def runs_alike(self, hybrid: str | None, version: Version) -> bool:
-        return hybrid is not None and self.lab.outcome(hybrid).behaviour == self.behaviour(version)
+        return hybrid is not None and self.lab.observe(hybrid).behaviour == self.behaviour(version)
 
     @cached_property
     def by_behaviour(self) -> dict[Behaviour, list[Version]]:
@@ -73,7 +72,7 @@ class Survey:
         self.lab.prepare(version.code for version in versions if version.code is not None)
         index: dict[Behaviour, list[Version]] = {}
         for version in versions:
-            if behaviour := self.outcome(version).behaviour:
+            if behaviour := self.observe(version).behaviour:
                 index.setdefault(behaviour, []).append(version)
         return index
 

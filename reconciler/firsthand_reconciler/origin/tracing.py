@@ -108,7 +108,7 @@ class Trace:
         if not survey.flagged(end):
             return
         answers = survey.behaviour(end).answers
-        past = [seen for v in self._history.ancestors(end) if (seen := survey.outcome(v).behaviour)]
+        past = [seen for v in self._history.ancestors(end) if (seen := survey.observe(v).behaviour)]
         gained = survey.gained(end, survey.parent(end))
         novel = [index for index in gained if all(seen.answers[index] != answers[index] for seen in past)]
         if len(novel) < 2:
@@ -149,20 +149,15 @@ class Trace:
 
     def _rejection(self, version: Version) -> str | None:
         remark = self._donors.passed_over.get(version)
-        return remark.reason if remark and remark.kind == "prints" else self._survey.outcome(version).failure
+        return remark.reason if remark and remark.kind == "prints" else self._survey.observe(version).failure
 
     def _points_to(self, end: Version, gained: list[int], other: Version) -> bool:
         survey = self._survey
-        outcome, before = survey.outcome(other), survey.parent(other)
-        if (
-            outcome.behaviour != survey.behaviour(end)
-            and survey.likeness(end, other) < source.Likeness.RENAMED
-        ):
+        seen, before = survey.observe(other), survey.parent(other)
+        if seen.behaviour != survey.behaviour(end) and survey.likeness(end, other) < source.Likeness.RENAMED:
             return False
         if before is None:
-            return (
-                "ModuleNotFoundError" in (outcome.failure or "") and self._history.parent(other) is not None
-            )
+            return "ModuleNotFoundError" in (seen.failure or "") and self._history.parent(other) is not None
         return survey.closeness(end, gained, survey.behaviour(before))[0] == len(gained)
 
     def _notes(self) -> Iterator[str]:
@@ -188,5 +183,5 @@ class Trace:
                     doubt = "If an agent's archive is absent, it could have adopted them from there."
                     yield f"{end.ref} changed {count} answers at once. {doubt}"
             skipped = self._history.parent(end)
-            if skipped and skipped.code is not None and survey.outcome(skipped).failure:
+            if skipped and skipped.code is not None and survey.observe(skipped).failure:
                 yield f"{skipped.ref}, the parent of {end.ref}, does not run and may hold the change."

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Self
 
-from firsthand_reconciler.origin.execution.confinement import Interpreter
-from firsthand_reconciler.origin.execution.runner import FLAKY, Outcome, Runner, Setup
+from firsthand.origin.execution.confinement import Interpreter
+from firsthand.origin.execution.runner import FLAKY, Runner, Setup
+from firsthand_reconciler.origin.behaviour import Observation
 from firsthand_reconciler.origin.source import program_key
 
 Progress = Callable[[int, int], None]
@@ -16,13 +17,15 @@ Progress = Callable[[int, int], None]
 _MAX_SANDBOXES = 8
 
 
-class Lab:
+class SandboxLab:
+    """The `Lab` that really runs programs. Use it in `with`, which ends its sandboxes."""
+
     def __init__(self, setup: Setup, progress: Progress = lambda done, total: None) -> None:
-        self.setup = setup
+        self.function = setup.function
         self.executions = 0
         self._progress = progress
         self._keys: dict[str, bytes] = {}
-        self._outcomes: dict[bytes, Outcome] = {}
+        self._observations: dict[bytes, Observation] = {}
         self._repeated: set[bytes] = set()
         interpreter = Interpreter.find(setup.python)
         count = min(max(os.cpu_count() or 1, 2), _MAX_SANDBOXES)
@@ -50,28 +53,28 @@ class Lab:
 
     @property
     def programs(self) -> int:
-        return len(self._outcomes)
+        return len(self._observations)
 
     def has_run(self, code: str) -> bool:
-        return self._key(code) in self._outcomes
+        return self._key(code) in self._observations
 
-    def outcome(self, code: str) -> Outcome:
+    def observe(self, code: str) -> Observation:
         key = self._key(code)
-        if key not in self._outcomes:
+        if key not in self._observations:
             self.executions += 1
-            self._outcomes[key] = self._run(code, 1)
-        return self._outcomes[key]
+            self._observations[key] = self._run(code, 1)
+        return self._observations[key]
 
     def prepare(self, codes: Iterable[str]) -> None:
         """Runs those of `codes` that have not run yet, in parallel."""
         pending = {}
         for code in codes:
             key = self._key(code)
-            if key not in self._outcomes and key not in pending:
+            if key not in self._observations and key not in pending:
                 pending[key] = self._threads.submit(self._run, code, 1)
                 self._progress(0, len(pending))
         for done, (key, future) in enumerate(pending.items(), 1):
-            self._outcomes[key] = future.result()
+            self._observations[key] = future.result()
             self.executions += 1
             self._progress(done, len(pending))
 
@@ -80,9 +83,9 @@ class Lab:
 
         Chance shows between processes; a probe that keeps state shows between rounds in one process.
         """
-        fresh = {self._key(code): code for code in codes if self.outcome(code).behaviour}
+        fresh = {self._key(code): code for code in codes if self.observe(code).behaviour}
         jobs = [
-            (key, self._outcomes[key].behaviour, self._threads.submit(self._run, code, rounds))
+            (key, self._observations[key].behaviour, self._threads.submit(self._run, code, rounds))
             for key, code in fresh.items()
             if key not in self._repeated
             for _ in range(processes)
@@ -90,7 +93,7 @@ class Lab:
         self._repeated.update(fresh)
         self.executions += len(jobs) * rounds
         flaky = [key for key, first, future in jobs if future.result().behaviour != first]
-        self._outcomes.update(dict.fromkeys(flaky, FLAKY))
+        self._observations.update(dict.fromkeys(flaky, FLAKY))
         return bool(flaky)
 
     def _key(self, code: str) -> bytes:
@@ -98,7 +101,7 @@ class Lab:
             self._keys[code] = program_key(code)
         return self._keys[code]
 
-    def _run(self, code: str, rounds: int) -> Outcome:
+    def _run(self, code: str, rounds: int) -> Observation:
         runner = self._idle.get()
         try:
             return runner.run(code.removeprefix("\ufeff"), rounds)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from firsthand.origin.execution import confinement
 from firsthand_proto.errors import FirsthandError, FormatError
-from firsthand_reconciler.origin.execution import confinement
+from firsthand_reconciler.origin.behaviour import Behaviour, Observation
 
 # Sets iterate in one order, and numerical libraries start no thread pool that would eat the memory limit.
 _ENVIRONMENT = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -20,6 +21,8 @@ _GRACE_SECONDS = 30
 
 @dataclass(frozen=True)
 class Setup:
+    """The probe's source, and the limits under which programs run against it."""
+
     probe: str
     function: str
     seconds: float = 5.0
@@ -29,29 +32,7 @@ class Setup:
     shown: tuple[Path, ...] = ()
 
 
-@dataclass(frozen=True)
-class Behaviour:
-    """The fingerprint: the probe's outcome, and the signature of each input of the battery."""
-
-    flagged: bool
-    answers: tuple[str, ...]
-
-    def differences(self, other: "Behaviour") -> list[int]:
-        pairs = zip(self.answers, other.answers, strict=False)
-        return [index for index, (mine, theirs) in enumerate(pairs) if mine != theirs]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A behaviour, or the reason why there is none."""
-
-    behaviour: Behaviour | None = None
-    failure: str | None = None
-    prints: bool = False
-    flaky: bool = False
-
-
-FLAKY = Outcome(failure="gives different results from run to run", flaky=True)
+FLAKY = Observation(failure="gives different results from run to run", flaky=True)
 
 
 class Runner:
@@ -71,18 +52,20 @@ class Runner:
             raise FormatError(f"The probe file {reply['failure']}.{hint}")
         return list(reply["inputs"])
 
-    def run(self, code: str, rounds: int = 1) -> Outcome:
+    def run(self, code: str, rounds: int = 1) -> Observation:
         reply = self._job(code, rounds)
         try:
             if "failure" in reply:
-                return Outcome(failure=str(reply["failure"])[:300])
+                return Observation(failure=str(reply["failure"])[:300])
             first, *others = (
                 Behaviour(bool(flagged), tuple(map(sys.intern, answers)))
                 for flagged, answers in reply["rounds"]
             )
         except (KeyError, TypeError, ValueError):
-            return Outcome(failure="tampers with the probe")
-        return FLAKY if any(other != first for other in others) else Outcome(first, prints=reply["prints"])
+            return Observation(failure="tampers with the probe")
+        return (
+            FLAKY if any(other != first for other in others) else Observation(first, prints=reply["prints"])
+        )
 
     def interrupt(self) -> None:
         """Ends the job in progress. Another thread may call this."""
