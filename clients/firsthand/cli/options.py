@@ -43,6 +43,9 @@ mark_key_option = click.option(
     metavar="KEY",
     help="The key of a watermarked run.",
 )
+secrets_option = click.option(
+    "--with-secrets", is_flag=True, help="Leave keys, tokens and passwords as they are, unmasked."
+)
 
 
 def run_filters(command: _Command) -> _Command:

@@ -1,13 +1,12 @@
 """The event that says what was launched. Unlike the manifest it can be erased, so it may hold a prompt."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 
 from firsthand.run.launch.plan import Plan
-from firsthand.run.witness.environment.secrets import Secrets
+from firsthand_reconciler.secrets import Redactor
 
-_SECRET_OPTION = re.compile(r"([\w.-]*(?:key|token|secret|password)|-k)(?:=(.*))?", re.IGNORECASE | re.DOTALL)
+_SHORT_KEY_OPTION = "-k"  # how some harnesses take a provider's key
 
 
 def launch_event(plan: Plan, version: str | None) -> dict[str, object]:
@@ -23,12 +22,7 @@ def launch_event(plan: Plan, version: str | None) -> dict[str, object]:
 
 
 def masked(argv: Sequence[str], environ: Mapping[str, str]) -> list[str]:
-    secrets, words, is_value = Secrets(environ), [], False
-    for word in argv:
-        option = _SECRET_OPTION.fullmatch(word)
-        if is_value:
-            words.append("[secret]")
-        else:
-            words.append(f"{option[1]}=[secret]" if option and option[2] else secrets.mask(word))
-        is_value = bool(option and option[2] is None and word.startswith("-"))
-    return words
+    """The command line without its secrets. No check compares it, so a prompt in it is masked too."""
+    redactor = Redactor(environ)
+    words = zip(["", *argv], redactor.arguments(argv), strict=False)
+    return ["[secret]" if before == _SHORT_KEY_OPTION else redactor.text(word) for before, word in words]

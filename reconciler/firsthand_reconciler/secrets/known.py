@@ -1,0 +1,64 @@
+"""Finds secrets that are already known wherever they come back, whole or in part."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from firsthand_reconciler.secrets.rules import Found
+from firsthand_reconciler.secrets.spellings import in_base64, spellings
+
+# A text is probed every few characters for a gram of some secret, so the time does not grow with their number.
+_GRAM = 4
+_STRIDE = 3
+_SHORTEST = _GRAM + _STRIDE - 1  # a shorter secret is masked only where a rule finds it
+_SHORTEST_PART = 12
+_SHORTEST_CUT = 4
+_MOST_PER_GRAM = 64  # keys of one issuer share a prefix, and their other grams still find them
+
+
+class Known:
+    """A growing set of secrets."""
+
+    def __init__(self) -> None:
+        self.what: dict[str, str] = {}  # by value
+        self._grams: defaultdict[str, list[tuple[str, int, str]]] = defaultdict(list)
+
+    def add(self, value: str, what: str) -> None:
+        """From now on `find` finds the value in each of its spellings."""
+        if value in self.what:
+            return
+        self.what[value] = what
+        encoded = (form for form in in_base64(value) if len(form) >= _SHORTEST_PART)
+        for spelling in {*spellings(value), *encoded} if len(value) >= _SHORTEST else ():
+            for at in range(len(spelling) - _GRAM + 1):
+                holders = self._grams[spelling[at : at + _GRAM]]
+                if len(holders) < _MOST_PER_GRAM:
+                    holders.append((spelling, at, what))
+
+    def find(self, text: str, *, parts: bool = True) -> Iterator[Found]:
+        """With `parts`, also what is left of a secret that was cut, wrapped or slightly changed."""
+        probes = range(0, len(text), _STRIDE) if self._grams else ()
+        reached: dict[tuple[str, int], int] = {}  # how far each alignment of a secret has been followed
+        for probe in [at for at in probes if text[at : at + _GRAM] in self._grams]:
+            for spelling, at, what in self._grams[text[probe : probe + _GRAM]]:
+                origin = probe - at
+                if reached.get((spelling, origin), 0) > probe:
+                    continue
+                start, end = _common(text, probe, spelling, origin)
+                reached[spelling, origin] = end
+                if end - start == len(spelling) or (parts and _is_telling(text, start, end, origin)):
+                    yield Found(start, end, what)
+
+
+def _common(text: str, probe: int, spelling: str, origin: int) -> tuple[int, int]:
+    """The stretch around `probe` in which the text agrees with a secret that is laid on it at `origin`."""
+    start, end = probe, probe + _GRAM
+    while start > max(0, origin) and text[start - 1] == spelling[start - 1 - origin]:
+        start -= 1
+    while end < min(len(text), origin + len(spelling)) and text[end] == spelling[end - origin]:
+        end += 1
+    return start, end
+
+
+def _is_telling(text: str, start: int, end: int, origin: int) -> bool:
+    is_cut_start = start == origin and text.startswith(("…", "..."), end) and end - start >= _SHORTEST_CUT
+    return is_cut_start or end - start >= _SHORTEST_PART
