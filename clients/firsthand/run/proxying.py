@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from firsthand.run.launch.plan import Plan
 from firsthand.run.witness.follower import Traffic
 from firsthand.run.witness.proxy import Proxy
+from firsthand.run.witness.proxy.tunnels import Adviser
 from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
 
 # Every way to write "this machine". A server on 0.0.0.0 is also called by that address.
-_LOOPBACK = "127.0.0.1,localhost,::1,0.0.0.0,::,127.0.0.0/8,.localhost"
+_LOOPBACK = "127.0.0.1,localhost,::1,0.0.0.0,::"
 
 
-def make_proxy(run: OpenRun, plan: Plan, traffic: Traffic, allow_hosts: Sequence[str]) -> Proxy:
+def make_proxy(
+    run: OpenRun, plan: Plan, traffic: Traffic, allow_hosts: Sequence[str], on_refusal: Adviser | None = None
+) -> Proxy:
     """The model witness, not yet listening."""
     return Proxy(
         run.chain(Standing.MODEL),
         plan.routing.routes(),
         keys=plan.routing.provider_keys(),
         allow_hosts=[*allow_hosts, *plan.login_hosts],
+        on_refusal=on_refusal,
         inbox=Inbox(run.chain(Standing.HARNESS)).receive,
         observe=traffic.observe,
         environ=plan.environ,

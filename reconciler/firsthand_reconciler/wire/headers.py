@@ -8,6 +8,7 @@ RESPONSE = "model.response"
 FRAME = "model.frame"
 TUNNEL = "model.tunnel"
 TUNNEL_CLOSED = "model.tunnel_closed"
+OVERSIZED = "model.oversized"
 VERSION = 1
 
 Ending = Literal["complete", "client_left", "upstream_cut", "unreachable", "proxy_stopped"]

@@ -9,6 +9,7 @@ import pytest
 from firsthand.run.witness.proxy import Proxy, Route
 from firsthand_proto.errors import FormatError
 from firsthand_proto.payloads import read_bodies
+from firsthand_reconciler.wire import exchanges
 from support.raw_http import (
     STREAM,
     SlowChain,
@@ -232,7 +233,17 @@ async def test_a_reply_that_cannot_be_recorded_is_not_handed_over(streamed):
 async def test_an_oversized_request_is_refused_before_it_is_read():
     async with proxied(reply()) as proxy:
         head, body = await call(proxy, request().replace(b"Length: 0", b"Length: 99999999999"))
-    assert (head[9:12], b"63 MiB" in body, proxy.chain.events) == (b"413", True, [])
+    assert (head[9:12], b"63 MiB" in body, proxy.upstream.requests) == (b"413", True, [])
+    (exchange,) = exchanges(proxy.chain.durable)
+    assert (exchange.outcome, exchange.path) == ("unreadable", "/v1/chat/completions")
+    assert "63 MiB" in exchange.problem
+
+
+async def test_an_oversized_header_is_refused_and_recorded():
+    async with proxied(reply()) as proxy:
+        head, _ = await call(proxy, request(question(), headers=f"X-Long: {'a' * 70_000}\r\n"))
+    (exchange,) = proxy.chain.exchanges()
+    assert (head[9:12], exchange.outcome, "64 KiB" in exchange.problem) == (b"400", "unreadable", True)
 
 
 async def test_simultaneous_exchanges_keep_their_own_replies():

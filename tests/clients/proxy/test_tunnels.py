@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from firsthand.run.hosts import AllowedHost
 from firsthand.run.witness.proxy import Proxy, Route
-from firsthand.run.witness.proxy.tunnels import AllowedHost
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import tunnels
 from support.raw_http import SlowChain, call, read_message, reply, request, sending, until, upstream
@@ -67,6 +67,40 @@ async def test_other_hosts_are_refused_and_the_attempts_recorded(host, allowed):
                 assert (head[9:12], f"--allow-host {target}".encode() in body) == (b"403", True)
     assert (server.requests, proxy.refused) == ([], [target])
     assert attempts(chain) == [(host, server.port, False)] * 2
+
+
+async def test_a_refusal_carries_the_callers_advice_and_a_host_can_be_allowed_later():
+    async def advise(host, port, client_port):
+        asked_from.append(client_port)
+        return f"type: firsthand allow {host}:{port}\r\nX: é"
+
+    asked_from = []
+    async with upstream(reply()) as server, Proxy(SlowChain(), [], on_refusal=advise, environ={}) as proxy:
+        target = f"127.0.0.1:{server.port}"
+        async with sending(proxy, connect(target)) as (reader, writer):
+            head, body = await read_message(reader)
+            assert asked_from == [writer.get_extra_info("sockname")[1]]
+        line = f"firsthand: type: firsthand allow {target}??X: ?".encode()
+        assert (head.split(b"\r\n")[0], body) == (b"HTTP/1.1 403 " + line, line + b"\n")
+        proxy.allow(target)
+        assert (await call(proxy, connect(target)))[0].startswith(b"HTTP/1.1 200")
+
+
+async def test_a_client_that_has_finished_sending_still_gets_its_answer():
+    async def answer_at_the_end(reader, writer):
+        writer.write((await reader.read()).upper())
+        writer.close()
+
+    async with upstream(answer_at_the_end) as server:
+        target = f"127.0.0.1:{server.port}"
+        async with (
+            Proxy(SlowChain(), [], allow_hosts=[target], environ={}) as proxy,
+            sending(proxy, connect(target)) as (reader, writer),
+        ):
+            await read_message(reader)
+            writer.write(request() + b"last words")
+            writer.write_eof()
+            assert await reader.read() == b"LAST WORDS"
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from firsthand.run.witness.proxy.routes import http_url, origin
+from firsthand_reconciler.secrets import may_be_secret_name
 
 WITHHELD = "[withheld]"
 
-_SECRET_NAME = re.compile(r"auth|key|token(?!s)|secret|cookie|passw|credential|^sig$|signature|jwt", re.I)
 _HARMLESS_HEADER = re.compile(
     r"""accept(-.*)? | content-(type|length|encoding) | user-agent | date | server | cache-control | vary
     | (x-)?(retry-after.*|should-retry) | .*ratelimit.*
@@ -101,7 +101,7 @@ class Outgoing:
 
 def prepare(url: URL, headers: CIMultiDict[str], keys: Sequence[ProviderKey]) -> Outgoing:
     query = url.raw_query_string
-    offered = [value for name, value in [*headers.items(), *_parameters(url)] if _SECRET_NAME.search(name)]
+    offered = [value for name, value in [*headers.items(), *_parameters(url)] if may_be_secret_name(name)]
     own = any(value and not any(key.placeholder in value for key in keys) for value in offered)
     injected = []
     for key in keys:
@@ -146,7 +146,7 @@ def _parameters(url: URL) -> Iterator[tuple[str, str]]:
 
 
 def _harmless(known: re.Pattern[str], name: str) -> bool:
-    return bool(known.fullmatch(name)) and not _SECRET_NAME.search(name)
+    return bool(known.fullmatch(name)) and not may_be_secret_name(name)
 
 
 def _credentials(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
@@ -154,7 +154,7 @@ def _credentials(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
     for name, value in [*headers.items(), *_parameters(url)]:
         if name.lower() == "cookie":
             yield from (cookie.partition("=")[2].strip(' "') for cookie in value.split(";"))
-        elif _SECRET_NAME.search(name):
+        elif may_be_secret_name(name):
             yield from _tokens(value)
 
 

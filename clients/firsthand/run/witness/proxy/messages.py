@@ -1,9 +1,13 @@
 """Passing HTTP messages on unchanged, and the proxy's own refusals."""
 
+import re
 from collections.abc import Mapping
 
 from aiohttp import web
 from multidict import CIMultiDict
+
+MAX_HEADER_BYTES = 64 << 10
+MAX_MESSAGE_BYTES = 63 << 20  # leaves room for the header within the limit of an event
 
 _HOP_BY_HOP = frozenset(
     "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "  # noqa: SIM905
@@ -22,6 +26,25 @@ class Refusal(Exception):
     def response(self) -> web.Response:
         error = {"type": "firsthand_proxy_error", "message": f"firsthand: {self}"}
         return web.json_response({"type": "error", "error": error}, status=self.status)
+
+
+class Forbidden(Refusal):
+    """A refused tunnel. Its advice is also the reason phrase, which is all that pip and npm print."""
+
+    def __init__(self, advice: str) -> None:
+        super().__init__(403, advice.removeprefix("firsthand: "))
+
+    def response(self) -> web.Response:
+        """As plain text, since whatever asked is no model client."""
+        line = re.sub(r"[^ -~]", "?", f"firsthand: {self}")
+        return web.Response(status=self.status, reason=line, text=f"{line}\n")
+
+
+class TooLarge(Refusal):
+    """A request's body is over the limit."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(413, f"a request may be at most {limit >> 20} MiB")
 
 
 class Relayed(web.StreamResponse):
@@ -46,15 +69,14 @@ def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
 
 
 async def read_body(request: web.Request, limit: int) -> bytes:
-    too_large = Refusal(413, f"a request may be at most {limit >> 20} MiB")
     if (request.content_length or 0) > limit:
-        raise too_large
+        raise TooLarge(limit)
     pieces, size = [], 0
     async for piece in request.content.iter_any():
         pieces.append(piece)
         size += len(piece)
         if size > limit:
-            raise too_large
+            raise TooLarge(limit)
     return b"".join(pieces)
 
 

@@ -12,10 +12,10 @@ from aiohttp.client_middlewares import ClientMiddlewareType
 from yarl import URL
 
 from firsthand.run.witness.proxy.credentials import basic_authorization
+from firsthand.run.witness.proxy.messages import MAX_HEADER_BYTES
 from firsthand_proto.errors import FormatError
 
 CONNECT_SECONDS = 30
-MAX_HEADER_BYTES = 64 << 10
 # The harness would have trusted these roots had it connected by itself.
 _ROOT_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 

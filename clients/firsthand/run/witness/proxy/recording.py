@@ -1,65 +1,30 @@
 """Writes one exchange into the model chain."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
 
 from firsthand.run.witness.proxy.credentials import Outgoing
-from firsthand.run.witness.proxy.messages import Refusal
-from firsthand_proto.errors import FirsthandError, FormatError
-from firsthand_proto.payloads import BodyWriter, to_json
+from firsthand.run.witness.proxy.journal import Journal
+from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import headers as wire
 from firsthand_reconciler.wire.compression import Decoder
 
-MAX_MESSAGE_BYTES = 63 << 20  # leaves room for the header within the limit of an event
 MAX_PART_BYTES = 4 << 20
 
 # Given the path, the request's stored headers, both bodies, and the reply's stored headers.
 Observer = Callable[[str, dict[str, str], bytes, bytes, dict[str, str]], object]
 
 
-class Chain(Protocol):
-    def append(self, kind: str, payload: bytes) -> int: ...
-
-    async def aflush(self) -> None:
-        """Returns once all that was appended is durable."""
-
-
-class Unrecorded(Refusal):
-    def __init__(self, cause: Exception) -> None:
-        super().__init__(503, f"traffic is refused while it cannot be recorded: {cause}")
-
-
-class Journal:
-    """The model chain. Any failure to write it becomes a refusal of the traffic."""
-
-    def __init__(self, chain: Chain) -> None:
-        self._chain = chain
-        self._bodies = BodyWriter(chain)
-
-    def body(self, kind: str, header: Mapping[str, object], body: bytes, series: str | None = None) -> int:
-        try:
-            return self._bodies.append(kind, header, body, series=series)
-        except (FirsthandError, OSError) as error:
-            raise Unrecorded(error) from error
-
-    def note(self, kind: str, **fields: object) -> int:
-        try:
-            return self._chain.append(kind, to_json({"version": wire.VERSION, **fields}))
-        except (FirsthandError, OSError) as error:
-            raise Unrecorded(error) from error
-
-    async def durable(self) -> None:
-        try:
-            await self._chain.aflush()
-        except (FirsthandError, OSError) as error:
-            raise Unrecorded(error) from error
-
-
 class Recording:
     """Creating one appends the request. The reply is appended in parts, the last by `end`."""
 
     def __init__(
-        self, journal: Journal, method: str, outgoing: Outgoing, body: bytes, observe: Observer | None
+        self,
+        journal: Journal,
+        method: str,
+        outgoing: Outgoing,
+        body: bytes,
+        observe: Observer | None,
+        connected_us: int,
     ) -> None:
         self._journal, self._secrets, self._request = journal, outgoing.secrets, body
         self._observe = observe
@@ -79,7 +44,7 @@ class Recording:
             upstream=str(outgoing.url.origin()),
             credential=outgoing.credential,
         )
-        self.seq = journal.body(wire.REQUEST, header, body)
+        self.seq = journal.body(wire.REQUEST, header | {"connected_us": connected_us}, body)
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._status = status
@@ -115,6 +80,10 @@ class Recording:
             self.write_part(ended, problem and self._secrets.out_of_text(problem))
             self.ended = True
             self.announce()
+
+    def oversized(self, limit: str) -> None:
+        """Notes a message on this WebSocket that was too large to pass."""
+        self._journal.note(wire.OVERSIZED, method="WS", path=self._path, limit=limit)
 
     def announce(self) -> None:
         if self._observe:

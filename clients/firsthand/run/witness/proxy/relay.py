@@ -10,8 +10,9 @@ from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 
 from firsthand.run.witness.proxy.credentials import Outgoing
+from firsthand.run.witness.proxy.journal import Unrecorded
 from firsthand.run.witness.proxy.messages import Relayed, end_to_end, hang_up
-from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recording, Unrecorded, decoded
+from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recording, decoded
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire.compression import Decoder
 

@@ -1,7 +1,6 @@
 """The proxy's listeners, and the life of one request."""
 
 import asyncio
-import logging
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -14,28 +13,30 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
+from firsthand.run.hosts import AllowedHost
+from firsthand.run.witness.proxy.connection import QUIET, Connection
 from firsthand.run.witness.proxy.credentials import Outgoing, ProviderKey, prepare
-from firsthand.run.witness.proxy.messages import Refusal, drop_added_headers, end_to_end, read_body
-from firsthand.run.witness.proxy.outward import MAX_HEADER_BYTES, Outward, cause_of, is_local
-from firsthand.run.witness.proxy.recording import (
+from firsthand.run.witness.proxy.journal import Chain, Journal, Unrecorded
+from firsthand.run.witness.proxy.messages import (
+    MAX_HEADER_BYTES,
     MAX_MESSAGE_BYTES,
-    Chain,
-    Journal,
-    Observer,
-    Recording,
-    Unrecorded,
+    Refusal,
+    TooLarge,
+    drop_added_headers,
+    end_to_end,
+    read_body,
 )
+from firsthand.run.witness.proxy.outward import Outward, cause_of, is_local
+from firsthand.run.witness.proxy.recording import Observer, Recording
 from firsthand.run.witness.proxy.relay import Relay
 from firsthand.run.witness.proxy.routes import Route, choose
-from firsthand.run.witness.proxy.tunnels import AllowedHost, Tunnels
+from firsthand.run.witness.proxy.tunnels import Access, Adviser, Tunnels
 from firsthand.run.witness.proxy.websocket import relay_websocket, wants_websocket
 from firsthand_proto.errors import FirsthandError, FormatError
+from firsthand_proto.payloads import BodyWriter
+from firsthand_reconciler.wire.headers import OVERSIZED
 
 INBOX_PATH = "/_firsthand/events"
-
-# The harness owns the terminal, and aiohttp's complaints about a bad request quote its headers.
-_QUIET = logging.Logger(__name__)
-_QUIET.addHandler(logging.StreamHandler() if os.environ.get("FIRSTHAND_DEBUG") else logging.NullHandler())
 
 
 class Proxy:
@@ -48,15 +49,17 @@ class Proxy:
         *,
         keys: Sequence[ProviderKey] = (),
         allow_hosts: Sequence[str] = (),
+        on_refusal: Adviser | None = None,
+        bodies: BodyWriter | None = None,
         inbox: Callable[[bytes], object] | None = None,
         observe: Observer | None = None,
         port: int | None = 0,
         unix_socket: Path | None = None,
         environ: Mapping[str, str] = os.environ,
     ) -> None:
-        self._journal = Journal(chain)
+        self._journal = Journal(chain, bodies)
         self._routes, self._keys = routes, [key for key in keys if key.placeholder]
-        self._allowed = [AllowedHost.parse(host) for host in allow_hosts]
+        self._access = Access([AllowedHost.parse(host) for host in allow_hosts], on_refusal=on_refusal)
         self._inbox, self._observe = inbox, observe
         self._wanted_port, self._unix_socket, self._environ = port, unix_socket, environ
         self._serving: set[asyncio.Task[object]] = set()
@@ -74,15 +77,19 @@ class Proxy:
         """Each `host:port` that the harness asked for and was not allowed."""
         return self._tunnels.refused
 
+    def allow(self, host: str) -> None:
+        """Opens tunnels to one more host, from now on."""
+        self._access.allowed.append(AllowedHost.parse(host))
+
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             self._outward = Outward(self._environ)
             stack.push_async_callback(self._outward.close)
-            self._tunnels = Tunnels(self._allowed, self._journal, self._outward)
-            runner = self._runner()
-            await runner.setup()
-            stack.push_async_callback(runner.cleanup)
-            await self._listen(runner)
+            self._tunnels = Tunnels(self._access, self._journal, self._outward)
+            self._runner = self._make_runner()
+            await self._runner.setup()
+            stack.push_async_callback(self._runner.cleanup)
+            await self._listen(stack)
             self._cleanup = stack.pop_all()
         return self
 
@@ -93,33 +100,35 @@ class Proxy:
         await asyncio.gather(*self._serving, return_exceptions=True)
         await self._cleanup.aclose()
 
-    def _runner(self) -> web.AppRunner:
+    def _make_runner(self) -> web.AppRunner:
         # As a middleware, because aiohttp's router has no pattern that matches a CONNECT.
         @web.middleware
         async def everything(request: web.Request, handler: Handler) -> web.StreamResponse:
             return await self._serve(request)
 
-        application = web.Application(middlewares=[everything], logger=_QUIET)
+        application = web.Application(middlewares=[everything], logger=QUIET)
         application.on_response_prepare.append(drop_added_headers)
-        return web.AppRunner(
-            application,
-            handler_cancellation=True,
-            auto_decompress=False,
-            access_log=None,
-            logger=_QUIET,
-            max_line_size=MAX_HEADER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
-            shutdown_timeout=1,
-        )
+        return web.AppRunner(application, handler_cancellation=True, shutdown_timeout=1)
 
-    async def _listen(self, runner: web.AppRunner) -> None:
+    async def _listen(self, stack: AsyncExitStack) -> None:
+        loop = asyncio.get_running_loop()
         if self._wanted_port is not None:
             listener = socket.create_server(("127.0.0.1", self._wanted_port))
             self.port = listener.getsockname()[1]
-            await web.SockSite(runner, listener, backlog=1024).start()
+            server = await loop.create_server(self._connection, sock=listener, backlog=1024)
+            stack.callback(server.close)
         if self._unix_socket is not None:
-            await web.UnixSite(runner, self._unix_socket, backlog=1024).start()
+            server = await loop.create_unix_server(self._connection, self._unix_socket, backlog=1024)
+            stack.callback(server.close)
             self._unix_socket.chmod(0o600)
+
+    def _connection(self) -> Connection:
+        assert self._runner.server is not None
+        return Connection(self._runner.server, self._note_long_header)
+
+    def _note_long_header(self) -> None:
+        with suppress(Unrecorded):
+            self._journal.note(OVERSIZED, limit=f"a header may be at most {MAX_HEADER_BYTES >> 10} KiB")
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         task = asyncio.current_task()
@@ -161,9 +170,16 @@ class Proxy:
         return web.json_response({})
 
     async def _witness(self, request: web.Request, url: URL) -> web.StreamResponse:
-        body = await read_body(request, MAX_MESSAGE_BYTES)
         outgoing = prepare(url, end_to_end(request.headers), self._keys)
-        recording = Recording(self._journal, request.method, outgoing, body, self._observe)
+        try:
+            body = await read_body(request, MAX_MESSAGE_BYTES)
+        except TooLarge as refusal:
+            path = outgoing.secrets.storable_path(outgoing.url)
+            self._journal.note(OVERSIZED, method=request.method, path=path, limit=str(refusal))
+            await self._journal.durable()
+            raise
+        connected_us = Connection.of(request).accepted_us
+        recording = Recording(self._journal, request.method, outgoing, body, self._observe, connected_us)
         self.exchanges += 1
         self.passed_credential |= outgoing.credential == "passed_through"
         try:

@@ -4,13 +4,14 @@ import asyncio
 from contextlib import suppress
 
 import aiohttp
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 from multidict import CIMultiDict
 
 from firsthand.run.witness.proxy.credentials import Outgoing
-from firsthand.run.witness.proxy.messages import end_to_end, hang_up
+from firsthand.run.witness.proxy.journal import Unrecorded
+from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, end_to_end, hang_up
 from firsthand.run.witness.proxy.outward import Outward
-from firsthand.run.witness.proxy.recording import MAX_MESSAGE_BYTES, Recording, Unrecorded
+from firsthand.run.witness.proxy.recording import Recording
 from firsthand.run.witness.proxy.relay import LAST_EVENT, Relay
 from firsthand_reconciler.wire.headers import Ending, Sender
 
@@ -86,7 +87,7 @@ async def _bridge(
             other = provider if upward.done() else harness
             await other.close(code=farewell.data or 1000, message=(farewell.extra or "").encode())
     except Unrecorded as refusal:
-        await harness.close(code=aiohttp.WSCloseCode.TRY_AGAIN_LATER, message=str(refusal).encode()[:60])
+        await harness.close(code=WSCloseCode.TRY_AGAIN_LATER, message=str(refusal).encode()[:60])
     finally:
         upward.cancel()
         downward.cancel()
@@ -108,6 +109,8 @@ async def _pump(
             data = outgoing.with_placeholders(data)
         with suppress(ConnectionError):  # the other pump reports that the target has gone
             await target.send_frame(data, message.type)
+    if isinstance(message.data, aiohttp.WebSocketError) and message.data.code == WSCloseCode.MESSAGE_TOO_BIG:
+        recording.oversized(f"a message may be at most {MAX_MESSAGE_BYTES >> 20} MiB")
     return message
 
 
