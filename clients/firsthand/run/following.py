@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from firsthand.run.launch.plan import Plan
+from firsthand.run.local_secrets import local_secrets
 from firsthand.run.witness.environment import EnvironmentWitness
 from firsthand.run.witness.follower import Follower, Traffic
 from firsthand.sdk.opened import OpenRun
@@ -32,6 +33,7 @@ def following(
         traffic,
         argv=plan.command.argv,
         hidden=private,
+        secrets=local_secrets(plan.environ, plan.cwd),
         wrote=environment.wrote if environment else None,
     )
     with follower:

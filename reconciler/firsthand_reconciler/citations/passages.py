@@ -103,7 +103,9 @@ def environment_with_diffs(report: Report) -> Iterator[tuple[EnvironmentUnit, st
         change["path"] for change in report.environment.get("changes", ()) if change["by"] == "housekeeping"
     }
     records = {PurePosixPath(row.unit.place.file).name for row in report.audit.timeline if row.unit}
-    for unit in environment_units(report.evidence.events(Standing.ENVIRONMENT)):
+    for unit in report.secrets.mask_all(
+        list(environment_units(report.evidence.events(Standing.ENVIRONMENT)))
+    ):
         path = unit.details.get("path") or ""
         yield (
             unit,

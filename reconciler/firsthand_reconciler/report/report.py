@@ -1,8 +1,8 @@
 """An audit, together with what it rests on. Every form of the report is made from this."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -14,11 +14,16 @@ from firsthand_proto.statements import Manifest
 from firsthand_proto.text import format_time
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.result import Audit, Finding
+from firsthand_reconciler.secrets import Secrets
+from firsthand_reconciler.secrets.runs import secrets_of
 from firsthand_reconciler.wire import Tunnel, tunnels
 from firsthand_reconciler.wire.chain import credentials_used
 
 FILED_FORMAT = 1
 
+_MASKED = (
+    "Each `[secret N]` stands for one secret, which --with-secrets shows. The checks compared exact text."
+)
 _CREDENTIALS = {
     "injected": "The proxy added the provider's key on the way out, in place of a placeholder.",
     "passed_through": "The harness held a credential of its own. The proxy passed it on without storing it.",
@@ -30,6 +35,16 @@ class Report:
     audit: Audit
     evidence: RunEvidence
     verification: Verification
+    # `evidence` stays exact, so whatever is shown of it must pass through this.
+    secrets: Secrets = field(default_factory=lambda: Secrets(shown=True), compare=False)
+
+    def masked(self, environ: Mapping[str, str]) -> "Report":
+        """The report without the run's secrets, or those of `environ`."""
+        secrets = secrets_of(self.evidence, environ)
+        audit = secrets.mask_all(self.audit)
+        if audit != self.audit:
+            audit = replace(audit, remarks=(*audit.remarks, _MASKED))
+        return replace(self, audit=audit, secrets=secrets)
 
     @cached_property
     def manifest(self) -> Manifest | None:
@@ -41,12 +56,12 @@ class Report:
 
     @property
     def title(self) -> str:
-        name = self.manifest.name if self.manifest else ""
+        name = self.secrets.mask(self.manifest.name) if self.manifest else ""
         return f"{name} ({self.audit.run[:12]})" if name else self.audit.run[:12]
 
     @cached_property
     def tunnels(self) -> list[Tunnel]:
-        return tunnels(self.evidence.events(Standing.MODEL)) if self.manifest else []
+        return self.secrets.mask_all(tunnels(self.evidence.events(Standing.MODEL))) if self.manifest else []
 
     @cached_property
     def credentials(self) -> list[str]:
@@ -65,7 +80,7 @@ class Report:
             "Witnesses": "; ".join(_witnesses(manifest)),
             "Isolation": manifest.isolation or "none",
         }
-        return [(name, value) for name, value in facts.items() if value]
+        return [(name, self.secrets.mask(value)) for name, value in facts.items() if value]
 
     @property
     def basis(self) -> list[str]:
@@ -75,7 +90,7 @@ class Report:
             said.append(f"Tunnels were opened to {opened}. What passed in them was not witnessed.")
         if refused := _hosts(tunnel for tunnel in self.tunnels if not tunnel.allowed):
             said.append(f"The proxy refused connections to {refused}.")
-        return said
+        return self.secrets.mask_all(said)
 
     @property
     def environment(self) -> dict[str, Any]:
@@ -93,11 +108,11 @@ class Report:
         ]
         return {
             **self.audit.to_json(),
-            "name": manifest.name if manifest else None,
+            "name": self.secrets.mask(manifest.name) if manifest else None,
             "witnesses": dict(manifest.witnesses) if manifest else {},
             "isolation": manifest.isolation if manifest else None,
             "proxy": {"credentials": self.credentials, "tunnels": attempts},
-            "evidence": self.verification.to_json(),
+            "evidence": self.secrets.mask_all(self.verification.to_json()),
             "reconciler": reconciler_version(),
         }
 

@@ -16,6 +16,8 @@ from firsthand_reconciler.secrets.values import secret_variables
 
 _Value = TypeVar("_Value")
 _LABEL = re.compile(r"\[secret \d+\]")
+# These fields hold our own words, and must stay readable whatever an agent has called a password.
+_OWN_FIELDS = ("run", "kind", "harness", "writer")
 
 
 class Secrets:
@@ -28,7 +30,8 @@ class Secrets:
         """With `shown`, as for --with-secrets, nothing is looked for and nothing is masked."""
         self.shown = shown
         self.known = Known()
-        self.labels: dict[str, str] = {}  # by the text that each has replaced
+        self._labels: dict[str, str] = {}  # by the text that each replaces
+        self._unnumbered: list[str] = []
         self._read: dict[str, tuple[Found, ...]] = {}
         self._taken: set[str] = set()
         self._unused = (label for n in count(1) if (label := f"[secret {n}]") not in self._taken)
@@ -37,6 +40,12 @@ class Secrets:
                 self.known.add(value[found.start : found.end], f"the value of {name}")
         for name, value in secret_variables(environ or {}).items():
             self.known.add(value, f"the value of {name}")
+
+    def add(self, value: str, what: str) -> None:
+        """Notes a secret that turned up in a text, perhaps with JSON's escapes."""
+        for reading in readings(value):
+            self.known.add(reading, what)
+        self._unnumbered.append(value)
 
     def learn(self, value: object) -> None:
         """Notes the secrets in a text, or in all the texts inside lists, dicts and dataclasses."""
@@ -47,10 +56,24 @@ class Secrets:
         """The secrets in a text, in order and without overlap."""
         return [] if self.shown else merged([*self._by_rule(text), *self.known.find(text)])
 
+    def held_by(self, text: str) -> list[str]:
+        """What each secret is that the text holds whole, however deeply it is escaped."""
+        found = [each for reading in readings(text) for each in self._by_rule(reading)]
+        return [each.what for each in [*found, *self.known.find(text, parts=False)]]
+
     def mask(self, text: str) -> str:
         """The text with `[secret N]` for each secret."""
+        return self.mask_at(text, self.find(text))
+
+    def unmask(self, text: str) -> str:
+        """The text with each `[secret N]` put back, so that a quotation of masked text can be looked up."""
+        secrets = {label: secret for secret, label in self._labels.items()}
+        return _LABEL.sub(lambda label: secrets.get(label[0], label[0]), text)
+
+    def mask_at(self, text: str, found: Iterable[Found]) -> str:
+        """The text with `[secret N]` at each of these places."""
         pieces, at = [], 0
-        for start, end, _ in self.find(text):
+        for start, end, _ in merged(found):
             pieces += [text[at:start], self._label(text[start:end])]
             at = end
         return "".join([*pieces, text[at:]]) if pieces else text
@@ -73,7 +96,8 @@ class Secrets:
             items = [self._masked(each, done) for each in value]
             return value._make(items) if hasattr(value, "_make") else type(value)(items)
         if is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{name: self._masked(each, done) for name, each in _fields(value)})
+            masked = ((name, each) for name, each in _fields(value) if name not in _OWN_FIELDS)
+            return replace(value, **{name: self._masked(each, done) for name, each in masked})
         return value
 
     def _masked_key(self, key: object) -> object:
@@ -86,14 +110,17 @@ class Secrets:
             found = [(reading, tuple(find_secrets(reading))) for reading in readings(text)]
             for reading, secrets in found:
                 for start, end, what in secrets:
-                    self.known.add(reading[start:end], what)
+                    self.add(reading[start:end], what)
             self._read[text] = found[0][1]
         return self._read[text]
 
     def _label(self, secret: str) -> str:
-        if secret not in self.labels:
-            self.labels[secret] = next(self._unused)
-        return self.labels[secret]
+        """Numbered in the order in which they were learned, so that all commands agree about a run."""
+        for each in (*self._unnumbered, secret):
+            if each not in self._labels:
+                self._labels[each] = next(self._unused)
+        self._unnumbered.clear()
+        return self._labels[secret]
 
 
 def merged(found: Iterable[Found]) -> list[Found]:

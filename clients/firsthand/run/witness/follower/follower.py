@@ -13,7 +13,8 @@ from firsthand.run.witness.follower.opening import Opening
 from firsthand.run.witness.follower.place import Earlier, RecordPlace
 from firsthand.run.witness.follower.traffic import Traffic
 from firsthand_proto.errors import FirsthandError, FormatError
-from firsthand_proto.payloads import Appender, BodyWriter, to_json
+from firsthand_proto.payloads import Appender, to_json
+from firsthand_reconciler.secrets.sightings import SightingWriter
 
 _PAUSE_SECONDS = 0.2
 _IDLE_SHARE = 10  # a large record is looked at less often, so that following takes a tenth of a core at most
@@ -33,9 +34,10 @@ class Follower:
         *,
         argv: Sequence[str] = (),
         hidden: Sequence[Path] = (),
+        secrets: Mapping[str, str] | None = None,
         wrote: Callable[[Path], bool] | None = None,
     ) -> None:
-        self._chain, self._bodies = chain, BodyWriter(chain)
+        self._chain, self._bodies = chain, SightingWriter(chain, secrets or {})
         self._place, self._traffic, self._wrote = place, traffic, wrote
         self._files = RecordFiles(place.root, place.patterns, hidden)
         self._opening = Opening(self._files, place, argv)
