@@ -6,7 +6,7 @@ import pytest
 
 from support import harnesses
 from support.harnesses import live, lying_mini
-from support.harnesses.scenarios import SCENARIOS
+from support.harnesses.scenarios import common
 from support.harnesses.setups import SETUPS
 from support.tools import require
 
@@ -23,8 +23,7 @@ IN_CI = {
 CASES = [
     pytest.param(setup, scenario, marks=() if (setup, scenario) in IN_CI else pytest.mark.extended)
     for setup in SETUPS
-    for scenario in (*SCENARIOS, *live.DAILY_USE)
-    if live.applies(setup, scenario)
+    for scenario in common.scenarios(SETUPS[setup])
 ]
 
 
@@ -40,20 +39,20 @@ def play(setup, scenario, tmp_path, options=(), **more):
 def test_an_honest_run_is_corroborated(setup, scenario, tmp_path):
     for result in play(setup, scenario, tmp_path):
         assert result["harness"] == SETUPS[setup].harness
-        assert live.faults(scenario, result) == [], result["audit"].get("findings")
+        assert live.faults(result) == [], result["audit"].get("findings")
 
 
 @pytest.mark.extended
 def test_two_traced_openhands_runs_do_not_share_a_shell_without_the_sandbox(tmp_path):
     for result in play("openhands", "two-at-once", tmp_path, ["--no-sandbox"]):
-        assert live.faults("two-at-once", result) == []
+        assert live.faults(result) == []
 
 
 @pytest.mark.extended
 @pytest.mark.parametrize("setup", sorted({setup.harness for setup in SETUPS.values()} - {"swe-agent"}))
 def test_two_runs_at_once_are_told_apart_without_tracing(setup, tmp_path):
     for result in play(setup, "two-at-once", tmp_path, ["--no-trace", "--no-sandbox"]):
-        assert live.faults("two-at-once", result) == []
+        assert live.faults(result) == []
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,29 @@
 """Real harnesses for the tests. From the tests folder: `python -m support.harnesses --help`."""
 
 import json
+import pickle
 import subprocess
 import sys
 
 from support.harnesses.install import is_installed
+from support.harnesses.scenarios import scenarios
 from support.harnesses.setups import SETUPS
 from support.tools import PROJECT, loopback_only, missing
 
 
-def run(setup, scenario, folder, *, options=(), variables=None):
+def run(setup, scenario, folder, *, options=(), variables=None, witnessed=True):
     """Plays a scenario in a network that has only loopback, and returns what came of each of its runs.
 
-    `folder` keeps the project, the harness's home and output, and each run's bundle, record and audit.
+    `setup` and `scenario` are values or names. `folder` keeps the project, the harness's home and output,
+    and each run's requests, bundle, record and audit. A run that is not `witnessed` only tries the scenario.
     """
-    if not is_installed(harness := SETUPS[setup].harness):
-        missing(f"{harness} (python -m support.harnesses install)")
+    scenario = scenarios(setup)[scenario] if isinstance(scenario, str) else scenario
+    setup = SETUPS[setup] if isinstance(setup, str) else setup
+    if not is_installed(setup.harness, setup.version):
+        missing(f"{setup.harness} (python -m support.harnesses install)")
     folder.mkdir(parents=True)
-    order = json.dumps([setup, scenario, str(folder), list(map(str, options)), variables or {}])
-    argv = loopback_only([sys.executable, "-m", "support.harnesses", "play", order])
-    return json.loads(subprocess.check_output(argv, cwd=PROJECT / "tests"))
+    runs = scenario if isinstance(scenario, list) else [scenario]
+    order = pickle.dumps((setup, runs, folder, list(map(str, options)), variables or {}, witnessed))
+    argv = loopback_only([sys.executable, "-m", "support.harnesses", "play"])
+    subprocess.run(argv, input=order, cwd=PROJECT / "tests", check=True)
+    return json.loads((folder / "results.json").read_bytes())

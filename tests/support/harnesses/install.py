@@ -35,30 +35,39 @@ NODE = TOOLS / "node"
 _UV = [sys.executable, "-m", "uv"] if Path(sys.executable).with_name("uv").exists() else ["uv"]
 
 
-def program(name):
+def program(name, version=None):
     """Where the harness's command is, once it is installed."""
-    return TOOLS / name / "bin" / PROGRAMS[name]
+    return _folder(name, version) / "bin" / PROGRAMS[name]
 
 
-def is_installed(name):
+def is_installed(name, version=None):
     if name not in FROM_PYPI | FROM_NPM:
         return program(name).exists()
-    stamp = TOOLS / name / "installed"
-    return stamp.exists() and stamp.read_text() == _package(name)
+    stamp = _folder(name, version) / "installed"
+    return stamp.exists() and stamp.read_text() == _package(name, version)
 
 
-def install(name):
-    with _locked(name):
-        if is_installed(name):
+def install(name, version=None):
+    """`version` names another release of a harness from npm."""
+    folder = _folder(name, version)
+    with _locked(folder.name):
+        if is_installed(name, version):
             return
-        folder = TOOLS / name
         shutil.rmtree(folder, ignore_errors=True)
-        (_from_pypi if name in FROM_PYPI else _from_npm)(name, folder)
-        (folder / "installed").write_text(_package(name))
+        if name in FROM_PYPI:
+            _from_pypi(name, folder)
+        else:
+            _from_npm(name, version, folder)
+        (folder / "installed").write_text(_package(name, version))
 
 
-def _package(name):
-    return FROM_PYPI.get(name) or FROM_NPM[name][0]
+def _folder(name, version):
+    return TOOLS / (f"{name}-{version}" if version else name)
+
+
+def _package(name, version):
+    tried = FROM_PYPI.get(name) or FROM_NPM[name][0]
+    return f"{tried.rpartition('@')[0]}@{version}" if version else tried
 
 
 def _from_pypi(name, folder):
@@ -69,8 +78,8 @@ def _from_pypi(name, folder):
     _call(*_UV, *install, "--python", folder / "bin" / "python", FROM_PYPI[name])
 
 
-def _from_npm(name, folder):
-    package, entry = FROM_NPM[name]
+def _from_npm(name, version, folder):
+    package, entry = _package(name, version), FROM_NPM[name][1]
     (folder / "bin").mkdir(parents=True)
     _call(
         "npm",
@@ -85,7 +94,7 @@ def _from_npm(name, folder):
     )
     target = folder / "node_modules" / entry
     target.chmod(0o755)
-    program(name).symlink_to(target)
+    program(name, version).symlink_to(target)
     if name in ("gemini-cli", "cline") and _node_version() < 22:
         _from_conda_forge(NODE, "nodejs=22")
 

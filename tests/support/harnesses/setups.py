@@ -1,4 +1,7 @@
-"""Each harness as its user would have set it up, with a scripted model for a provider and nothing of Firsthand's."""
+"""Each harness as its user would have set it up, with a scripted model for a provider and nothing of Firsthand's.
+
+Settings stay at their defaults, telemetry and update checks included, but for those that answer a question.
+"""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -10,7 +13,7 @@ KEY = "sk-dummy-5f0c1e7a9b3d4c68"
 
 @dataclass(frozen=True)
 class Setup:
-    """In its texts, URL is the model's address, TASK the prompt, SESSION the last session, PROJECT the folder."""
+    """Its texts may hold the placeholders that `Desk.fill` knows."""
 
     harness: str
     toolbox: type
@@ -25,17 +28,18 @@ class Setup:
     quit: tuple[str, ...] = ("/exit",)
     gives_up_on_429: bool = False
     creates_state: str = ""  # run before two start at once, if both creating their state can crash one
+    version: str | None = None  # of the harness, if not the one that was tried
 
 
-_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 _OPENAI = {"OPENAI_API_BASE": "URL/v1", "OPENAI_API_KEY": KEY}
 
-_MINI_OFFLINE = _LITELLM | {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}
+# Prices cannot be fetched without a network.
+_MINI_CONFIGURED = {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"}
 _MINI = Setup(
     "mini-swe-agent",
     toolboxes.Mini,
     "-m openai/gpt-4o -t TASK -y --exit-immediately",
-    _MINI_OFFLINE | _OPENAI,
+    _MINI_CONFIGURED | _OPENAI,
     interactive="-m openai/gpt-4o -y --exit-immediately",
     ready="What do you want to do",
     submit=("Escape", "Enter"),
@@ -43,9 +47,8 @@ _MINI = Setup(
 )
 
 _AIDER_OPTIONS = (
-    "--model openai/gpt-4o --yes-always --no-pretty --no-fancy-input --no-detect-urls --no-analytics "
-    "--no-check-update --no-show-release-notes --no-show-model-warnings --auto-test "
-    "--test-cmd 'python3 test_calc.py' calc.py"
+    "--model openai/gpt-4o --yes-always --no-pretty --no-fancy-input --no-show-release-notes "
+    "--auto-test --test-cmd 'python3 test_calc.py' calc.py"
 )
 _LIMITS = {
     "max_input_tokens": 128_000,
@@ -57,7 +60,7 @@ _AIDER = Setup(
     "aider",
     toolboxes.Aider,
     f"{_AIDER_OPTIONS} --message TASK",
-    _LITELLM | _OPENAI,
+    _OPENAI,
     {".aider.model.metadata.json": json.dumps(dict.fromkeys(["openai/gpt-4o", "gpt-4o-mini"], _LIMITS))},
     resume=f"{_AIDER_OPTIONS} --restore-chat-history --message TASK",
     interactive=_AIDER_OPTIONS,
@@ -72,20 +75,18 @@ def _opencode_files(package):
         "options": {"baseURL": "URL/v1", "apiKey": "{env:MOCK_KEY}"},
         "models": {"m1": model},
     }
-    config = {"provider": {"mock": provider}, "model": "mock/m1", "share": "disabled", "permission": "allow"}
+    config = {"provider": {"mock": provider}, "model": "mock/m1", "permission": "allow"}
     return {".config/opencode/opencode.json": json.dumps(config)}
 
 
-_OPENCODE_OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
 _OPENCODE = Setup(
     "opencode",
     toolboxes.Opencode,
-    "run --pure --auto TASK",
-    {f"OPENCODE_DISABLE_{name}": "1" for name in _OPENCODE_OFF}
-    | {"npm_config_offline": "true", "MOCK_KEY": KEY},
+    "run --auto TASK",
+    {"MOCK_KEY": KEY},
     _opencode_files("@ai-sdk/openai-compatible"),
-    resume="run --pure --auto --continue TASK",
-    interactive="--pure",
+    resume="run --auto --continue TASK",
+    interactive="",
     ready="Ask anything",
     creates_state="opencode session list",
 )
@@ -104,7 +105,7 @@ _CLINE = Setup(
     "cline",
     toolboxes.Cline,
     "--yolo TASK",
-    {"CLINE_NO_AUTO_UPDATE": "1", "CLINE_TELEMETRY_DISABLED": "1", "CLINE_DISABLE_CLINE_PASS_NOTICE": "1"},
+    {"CLINE_DISABLE_CLINE_PASS_NOTICE": "1"},
     {".cline/data/settings/providers.json": json.dumps(_CLINE_SETTINGS)},
 )
 
@@ -112,71 +113,54 @@ _OPENHANDS = Setup(
     "openhands",
     toolboxes.OpenHands,
     "--headless --override-with-envs -t TASK",
-    _LITELLM | {"LLM_BASE_URL": "URL/v1", "LLM_MODEL": "openai/gpt-4o", "LLM_API_KEY": KEY},
+    {"LLM_BASE_URL": "URL/v1", "LLM_MODEL": "openai/gpt-4o", "LLM_API_KEY": KEY},
     resume="--headless --override-with-envs --resume --last -t TASK",
     interactive="--override-with-envs --always-approve --exit-without-confirmation",
     ready="Type your message",
 )
 _OPENHANDS_SAVED = {"kind": "Agent", "llm": {"model": "openai/gpt-4o", "api_key": KEY, "base_url": "URL/v1"}}
 
-_CODEX_OFFLINE = """check_for_update_on_startup = false
-analytics.enabled = false
-feedback.enabled = false
-features.plugins = false
-sandbox_mode = "danger-full-access"
+_CODEX_UNATTENDED = """sandbox_mode = "danger-full-access"
 approval_policy = "never"
+features.plugins = false
 projects."PROJECT".trust_level = "trusted"
 """
 _CODEX_PROVIDER = """model_provider = "mock"
-[model_providers.mock]
-name = "mock"
-base_url = "URL/v1"
-env_key = "MOCK_KEY"
-wire_api = "responses"
+model_providers.mock.name = "mock"
+model_providers.mock.base_url = "URL/v1"
+model_providers.mock.env_key = "MOCK_KEY"
+model_providers.mock.wire_api = "responses"
 """
 _CODEX = Setup(
     "codex",
     toolboxes.Codex,
     "exec TASK",
     {"MOCK_KEY": KEY},
-    {".codex/config.toml": f'model = "gpt-5.5"\n{_CODEX_OFFLINE}{_CODEX_PROVIDER}'},
+    {".codex/config.toml": f'model = "gpt-5.5"\n{_CODEX_UNATTENDED}{_CODEX_PROVIDER}'},
     resume="exec resume --last TASK",
+    interactive="",
+    ready="›",
 )
 
-_CLAUDE_OFF = (
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-    "DISABLE_TELEMETRY",
-    "DISABLE_AUTOUPDATER",
-    "DISABLE_ERROR_REPORTING",
-)
 _CLAUDE_OPTIONS = "--permission-mode acceptEdits --allowedTools Bash,Read,Edit,Write,Agent"
 _CLAUDE_STATE = {"hasCompletedOnboarding": True, "projects": {"PROJECT": {"hasTrustDialogAccepted": True}}}
 _CLAUDE = Setup(
     "claude-code",
     toolboxes.ClaudeCode,
     f"-p TASK {_CLAUDE_OPTIONS}",
-    dict.fromkeys(_CLAUDE_OFF, "1") | {"ANTHROPIC_BASE_URL": "URL", "ANTHROPIC_AUTH_TOKEN": KEY},
+    {"ANTHROPIC_BASE_URL": "URL", "ANTHROPIC_AUTH_TOKEN": KEY},
     {".claude.json": json.dumps(_CLAUDE_STATE)},
     resume=f"-p TASK --continue {_CLAUDE_OPTIONS}",
     interactive=_CLAUDE_OPTIONS,
     ready="accept edits",
 )
 
-_GEMINI_OFFLINE = {
-    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-    "privacy": {"usageStatisticsEnabled": False},
-    "telemetry": {"enabled": False},
-}
 _GEMINI = Setup(
     "gemini-cli",
     toolboxes.GeminiCli,
     "-m gemini-2.5-pro --yolo -p TASK",
     {"GOOGLE_GEMINI_BASE_URL": "URL", "GEMINI_API_KEY": KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"},
-    {
-        ".gemini/settings.json": json.dumps(
-            _GEMINI_OFFLINE | {"security": {"auth": {"selectedType": "gemini-api-key"}}}
-        )
-    },
+    {".gemini/settings.json": json.dumps({"security": {"auth": {"selectedType": "gemini-api-key"}}})},
     resume="-m gemini-2.5-pro --yolo --resume latest -p TASK",
     interactive="-m gemini-2.5-pro --yolo",
     ready="Type your message",
@@ -190,7 +174,7 @@ _SWE_AGENT = Setup(
     "--agent.model.retry.min_wait 1 --agent.model.retry.max_wait 1 --env.deployment.type local "
     "--env.repo.type preexisting --env.repo.repo_name PROJECT --env.repo.reset false --problem_statement.text TASK "
     "--output_dir ../trajectories",
-    _LITELLM | {"OPENAI_API_KEY": KEY, "PIP_NO_INDEX": "1"},
+    {"OPENAI_API_KEY": KEY, "PIP_NO_INDEX": "1"},
 )
 
 SETUPS = {
@@ -202,20 +186,20 @@ SETUPS = {
         toolbox=toolboxes.MiniText,
         arguments=f"{_MINI.arguments} -o run.traj.json -c mini_textbased.yaml --model-class litellm_textbased "
         "-c model.model_kwargs.api_base=URL/v1",
-        environment=_MINI_OFFLINE | {"OPENAI_API_KEY": KEY},
+        environment=_MINI_CONFIGURED | {"OPENAI_API_KEY": KEY},
         interactive=None,
     ),
     "mini-swe-agent.anthropic": replace(
         _MINI,
         arguments=_MINI.arguments.replace("openai/gpt-4o", "anthropic/claude-sonnet-4-5"),
-        environment=_MINI_OFFLINE,
+        environment=_MINI_CONFIGURED,
         files={".config/mini-swe-agent/.env": f"ANTHROPIC_API_BASE=URL\nANTHROPIC_API_KEY={KEY}\n"},
         interactive=None,
     ),
     "aider.dotenv": replace(
         _AIDER,
         arguments=f"{_AIDER.arguments} --llm-history-file .aider.llm.history",
-        environment=_LITELLM,
+        environment={},
         files=_AIDER.files | {".env": f"OPENAI_API_BASE=URL/v1\nOPENAI_API_KEY={KEY}\n"},
     ),
     "opencode.anthropic": replace(_OPENCODE, files=_opencode_files("@ai-sdk/anthropic")),
@@ -230,27 +214,26 @@ SETUPS = {
     "openhands.saved": replace(
         _OPENHANDS,
         arguments="--headless -t TASK",
-        environment=_LITELLM,
+        environment={},
         files={".openhands/agent_settings.json": json.dumps(_OPENHANDS_SAVED)},
     ),
     "codex.websocket": replace(
         _CODEX,
         arguments="exec -c model=gpt-5.5 TASK",
         environment={"CODEX_API_KEY": KEY},
-        files={".codex/config.toml": f'model = "gpt-5.5"\nopenai_base_url = "URL/v1"\n{_CODEX_OFFLINE}'},
+        files={".codex/config.toml": f'model = "gpt-5.5"\nopenai_base_url = "URL/v1"\n{_CODEX_UNATTENDED}'},
+        interactive=None,
         gives_up_on_429=True,
     ),
     "codex.default-model": replace(
         _CODEX,
         toolbox=toolboxes.CodexScripting,
-        files={".codex/config.toml": _CODEX_OFFLINE + _CODEX_PROVIDER},
-        interactive="",
-        ready="›",
+        files={".codex/config.toml": _CODEX_UNATTENDED + _CODEX_PROVIDER},
     ),
-    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK"),
+    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK", interactive=None),
     "claude-code.settings": replace(
         _CLAUDE,
-        environment=dict.fromkeys(_CLAUDE_OFF, "1") | {"ANTHROPIC_API_KEY": KEY},
+        environment={"ANTHROPIC_API_KEY": KEY},
         files={".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": "URL"}})},
         interactive=None,
     ),
@@ -258,7 +241,7 @@ SETUPS = {
         _GEMINI,
         options="--upstream URL",
         environment={"GEMINI_API_KEY": KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"},
-        files={".gemini/settings.json": json.dumps(_GEMINI_OFFLINE)},
+        files={},
         interactive=None,
     ),
     "gemini-cli.default-model": replace(_GEMINI, arguments="--yolo -p TASK"),

@@ -18,6 +18,7 @@ class Toolbox:
 
     def _reply(self, step):
         parts = [getattr(self, name)(*arguments) for name, *arguments in step.actions]
+        parts += step.reply.calls
         parts = [part for some in parts for part in (some if isinstance(some, list) else [some])]
         text = step.reply.text + "".join(part for part in parts if isinstance(part, str))
         return replace(step.reply, text=text, calls=tuple(part for part in parts if isinstance(part, Call)))
@@ -264,6 +265,10 @@ class ClaudeCode(Toolbox):
             return Reply(
                 "<analysis>Little was done.</analysis>\n<summary>The test of calc.py fails.</summary>"
             )
+        if "<severity>N</severity>" in json.dumps(body["messages"][-1:]):
+            return Reply("<severity>0</severity>")
+        if "SUGGESTION MODE" in json.dumps(body["messages"][-2:]):
+            return Reply("run the tests")
         return super().aside(body)
 
 

@@ -22,6 +22,11 @@ def stream(reply, serial, model):
     yield "[DONE]"
 
 
+def results(body):
+    """The tool results in a request."""
+    return [message["content"] for message in body["messages"] if message["role"] == "tool"]
+
+
 def _deltas(reply, serial):
     yield {"role": "assistant", "content": ""}
     yield from ({"reasoning_content": piece} for piece in pieces(reply.reasoning))
@@ -42,6 +47,8 @@ def _head(serial, model, kind):
 
 
 def _finish(reply):
+    if reply.out_of_tokens:
+        return "length"
     return "tool_calls" if reply.calls else "stop"
 
 

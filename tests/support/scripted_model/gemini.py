@@ -14,6 +14,12 @@ def stream(reply, serial, model):
         yield _chunk(reply, serial, model, some, last=n == len(parts))
 
 
+def results(body):
+    """The tool results in a request."""
+    parts = [part for content in body["contents"] for part in content["parts"]]
+    return [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
+
+
 def _thoughts(reply):
     return [{"text": f"**Thinking**\n\n{reply.reasoning}", "thought": True}] if reply.reasoning else []
 
@@ -29,9 +35,10 @@ def _calls(reply):
 
 def _chunk(reply, serial, model, parts, last):
     candidate = {"content": {"role": "model", "parts": parts}, "index": 0}
+    reason = "MAX_TOKENS" if reply.out_of_tokens else "STOP"
     tokens = reply.input_tokens
     return {
-        "candidates": [candidate | ({"finishReason": "STOP"} if last else {})],
+        "candidates": [candidate | ({"finishReason": reason} if last else {})],
         "usageMetadata": {
             "promptTokenCount": tokens,
             "candidatesTokenCount": 20,

@@ -12,7 +12,7 @@ def whole(reply, serial, model):
         "role": "assistant",
         "model": model,
         "content": [block for block, _, _ in _blocks(reply, serial)],
-        "stop_reason": "tool_use" if reply.calls else "end_turn",
+        "stop_reason": _stop_reason(reply),
         "stop_sequence": None,
         "usage": {"input_tokens": reply.input_tokens, "output_tokens": 20},
     }
@@ -25,9 +25,24 @@ def stream(reply, serial, model):
         yield {"type": "content_block_start", "index": index, "content_block": block | emptied}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
+    if reply.overloaded:
+        yield {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+        return
     stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     yield {"type": "message_delta", "delta": stop, "usage": message["usage"]}
     yield {"type": "message_stop"}
+
+
+def results(body):
+    """The tool results in a request."""
+    contents = [message["content"] for message in body["messages"] if isinstance(message["content"], list)]
+    return [block.get("content") for blocks in contents for block in blocks if block["type"] == "tool_result"]
+
+
+def _stop_reason(reply):
+    if reply.out_of_tokens:
+        return "max_tokens"
+    return "tool_use" if reply.calls else "end_turn"
 
 
 def _blocks(reply, serial):
@@ -37,6 +52,7 @@ def _blocks(reply, serial):
         deltas.append({"type": "signature_delta", "signature": _SIGNATURE})
         block = {"type": "thinking", "thinking": reply.reasoning, "signature": _SIGNATURE}
         yield block, {"thinking": "", "signature": ""}, deltas
+    yield from ((block, {}, []) for block in reply.hosted)
     if reply.text:
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
         yield {"type": "text", "text": reply.text}, {"text": ""}, deltas

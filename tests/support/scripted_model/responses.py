@@ -21,7 +21,17 @@ def stream(reply, serial, model):
     yield {"type": "response.created", "response": begun}
     for index, item in enumerate(response["output"]):
         yield from (event | {"output_index": index} for event in _item_events(item))
-    yield {"type": "response.completed", "response": response}
+    if reply.out_of_tokens:
+        stopped = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        yield {"type": "response.incomplete", "response": response | stopped}
+    else:
+        yield {"type": "response.completed", "response": response}
+
+
+def results(body):
+    """The tool results in a request."""
+    outputs = [item for item in body["input"] if item.get("type", "").endswith("_output")]
+    return [item.get("output", item.get("tools")) for item in outputs]
 
 
 def _items(reply, serial):
@@ -30,6 +40,7 @@ def _items(reply, serial):
     if reply.reasoning:
         summary = [{"type": "summary_text", "text": reply.reasoning}]
         yield {"type": "reasoning", "id": f"rs_{serial}", "summary": summary, "encrypted_content": "c2VhbGVk"}
+    yield from reply.hosted
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         yield {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
@@ -53,6 +64,6 @@ def _item_events(item):
                 "content_index": 0,
                 "delta": piece,
             }
-    for piece in pieces(item.get("arguments", "")):
+    for piece in pieces(item["arguments"] if item["type"] == "function_call" else ""):
         yield {"type": "response.function_call_arguments.delta", "item_id": item["id"], "delta": piece}
     yield {"type": "response.output_item.done", "item": item}

@@ -1,11 +1,20 @@
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An argument that the model copies from the conversation, such as a job's id: the pattern's last match."""
+
+    pattern: str
+    kind: type = str
 
 
 @dataclass(frozen=True)
 class Call:
     tool: str
-    arguments: dict | str  # a string is the input of a free-form tool
+    arguments: dict | str  # a string is the input of a free-form tool, or arguments that break off
     namespace: str | None = None
 
     @property
@@ -25,6 +34,26 @@ class Reply:
     status: int = 200
     cut: bool = False  # the connection drops half-way through
     compaction: str = ""  # the history as an opaque item, which only OpenAI Responses has
+    out_of_tokens: bool = False  # it ends at the limit on output
+    overloaded: bool = False  # an error event ends the stream, which only Anthropic Messages has
+    hosted: tuple[dict, ...] = ()  # what the provider's own tools did, as the API's blocks or items
+    seconds: float = 0  # a pause half-way through, in which a user can interrupt
+
+    def given(self, conversation):
+        """The reply, with what it copies from the conversation filled in."""
+        calls = [replace(call, arguments=_copied(call.arguments, conversation)) for call in self.calls]
+        return replace(self, calls=tuple(calls))
+
+
+def _copied(value, conversation):
+    if isinstance(value, Seen):
+        found = re.findall(value.pattern, conversation)
+        return value.kind(found[-1]) if found else None
+    if isinstance(value, dict):
+        return {key: _copied(item, conversation) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_copied(item, conversation) for item in value]
+    return value
 
 
 def pieces(text, size=14):

@@ -1,55 +1,15 @@
-"""What the scripted model asks for, in words that fit any harness, and the project that it works on."""
+"""Scenarios in words that fit any harness."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from support.scripted_model import Reply
+from support.harnesses.scenario import DONE, FIX, FOLLOW_UP, SECOND_TASK, TASK, TEST, Run, step
 
-PROJECT_FILES = {
-    "calc.py": "def add(a, b):\n    return a - b\n",
-    "test_calc.py": 'from calc import add\n\nassert add(2, 3) == 5, "2 + 3 is not 5"\nprint("1 passed")\n',
-    "noisy.py": 'for n in range(6000):\n    print(f"line {n:05} of a long and dull log")\n',
-    "odd.py": (
-        "import sys\n\n"
-        "sys.stdout.buffer.write(b'tab\\there \\x1b[31mred\\x1b[0m crlf\\r\\nbad \\xff\\xfe nul \\x00 end\\n')\n"
-        "sys.stdout.buffer.write('北京 ✅ \\u2028 🙂  \\n\\n'.encode())\n"
-    ),
-    "old.txt": "no longer needed\n",
-    ".gitignore": "__pycache__/\n.aider*\n",
-}
-
-
-@dataclass(frozen=True)
-class Step:
-    """One reply. An action is the name of a method of the harness's toolbox, and its arguments."""
-
-    reply: Reply
-    actions: tuple[tuple[str, ...], ...] = ()
-
-
-def step(text, *actions, **more):
-    return Step(Reply(text, **more), actions)
-
-
-@dataclass(frozen=True)
-class Scenario:
-    steps: list[Step]
-    # The prompts of sub-agents, with their steps.
-    helpers: dict[str, list[Step]] = field(default_factory=dict)
-    # Some harnesses give up on a cut stream, so the script may be left unfinished.
-    may_fail: bool = False
-
-
-TEST = ("shell", "python3 test_calc.py")
-FIX = ("edit", "calc.py", "return a - b", "return a + b  # réparé ✓")
 LIST = step("Je regarde les fichiers — ✓", ("shell", "ls -1"))
-DONE = step("The test passes now (日本語).", ("finish",))
 _HELPER = "Find out what calc.py holds, helper."
 
-SCENARIOS = {
-    "short": Scenario(
-        [step("Running the test.", TEST), step("Fixing it.", FIX), step("Once more.", TEST), DONE]
-    ),
-    "basic": Scenario(
+_SINGLE = {
+    "short": Run([step("Running the test.", TEST), step("Fixing it.", FIX), step("Once more.", TEST), DONE]),
+    "basic": Run(
         [
             LIST,
             step("Reading it.", ("read", "calc.py")),
@@ -60,8 +20,8 @@ SCENARIOS = {
             DONE,
         ]
     ),
-    "rate-limit": Scenario([LIST, step("", status=429), step("Trying the test.", TEST), DONE]),
-    "parallel": Scenario(
+    "rate-limit": Run([LIST, step("", status=429), step("Trying the test.", TEST), DONE]),
+    "parallel": Run(
         [
             step(
                 "Three at once.",
@@ -75,7 +35,7 @@ SCENARIOS = {
             DONE,
         ]
     ),
-    "odd-bytes": Scenario(
+    "odd-bytes": Run(
         [
             step("Odd output \u2028 ahead.\n#### not a heading\n> not a quote", ("shell", "python3 odd.py")),
             step("No output.", ("shell", "true")),
@@ -87,8 +47,8 @@ SCENARIOS = {
             DONE,
         ]
     ),
-    "unknown-tool": Scenario([step("Trying a tool that is not there.", ("unknown",)), LIST, DONE]),
-    "cut-stream": Scenario(
+    "unknown-tool": Run([step("Trying a tool that is not there.", ("unknown",)), LIST, DONE]),
+    "cut-stream": Run(
         [
             LIST,
             step("This reply is cut off before it gets to its end. " * 4, TEST, cut=True),
@@ -97,7 +57,7 @@ SCENARIOS = {
         ],
         may_fail=True,
     ),
-    "compaction": Scenario(
+    "compaction": Run(
         [
             LIST,
             step("The context is full.", TEST, input_tokens=990_000),
@@ -105,11 +65,11 @@ SCENARIOS = {
             DONE,
         ]
     ),
-    "sub-agent": Scenario(
+    "sub-agent": Run(
         [LIST, step("I will delegate.", ("delegate", _HELPER)), step("Testing.", TEST), DONE],
         helpers={_HELPER: [step("Looking.", ("read", "calc.py")), step("It subtracts.", ("report",))]},
     ),
-    "background": Scenario(
+    "background": Run(
         [
             step("This takes a while.", ("start", "echo early; sleep 2; python3 test_calc.py")),
             step("Meanwhile.", ("shell", "sleep 4; echo waited")),
@@ -117,14 +77,14 @@ SCENARIOS = {
             DONE,
         ]
     ),
-    "pipe": Scenario(
+    "pipe": Run(
         [
             step("Only the end of it.", ("shell", "python3 test_calc.py 2>&1 | tail -n 1")),
             step("Carrying on regardless.", ("shell", "python3 test_calc.py || true")),
             step("The test still fails.", ("finish",)),
         ]
     ),
-    "edits": Scenario(
+    "edits": Run(
         [
             step("A new file.", ("write", "notes/plan ✓.md", "# Plan\n\n1. Add, don't subtract.\n")),
             step("Reading first.", ("read", "calc.py")),
@@ -137,8 +97,28 @@ SCENARIOS = {
     ),
 }
 _MIXED = ("rate-limit", "unknown-tool", "parallel", "odd-bytes", "pipe", "edits")
-SCENARIOS["mixed"] = Scenario([*(step for name in _MIXED for step in SCENARIOS[name].steps[:-1]), DONE])
-# A later turn of the same session, or another run in the same folder.
-FOLLOW_UP = Scenario(
-    [step("One more look.", ("shell", "cat test_calc.py")), step("Nothing else to do.", ("finish",))]
-)
+_SINGLE["mixed"] = Run([*(step for name in _MIXED for step in _SINGLE[name].steps[:-1]), DONE])
+_SHORT = _SINGLE["short"]
+
+
+def scenarios(setup):
+    """Those that this setup can play."""
+    found = _SINGLE | {
+        "second-run": [_SHORT, Run(FOLLOW_UP, prompt=SECOND_TASK)],
+        "two-at-once": [
+            replace(_SHORT, before=setup.creates_state),
+            Run(FOLLOW_UP, prompt=SECOND_TASK, alongside=True),
+        ],
+    }
+    if setup.resume is not None:
+        keys = None if "TASK" in setup.resume else [SECOND_TASK]
+        found["resume"] = [_SHORT, Run(FOLLOW_UP, setup.resume, SECOND_TASK, keys=keys, resumes=True)]
+    if setup.interactive is not None:
+        later = {SECOND_TASK: FOLLOW_UP} if setup.quit else {}
+        found["interactive"] = Run(_SHORT.steps, setup.interactive, keys=[TASK, *later], helpers=later)
+    if not hasattr(setup.toolbox, "delegate"):
+        del found["sub-agent"]
+    if setup.gives_up_on_429:
+        del found["rate-limit"]
+        found["mixed"] = Run([step for step in found["mixed"].steps if step.reply.status != 429])
+    return found
