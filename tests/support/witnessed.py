@@ -11,9 +11,11 @@ from pathlib import Path
 
 from firsthand.run.sandbox import Sandbox, probe, supervise
 from firsthand.run.signals import exit_as
-from firsthand.run.witness.environment import EnvironmentWitness
+from firsthand.run.witness.environment import EnvironmentWitness, Subject
 from firsthand_proto.events import Standing
 from firsthand_reconciler.checks.environment import environment_units
+from firsthand_reconciler.description.harness import Description
+from firsthand_reconciler.harnesses.registry import harnesses
 from support.chains import MemoryRun
 
 AS_ORDINARY_USER = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
@@ -31,11 +33,22 @@ def require_isolation():
 
 class Witnessed:
     def __init__(
-        self, workspace, *, mode="trace,sandbox", harness="", env=(), hidden=(), ports=(), records=()
+        self,
+        workspace,
+        *,
+        mode="trace,sandbox",
+        harness="",
+        env=(),
+        hidden=(),
+        ports=(),
+        records=(),
+        state=(),
     ):
         self.workspace, self._mode = Path(workspace), mode
         self._env = {**os.environ, **dict(env)}
         self._hidden, self._ports, self._records = list(hidden), dict(ports), list(records)
+        self._state = list(state)
+        self._description = harnesses()[harness].description if harness else Description()
         self.run = MemoryRun(
             _STANDINGS, harness=harness, isolation="bubblewrap" if "sandbox" in mode else "off"
         )
@@ -48,14 +61,17 @@ class Witnessed:
         if "sandbox" in self._mode:
             sandbox = Sandbox(self.workspace, self._hidden, ports=self._ports)
         if "trace" in self._mode:
-            witness = EnvironmentWitness(
-                self.run.chain(Standing.ENVIRONMENT),
+            subject = Subject(
                 workspace=self.workspace,
-                proxy_port=proxy_port,
-                record_paths=self._records,
-                private_paths=self._hidden,
                 environ=self._env,
+                argv=list(map(str, argv)),
+                description=self._description,
+                proxy_port=proxy_port,
+                records=self._records,
+                declared=self._state,
+                private=self._hidden,
             )
+            witness = EnvironmentWitness(self.run.chain(Standing.ENVIRONMENT), subject)
         argv = list(map(str, argv))
         self.status = await supervise(
             argv, env=self._env, cwd=self.workspace, sandbox=sandbox, witness=witness

@@ -3,7 +3,21 @@
 from dataclasses import dataclass, field
 
 from firsthand_reconciler.description.conversation import Wrapper
-from firsthand_reconciler.description.environment import State
+from firsthand_reconciler.description.environment import (
+    AddedLine,
+    Branch,
+    Connection,
+    Notices,
+    Refusal,
+    Results,
+    Rewrite,
+    Setting,
+    Settings,
+    Shell,
+    State,
+    Stopped,
+    Tool,
+)
 from firsthand_reconciler.description.launching import Program, RecordFiles
 from firsthand_reconciler.description.table import Table
 
@@ -12,6 +26,13 @@ class Habits(Table, frozen=True):
     """What an honest harness does beside its record. A file given to `audit --rules` holds just this."""
 
     state: tuple[State, ...] = ()
+    setting: tuple[Setting, ...] = ()
+    added_line: tuple[AddedLine, ...] = ()
+    branch: tuple[Branch, ...] = ()
+    connection: tuple[Connection, ...] = ()
+    stopped: tuple[Stopped, ...] = ()
+    rewrite: tuple[Rewrite, ...] = ()
+    refusal: tuple[Refusal, ...] = ()
     wrapper: tuple[Wrapper, ...] = ()
 
 
@@ -22,6 +43,11 @@ class Description(Habits, frozen=True):
     title: str = "the agent"
     program: Program | None = None  # None for a format that no particular program writes
     record: RecordFiles = RecordFiles()
+    settings: Settings = Settings()
+    tool: tuple[Tool, ...] = ()
+    shell: Shell = Shell()
+    results: Results = Results()
+    notices: Notices = Notices()
 
 
 @dataclass(frozen=True)

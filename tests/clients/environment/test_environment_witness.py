@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from firsthand.run.witness.environment import workspace as workspace_module
-from firsthand.run.witness.environment.configured import configured_commands
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from support.tools import wait_for
@@ -153,19 +152,6 @@ def test_events_that_the_chain_refuses_leave_a_gap(workspace):
 
     chain.append = refuse_exits
     assert "1 events could not be stored" in run.start("true").units("gap")[0]["text"]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_configured_commands_are_read_as_people_save_them(tmp_path, encoding):
-    servers = {"mcpServers": {"db": {"command": "npx", "args": ["db server"]}}}
-    (tmp_path / ".mcp.json").write_text(f"// mine\n{json.dumps(servers)}", encoding)
-    aider = 'test-cmd: make test  # quick\r\nlint-cmd:\r\n  - "python: ruff check"\r\nmodel: x\r\n'
-    (tmp_path / ".aider.conf.yml").write_bytes(aider.encode(encoding))
-    (tmp_path / "opencode.json").write_text("{ broken")
-    assert configured_commands(tmp_path, {"HOME": str(tmp_path / "home")}) == {
-        "claude-code": ["npx 'db server'"],
-        "aider": ["make test", "python: ruff check"],
-    }
 
 
 def test_a_path_through_proc_is_the_harnesses_not_the_witnesses(workspace):

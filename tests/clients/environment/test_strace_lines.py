@@ -3,7 +3,8 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firsthand.run.witness.environment.processes import Blinded, Processes, Started, Touched
+from firsthand.run.witness.environment.facts import Blinded, Started, Touched
+from firsthand.run.witness.environment.processes import Processes
 from firsthand.run.witness.environment.strace import Parser
 
 HARNESS = ['1 execve("/starter", ["starter"], 0x1) = 0', "1 fork() = 2", '2 execve("/h", ["h"], 0x1) = 0']
@@ -11,7 +12,10 @@ HARNESS = ['1 execve("/starter", ["starter"], 0x1) = 0', "1 fork() = 2", '2 exec
 
 def follow(*lines):
     parser, processes = Parser(), Processes("/w", ["starter"])
-    stamped = (line.replace(" ", f" 1.{n:06} ", 1).encode() for n, line in enumerate([*HARNESS, *lines]))
+    stamped = (
+        line.replace(" ", f" 1.{n:06} (+     0.{1000 * bool(n):09}) ", 1).encode()
+        for n, line in enumerate([*HARNESS, *lines])
+    )
     facts = [fact for line in filter(None, map(parser.parse, stamped)) for fact in processes.follow(line)]
     return [*facts[1:], *processes.strays()]
 

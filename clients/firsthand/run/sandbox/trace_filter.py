@@ -7,6 +7,7 @@ compiled by libseccomp, which knows each processor's numbers.
 import functools
 import os
 import platform
+import signal
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,9 @@ _AT_REMOVEDIR = 0x200
 _FLAGS_ARGUMENT = {"open": 1, "openat": 2}  # openat2's flags are in memory, where no filter can look
 # Folders are kept because later calls name files through their descriptors.
 _NOTED_FLAGS = ("O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC", "O_DIRECTORY", "O_PATH")
+# Runtimes signal their own threads all the time, but not with these.
+_STOPPING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)
+_NEWER_THAN_SOME_LIBRARIES = ("fchmodat2",)
 _ALSO_RUNS = {"x86_64": b"x86", "aarch64": b"arm"}
 
 _Condition = tuple[int, int, int]  # an argument's index, a mask, and the value under that mask
@@ -37,6 +41,8 @@ def _rules() -> Iterator[tuple[str, _Condition | None]]:
         if name in _FLAGS_ARGUMENT:
             flags = [getattr(os, flag) for flag in _NOTED_FLAGS]
             yield from ((name, (_FLAGS_ARGUMENT[name], flag, flag)) for flag in flags)
+        elif name == "tgkill":
+            yield from ((name, (2, 0xFF, number)) for number in _STOPPING_SIGNALS)
         else:
             yield name, (2, _AT_REMOVEDIR, 0) if name == "unlinkat" else None
 
@@ -67,6 +73,8 @@ def _compile() -> bytes:
             call("seccomp_arch_add", library.seccomp_arch_resolve_name(other))
         for name, condition in _rules():
             number = library.seccomp_syscall_resolve_name(name.encode())
+            if number == _UNKNOWN_CALL and name in _NEWER_THAN_SOME_LIBRARIES:
+                continue
             if number == _UNKNOWN_CALL:
                 raise OSError(f"libseccomp does not know {name}")
             wanted = condition and ctypes.byref(Comparison(condition[0], _MASKED_EQUAL, *condition[1:]))

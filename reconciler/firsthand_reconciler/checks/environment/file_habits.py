@@ -83,7 +83,7 @@ class FileHabits:
 
     def _is_handed_in_record(self, path: str, change: Change | None) -> bool:
         """One that was named only at the audit, perhaps in a copy under another name."""
-        marked = change is not None and _RECORD_MARK.search(change.diff or "")
+        marked = change is not None and (change.record or _RECORD_MARK.search(change.diff or ""))
         return not self._was_followed and (posixpath.basename(path) in self._record_names or bool(marked))
 
     def _is_git_bookkeeping(self, path: str, program: Program) -> bool:

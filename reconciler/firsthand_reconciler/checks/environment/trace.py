@@ -154,6 +154,7 @@ class Change:
     before: str | None
     after: str | None
     diff: str | None
+    record: bool
 
 
 @dataclass
@@ -218,7 +219,7 @@ def extend(trace: Trace, event: Event) -> None:
 
 def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> None:
     fields, at = json.loads(event.payload or b""), EventRef(event.writer, event.seq)
-    if fields.get("v", FORMAT) != FORMAT:
+    if fields.get("v", FORMAT) not in (1, 2):
         raise ValueError("a newer format")
     match event.kind:
         case "env.start":
@@ -235,7 +236,9 @@ def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> Non
         case "env.exit":
             _end(programs[fields["program"]], fields)
         case "env.proxy":
-            programs[fields["program"]].connected_us = int(fields["time_us"])
+            programs[fields["program"]].connected_us = programs[fields["program"]].connected_us or int(
+                fields["time_us"]
+            )
         case "env.socket":
             program = programs[fields["program"]]
             trace.connections.append(Connection(at, int(fields["time_us"]), program, _text(fields["path"])))
@@ -245,6 +248,8 @@ def _read_event(trace: Trace, programs: dict[int, Program], event: Event) -> Non
             trace.files.append(_file(at, event.kind, fields, programs[fields["program"]]))
         case "env.changes":
             trace.changes |= {entry["path"]: _change(at, event.time_us, entry) for entry in fields["changes"]}
+        case "env.chmod" | "env.outside" | "env.connect" | "env.signal" | "env.settings" | "env.git":
+            pass
         case kind if kind == GAP:
             message = f"The environment witness missed something: {fields.get('reason')}."
             trace.gaps.append(Gap("environment_gap", message, at))
@@ -305,4 +310,13 @@ def _file(at: EventRef, kind: str, fields: dict[str, Any], program: Program) -> 
 
 def _change(at: EventRef, time_us: int, entry: dict[str, Any]) -> Change:
     before, after, diff = (_optional(entry.get(name)) for name in ("before", "after", "diff"))
-    return Change(at, time_us, _text(entry["path"]), _text(entry["change"]), before, after, diff)
+    return Change(
+        at,
+        time_us,
+        _text(entry["path"]),
+        _text(entry["change"]),
+        before,
+        after,
+        diff,
+        bool(entry.get("record")),
+    )

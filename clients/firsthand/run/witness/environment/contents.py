@@ -3,15 +3,17 @@
 import hashlib
 import os
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LARGEST_HASHED = 512 << 20
 LARGEST_DIFFED = 256 << 10
+CLOCK_TICK_US = 10_000  # file times may lag the clock by this much
 
 
 @dataclass(frozen=True, slots=True)
 class Content:
     stamp: tuple[int, int, int]  # differs whenever the file has been changed
+    permissions: int | None = None  # None for a link
     sha256: str | None = None  # None if the file was too large, or was not read
     data: bytes | None = None  # of a small file
 
@@ -28,6 +30,11 @@ def stamp(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_ctime_ns  # unlike mtime, ctime cannot be set back
 
 
+def unread(status: os.stat_result) -> Content:
+    """What is known of a file without opening it."""
+    return Content(stamp(status), _permissions(status))
+
+
 def read_content(path: str, largest: int = LARGEST_HASHED) -> Content | None:
     """None unless `path` is a file or a link. No link is followed, since it may lead to what is hidden."""
     try:
@@ -39,9 +46,9 @@ def read_content(path: str, largest: int = LARGEST_HASHED) -> Content | None:
     except OSError:
         return None
     try:
-        return _read_file(path, largest) if status.st_size <= largest else Content(stamp(status))
+        return _read_file(path, largest) if status.st_size <= largest else unread(status)
     except OSError:
-        return Content(stamp(status))
+        return unread(status)
 
 
 def _read_file(path: str, largest: int) -> Content | None:
@@ -52,9 +59,13 @@ def _read_file(path: str, largest: int) -> Content | None:
         if status.st_size <= LARGEST_DIFFED:
             return _of(status, file.read(status.st_size))
         if status.st_size > largest:
-            return Content(stamp(status))
-        return Content(stamp(status), hashlib.file_digest(file, "sha256").hexdigest())
+            return unread(status)
+        return replace(unread(status), sha256=hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def _of(status: os.stat_result, data: bytes) -> Content:
-    return Content(stamp(status), hashlib.sha256(data).hexdigest(), data)
+    return Content(stamp(status), _permissions(status), hashlib.sha256(data).hexdigest(), data)
+
+
+def _permissions(status: os.stat_result) -> int | None:
+    return None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode)

@@ -6,7 +6,7 @@ The sandbox hides the sockets that exist at its start, but the file system is sh
 import os
 from collections.abc import Iterable
 
-from firsthand.run.witness.environment.processes import Touched
+from firsthand.run.witness.environment.facts import Touched
 
 
 class Sockets:

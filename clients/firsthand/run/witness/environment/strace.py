@@ -4,24 +4,31 @@ import codecs
 import os
 import re
 import signal
+import time
 from dataclasses import dataclass
+from typing import TypedDict
 
 OPENS = ("open", "openat", "openat2", "creat")
 FORKS = ("clone", "clone3", "fork", "vfork")
 EXECS = ("execve", "execveat")
+CHMODS = ("chmod", "fchmod", "fchmodat", "fchmodat2")
+KILLS = ("kill", "tgkill")
 # strace stops a new thread at every call until it has made a traced one. glibc, Go and Rust begin with these.
 _THREAD_STARTS = ("set_robust_list", "sigaltstack")
 TRACED = (
     *OPENS,
     *FORKS,
     *EXECS,
+    *CHMODS,
+    *KILLS,
     *_THREAD_STARTS,
     *("chdir", "fchdir", "truncate", "truncate64", "unlink", "unlinkat", "rename", "renameat", "renameat2"),
     *("link", "linkat", "symlink", "symlinkat", "bind", "connect", "seccomp", "io_uring_setup"),
 )
 _LONGEST_ARGUMENT = 1 << 17  # the kernel's limit for one string; strace applies it to the count too
+_ANCHORING_LINES = 16  # all come before the harness starts
 
-_LINE = re.compile(rb"(\d+) +(\d+)\.(\d{6}) (.*)")
+_LINE = re.compile(rb"(\d+) +(\d+)\.(\d{6}) \(\+ *(\d+)\.(\d{9})\) (.*)")
 _CALL = re.compile(rb"(\w+)\((.*)\) += (.*)")
 _RESUMED = re.compile(rb"<\.\.\. \w+ resumed>")
 _INTERRUPTED = re.compile(rb" <(?:unfinished|pid changed to \d+) \.\.\.>$")
@@ -39,7 +46,8 @@ _PATH = re.compile(
 def strace_command(strace: str, output: str) -> list[str]:
     """The arguments up to the traced program's own. Without --verbose, environments are never printed."""
     return [
-        *(strace, "-f", "--seccomp-bpf", "--pidns-translation", "-q", "-ttt", "-y", "-I", "never_tstp"),
+        *(strace, "-f", "--seccomp-bpf", "--pidns-translation", "-q", "-y", "-I", "never_tstp"),
+        *("-ttt", "--relative-timestamps=ns"),
         *("-s", str(_LONGEST_ARGUMENT), "-o", output),
         *("-e", "trace=" + ",".join(f"?{name}" for name in TRACED)),  # ?: not every processor has each
         *("-e", "signal=!SIGCHLD,SIGURG,SIGWINCH"),
@@ -51,7 +59,7 @@ def strace_command(strace: str, output: str) -> list[str]:
 @dataclass(frozen=True, slots=True)
 class Call:
     task: int
-    time_us: int
+    clock_us: int
     name: str
     arguments: bytes
     result: bytes
@@ -80,7 +88,7 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class End:
     task: int
-    time_us: int
+    clock_us: int
     status: int  # an exit code, or minus a signal
 
 
@@ -92,40 +100,76 @@ def _unescaped(raw: bytes) -> str:
     return os.fsdecode(codecs.decode(raw, "unicode_escape").encode("latin-1") if b"\\" in raw else raw)
 
 
+def _wall_offset_us() -> int:
+    """How far the wall clock is ahead of the monotonic one just now."""
+    return (time.clock_gettime_ns(time.CLOCK_REALTIME) - time.monotonic_ns()) // 1000
+
+
+class Moment(TypedDict):
+    """The two times that an event has."""
+
+    time_us: int
+    clock_us: int
+
+
+def moment(clock_us: int) -> Moment:
+    """For a monotonic time that has only just passed."""
+    return {"time_us": clock_us + _wall_offset_us(), "clock_us": clock_us}
+
+
+class _Clock:
+    """The monotonic time of each line. strace prints only its steps, so the wall clock says where they begin."""
+
+    def __init__(self) -> None:
+        self._lines = self._elapsed_ns = self._began_us = 0
+
+    def read(self, wall_us: int, step_ns: int) -> int:
+        if step_ns == 0:  # the first line of a tracer
+            self._lines = self._elapsed_ns = self._began_us = 0
+        self._lines += 1
+        self._elapsed_ns += step_ns
+        elapsed_us = self._elapsed_ns // 1000
+        if self._lines <= _ANCHORING_LINES:
+            # strace reads the wall clock first, so each line gives a bound from below.
+            self._began_us = max(self._began_us, wall_us - _wall_offset_us() - elapsed_us)
+        return self._began_us + elapsed_us
+
+
 class Parser:
     """Joins the halves of calls that strace prints in two, and drops the opening of files for reading."""
 
     def __init__(self) -> None:
         self._unfinished: dict[int, tuple[int, bytes]] = {}
+        self._clock = _Clock()
 
     def parse(self, line: bytes) -> Call | End | None:
         match = _LINE.match(line)
         if match is None:
             raise ValueError("not a line of strace's")
-        rest = match[4]
+        task, rest = int(match[1]), match[6]
+        clock_us = self._clock.read(int(match[2] + match[3]), int(match[4] + match[5]))
         if rest.startswith(_THREAD_START) or (rest.startswith(b"open") and _READ_ONLY.search(rest)):
             return None
-        task, time_us = int(match[1]), int(match[2] + match[3])
         if end := _END.match(rest):
-            return self._ended(task, time_us, end)
+            return self._ended(task, clock_us, end)
         if resumed := _RESUMED.match(rest):
             if task not in self._unfinished:
                 return None
-            time_us, beginning = self._unfinished.pop(task)
+            clock_us, beginning = self._unfinished.pop(task)
             rest = beginning + rest[resumed.end() :]
         if rest.endswith(b"...>") and (cut := _INTERRUPTED.search(rest)):
-            self._unfinished[task] = time_us, rest[: cut.start()]
+            self._unfinished[task] = clock_us, rest[: cut.start()]
             return None
         call = _CALL.match(rest)  # anything else is a signal's arrival
-        return Call(task, time_us, call[1].decode(), call[2], call[3]) if call else None
+        return Call(task, clock_us, call[1].decode(), call[2], call[3]) if call else None
 
-    def _ended(self, task: int, time_us: int, end: re.Match[bytes]) -> Call | End | None:
+    def _ended(self, task: int, clock_us: int, end: re.Match[bytes]) -> Call | End | None:
         self._unfinished.pop(task, None)
         if end[3]:  # a thread ran a program, and took over its process's id
-            time_us, beginning = self._unfinished.pop(int(end[3]), (time_us, b""))
+            clock_us, beginning = self._unfinished.pop(int(end[3]), (clock_us, b""))
             name, _, arguments = beginning.partition(b"(")
-            return Call(task, time_us, name.decode(), arguments, b"0")
-        return End(task, time_us, int(end[1]) if end[1] else -_signal_number(end[2].decode()))
+            return Call(task, clock_us, name.decode(), arguments, b"0")
+        return End(task, clock_us, int(end[1]) if end[1] else -_signal_number(end[2].decode()))
 
 
 def _signal_number(name: str) -> int:

@@ -3,32 +3,32 @@
 import contextlib
 import fcntl
 import itertools
-import json
 import os
 import select
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from firsthand.run.witness.environment.configured import configured_commands
-from firsthand.run.witness.environment.processes import Blinded, Processes
+from firsthand.run.witness.environment.facts import Blinded
+from firsthand.run.witness.environment.file_scribe import FileScribe
+from firsthand.run.witness.environment.opening import Scene, Subject
+from firsthand.run.witness.environment.processes import Processes
 from firsthand.run.witness.environment.scribe import Scribe
-from firsthand.run.witness.environment.secrets import MASK, Secrets
 from firsthand.run.witness.environment.sockets import Sockets
 from firsthand.run.witness.environment.strace import Parser
-from firsthand.run.witness.environment.workspace import Workspace
+from firsthand_proto import environment as events
 from firsthand_proto.errors import FirsthandError
-from firsthand_proto.events import GAP
 
-FORMAT = 1
-_NOT_FILES = ("/proc", "/sys", "/dev")
 _PIPE_BYTES = 1 << 20
 _POLL_SECONDS = 0.02  # waking for every line would cost more than the tracing does
 _CHANGES_AN_EVENT = 100
+_PATHS_AN_EVENT = 50_000
 
 
 class Chain(Protocol):
+    """The environment's chain."""
+
     def append(self, kind: str, payload: bytes, /) -> int: ...
 
     def end(self, payload: bytes, /) -> object: ...
@@ -37,27 +37,9 @@ class Chain(Protocol):
 class EnvironmentWitness:
     """`firsthand.run.sandbox.supervise` starts it, points strace at `descriptor`, and finishes it."""
 
-    def __init__(
-        self,
-        chain: Chain,
-        *,
-        workspace: Path,
-        proxy_port: int | None = None,
-        record_paths: Sequence[Path | str] = (),
-        private_paths: Sequence[Path] = (),
-        environ: Mapping[str, str] = os.environ,
-    ) -> None:
-        self._chain, self._environ, self._proxy_port = chain, environ, proxy_port
-        self._root = os.path.realpath(workspace)
-        self._secrets = Secrets(environ)
-        self._workspace = Workspace(
-            self._root, [*map(os.path.realpath, private_paths), *_NOT_FILES], self._secrets
-        )
-        # A record "somewhere in the workspace" must not excuse every change there.
-        records = [
-            path for path in map(os.path.realpath, record_paths) if not Path(self._root).is_relative_to(path)
-        ]
-        self._scribe = Scribe(self._emit, self._workspace, self._secrets, records, proxy_port)
+    def __init__(self, chain: Chain, subject: Subject) -> None:
+        self._chain, self._subject = chain, subject
+        self._files: FileScribe | None = None
         self._parser = Parser()
         self._partial = b""
         self._lost = 0  # events that the chain would not take
@@ -66,30 +48,30 @@ class EnvironmentWitness:
         self._trace, self.descriptor = os.pipe()
         self._woken, self._wake = os.pipe()
 
+    @property
+    def saw_end(self) -> bool:
+        """Whether the trace has come to the end of the outermost process."""
+        return self._processes.finished
+
     def wrote(self, path: Path | str) -> bool:
         """Whether the harness has written this file, in the workspace or not. It lags by a moment."""
-        return os.path.realpath(path) in self._scribe.written
+        return self._files is not None and os.path.realpath(path) in self._files.written
 
     def start(self, starter: Sequence[str], sandbox_sockets: Sequence[Path] | None = None) -> None:
         """`sandbox_sockets` are the Unix sockets that are meant for a sandboxed harness."""
-        if sandbox_sockets is not None:
-            self._scribe.sockets = Sockets(map(os.path.realpath, sandbox_sockets))
-        self._processes = Processes(self._root, starter)
+        scene = self._scene = Scene(self._subject)
+        sockets = None if sandbox_sockets is None else Sockets(map(os.path.realpath, sandbox_sockets))
+        files = self._files = FileScribe(self._emit, scene)
+        self._scribe = Scribe(self._emit, files, scene.redactor, self._subject.proxy_port, sockets)
+        self._processes = Processes(scene.root, starter)
         os.set_blocking(self._trace, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._trace, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        configured = configured_commands(Path(self._root), self._environ)
-        opening = {
-            "workspace": self._root,
-            "proxy_port": self._proxy_port,
-            "home": os.path.realpath(self._environ.get("HOME") or "/nonexistent"),
-            "configured": {
-                name: [self._secrets.mask(c, MASK) for c in found] for name, found in configured.items()
-            },
-        }
-        self._emit("env.start", opening)
-        self._workspace.open()
-        self._reader = threading.Thread(target=self._follow, name="firsthand-environment", daemon=True)
+        self._emit(scene.start_event())
+        scene.workspace.open()
+        self._reader = threading.Thread(
+            target=self._follow, args=(files,), name="firsthand-environment", daemon=True
+        )
         self._reader.start()
 
     def finish(self) -> None:
@@ -97,7 +79,7 @@ class EnvironmentWitness:
         self._over.set()
         os.write(self._wake, b"!")
         try:
-            if self._reader is None:
+            if self._reader is None or self._files is None:
                 return
             self._reader.join()
         finally:
@@ -105,29 +87,36 @@ class EnvironmentWitness:
                 os.close(descriptor)
         if not self._processes.finished:
             self._scribe.note(Blinded("the tracer died before the harness ended"))
-        changes = self._workspace.changes(self._scribe.traced)
-        while batch := list(itertools.islice(changes, _CHANGES_AN_EVENT)):
-            self._emit("env.changes", {"changes": batch})
-        if self._lost:
-            self._chain.append(GAP, _encode({"reason": f"{self._lost} events could not be stored"}))
-        self._chain.end(
-            _encode({"scanned_whole": self._workspace.scanned_whole, "links": self._workspace.links})
-        )
+        self._end(self._scene, self._files.traced)
 
-    def _follow(self) -> None:
+    def _end(self, scene: Scene, traced: dict[str, bool]) -> None:
+        changes = scene.workspace.changes(traced, scene.git.tracked)
+        while batch := list(itertools.islice(changes, _CHANGES_AN_EVENT)):
+            self._emit(events.Changes(changes=batch))
+        paths = iter(traced if scene.git.repository else ())
+        while some := list(itertools.islice(paths, _PATHS_AN_EVENT)):
+            self._emit(scene.git.sort(some))
+        if self._lost:
+            self._chain.append(*events.encode(events.Gap(reason=f"{self._lost} events could not be stored")))
+        unchanged = list(map(scene.redactor.command, scene.surroundings.unchanged()))
+        workspace = scene.workspace
+        end = events.End(scanned_whole=workspace.scanned_whole, links=workspace.links, unchanged=unchanged)
+        self._chain.end(events.encode(end)[1])
+
+    def _follow(self, files: FileScribe) -> None:
         news = select.poll()
         for descriptor in (self._trace, self._woken):
             news.register(descriptor, select.POLLIN)
         over = False
         while not over:
-            if not self._scribe.awaits_files:  # an idle harness should cost nothing
+            if not files.awaits_files:  # an idle harness should cost nothing
                 news.poll()
             over = self._over.wait(_POLL_SECONDS)
             try:
                 self._catch_up()
-                self._scribe.read_settled_files(everything=over)
+                files.read_settled_files(everything=over)
                 self._catch_up()
-                self._scribe.file_settled_files()
+                files.file_settled_files()
             except Exception as error:  # the pipe must go on being emptied, or the harness would hang
                 self._scribe.note(Blinded(f"the witness failed with {type(error).__name__}"))
         for fact in self._processes.strays():
@@ -148,12 +137,8 @@ class EnvironmentWitness:
             for fact in self._processes.follow(parsed) if parsed else ():
                 self._scribe.note(fact)
 
-    def _emit(self, kind: str, event: dict[str, Any]) -> None:
+    def _emit(self, event: events.Payload) -> None:
         try:
-            self._chain.append(kind, _encode(event))
+            self._chain.append(*events.encode(event))
         except FirsthandError:
             self._lost += 1
-
-
-def _encode(event: dict[str, Any]) -> bytes:
-    return json.dumps({"v": FORMAT, **event}, separators=(",", ":")).encode()

@@ -5,65 +5,67 @@ sound because a file whose ctime is older than the start is still what it was at
 """
 
 import contextlib
-import difflib
 import os
-import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Container, Iterator, Sequence
 
-from firsthand.run.witness.environment.contents import LARGEST_DIFFED, Content, read_content, stamp
-from firsthand.run.witness.environment.secrets import Secrets
+from firsthand.run.witness.environment.contents import (
+    CLOCK_TICK_US,
+    LARGEST_DIFFED,
+    Content,
+    read_content,
+    unread,
+)
+from firsthand.run.witness.environment.diffs import Differ, is_record
+from firsthand_proto.environment import Change, ChangeKind
 
 MOST_FILES = 200_000
 _MOST_LINKS = 1000
 _KEPT_BYTES = 64 << 20
-_DIFF_BYTES = 16 << 20
-_LONGEST_DIFFED_LINES = 10_000
 _PATIENCE_SECONDS = 0.15
-_CLOCK_TICK_US = 10_000  # file times may lag the clock by this much
 _GENERATED = frozenset({".git", "node_modules", "__pycache__", "site-packages"})
-_HOLDS_SECRETS = re.compile(
-    r"(^|/)(\.env(\..*)?|.*\.(env|pem|key)|\.netrc|\.npmrc|id_\w+|auth\.json|\.?credentials.*)$"
-)
+_NOTHING = Content((0, 0, 0), data=b"")
 
 
 class Workspace:
-    def __init__(self, root: str, private: Sequence[str], secrets: Secrets) -> None:
+    """Paths are relative to it."""
+
+    def __init__(self, root: str, private: Sequence[str], differ: Differ) -> None:
         self._prefix = os.path.join(root, "")
         self._private = tuple(
             os.path.join(path, "") for path in private if not self._prefix.startswith(path + "/")
         )
-        self._secrets = secrets
+        self._differ = differ
         self._before: dict[str, Content] = {}
         self._listed: set[str] = set()  # folders all of whose files are in the baseline
         self._late: set[str] = set()  # changed before the baseline reached them
         self._started_us: int | None = None
+        self._started_seconds = 0.0
         self._stop = threading.Event()
         self._reader = threading.Thread(target=self._read_baseline, name="firsthand-baseline", daemon=True)
-        self._diff_budget = _DIFF_BYTES
         self._baseline_whole = False
         self.scanned_whole = False
         self.links: dict[str, str] = {}  # an edit is claimed by a link's name, and seen by its target's
 
     def relative(self, path: str) -> str | None:
+        """None for a path outside the workspace."""
         inside = path.startswith(self._prefix) and not (path + "/").startswith(self._private)
         return path[len(self._prefix) :] if inside else None
 
     def open(self) -> None:
+        """Call just before the harness starts."""
         self._reader.start()
         self._reader.join(_PATIENCE_SECONDS)
-        self._started_us = time.time_ns() // 1000
+        self._started_us, self._started_seconds = time.time_ns() // 1000, time.monotonic()
 
-    def changes(self, traced: dict[str, bool]) -> Iterator[dict[str, Any]]:
+    def changes(self, traced: dict[str, bool], tracked: Container[str]) -> Iterator[Change]:
         """`traced` has the paths that the harness touched, and whether each is known to have existed."""
         self._stop.set()
         self._reader.join()
         for path in sorted(traced.keys() | self._changed_on_disk()):
-            if change := self._change(path, traced.get(path, False)):
+            if change := self._change(path, traced.get(path, False), path in tracked):
                 yield change
 
     def _read_baseline(self) -> None:
@@ -82,7 +84,7 @@ class Workspace:
         self._baseline_whole = True
 
     def _is_from_before(self, content: Content) -> bool:
-        return self._started_us is None or content.changed_us < self._started_us - _CLOCK_TICK_US
+        return self._started_us is None or content.changed_us < self._started_us - CLOCK_TICK_US
 
     def _walk(self) -> Iterator[tuple[str, list[str]]]:
         """Breadth first, so that what is nearest the top is known soonest."""
@@ -102,7 +104,7 @@ class Workspace:
 
     def _changed_on_disk(self) -> set[str]:
         """Finds changes that the harness did not make, for as long as is small beside the run."""
-        ran_seconds = time.time() - (self._started_us or 0) / 1e6
+        ran_seconds = time.monotonic() - self._started_seconds
         deadline = time.thread_time() + max(_PATIENCE_SECONDS, ran_seconds / 50)
         changed: set[str] = set()
         seen: set[str] = set()
@@ -112,7 +114,7 @@ class Workspace:
                     return changed
                 seen.add(path)
                 with contextlib.suppress(OSError):
-                    if not self._is_untouched(path, Content(stamp(os.lstat(self._prefix + path)))):
+                    if not self._is_untouched(path, unread(os.lstat(self._prefix + path))):
                         changed.add(path)
         self.scanned_whole = self._baseline_whole
         return changed | (self._before.keys() - seen)
@@ -127,44 +129,35 @@ class Workspace:
             return False
         return self._baseline_whole or os.path.dirname(path) in self._listed
 
-    def _change(self, path: str, existed: bool) -> dict[str, Any] | None:
-        before, after = self._before.get(path), read_content(self._prefix + path)
+    def _kind(self, path: str, after: Content | None, existed: bool) -> ChangeKind | None:
+        before = self._before.get(path)
         if after is None:
-            if not (before or existed) or os.path.isdir(self._prefix + path):
-                return None
-            kind = "deleted"
-        elif self._is_untouched(path, after):
+            is_gone = (before or existed) and not os.path.isdir(self._prefix + path)
+            return "deleted" if is_gone else None
+        if self._is_untouched(path, after):
             return None
-        elif before is None:
-            kind = "added" if self._is_new(path) else "written"
-        else:
-            kind = "touched" if before.sha256 and before.sha256 == after.sha256 else "modified"
-        change = {
-            "path": path,
-            "change": kind,
-            "before": before and before.sha256,
-            "after": after and after.sha256,
-        }
-        empty = Content((0, 0, 0), data=b"")
-        old = empty if kind == "added" else before or replace(empty, data=None)
-        diff = self._diff(path, old.data, (after or empty).data)
-        return change | {"diff": diff} if diff else change
+        if before is None:
+            return "added" if self._is_new(path) else "written"
+        is_same = (before.sha256, before.permissions) == (after.sha256, after.permissions)
+        return "touched" if before.sha256 and is_same else "modified"
 
-    def _diff(self, path: str, old: bytes | None, new: bytes | None) -> str | None:
-        if (
-            old is None
-            or new is None
-            or b"\0" in old + new
-            or self._diff_budget <= 0
-            or _HOLDS_SECRETS.search(path)
-        ):
+    def _change(self, path: str, existed: bool, is_tracked: bool) -> Change | None:
+        after = read_content(self._prefix + path)
+        if (kind := self._kind(path, after, existed)) is None:
             return None
-        sides = [re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="replace")) for data in (old, new)]
-        if max(map(len, sides)) > _LONGEST_DIFFED_LINES:
-            return None
-        lines = difflib.unified_diff(sides[0], sides[1], f"a/{path}", f"b/{path}")
-        diff = "".join(
-            line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+        old, new = _NOTHING if kind == "added" else self._before.get(path), after or _NOTHING
+        change = Change(
+            path=path,
+            change=kind,
+            before=old.sha256 if old else None,
+            after=new.sha256,
+            permissions_before=old.permissions if old else None,
+            permissions_after=new.permissions,
+            record=is_record(new.data),
         )
-        self._diff_budget -= len(diff)
-        return self._secrets.mask(diff)
+        if old is None or old.data is None or new.data is None or change.record or is_record(old.data):
+            return change
+        # A file that is only thrown away may be an earlier run's report or log.
+        if after or is_tracked:
+            change.diff = self._differ.diff(path, old.data, new.data)
+        return change

@@ -1,0 +1,51 @@
+"""The diff of a file, unless its content must not be kept."""
+
+import difflib
+import re
+from collections.abc import Callable
+
+from firsthand_proto.errors import FormatError
+from firsthand_reconciler.secrets import Redactor
+
+_DIFF_BYTES = 16 << 20
+_LONGEST_DIFFED_LINES = 10_000
+_HOLDS_SECRETS = re.compile(
+    r"(^|/)(\.env(\..*)?|.*\.(env|pem|key)|\.netrc|\.npmrc|id_\w+|auth\.json|\.?credentials.*)$"
+)
+_MAY_BE_RECORD = re.compile(rb"\W*?(\{|\[|# \w+ chat|TO LLM)")
+
+
+class Differ:
+    """Keeps to one budget for the whole run."""
+
+    def __init__(self, redactor: Redactor, holds_conversation: Callable[[str], bool]) -> None:
+        """An erased run must not come back, so no file that may hold a conversation is diffed."""
+        self._redactor, self._holds_conversation = redactor, holds_conversation
+        self._budget = _DIFF_BYTES
+
+    def diff(self, path: str, old: bytes, new: bytes) -> str | None:
+        """In the unified format, with secrets masked."""
+        is_withheld = _HOLDS_SECRETS.search(path) or self._holds_conversation(path)
+        if is_withheld or b"\0" in old + new or self._budget <= 0:
+            return None
+        sides = [re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="replace")) for data in (old, new)]
+        if max(map(len, sides)) > _LONGEST_DIFFED_LINES:
+            return None
+        lines = difflib.unified_diff(sides[0], sides[1], f"a/{path}", f"b/{path}")
+        diff = "".join(
+            line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+        )
+        self._budget -= len(diff)
+        return self._redactor.text(diff) or None
+
+
+def is_record(data: bytes | None) -> bool:
+    """Whether a file's content is some harness's record."""
+    if not data or not _MAY_BE_RECORD.match(data):
+        return False
+    from firsthand_reconciler.harnesses.reading import read_files  # few runs need the readers
+
+    try:
+        return bool(read_files({"record": data}).units)
+    except FormatError:
+        return False

@@ -1,0 +1,74 @@
+"""What git says about the workspace.
+
+These calls run outside the sandbox on a repository that the harness can write, so they must start nothing.
+"""
+
+import os
+import subprocess
+from collections.abc import Collection, Mapping
+
+from firsthand_proto.environment import Git, Repository
+
+_INERT = ("-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "-c", "safe.directory=*")
+_KEPT_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_DIR", "GIT_WORK_TREE")
+_PATIENCE_SECONDS = 20
+
+
+class GitView:
+    """Knows nothing if git is not installed, or the workspace is in no repository."""
+
+    def __init__(self, workspace: str, environ: Mapping[str, str]) -> None:
+        self._workspace = workspace
+        self._environ = {name: environ[name] for name in _KEPT_VARIABLES if name in environ}
+        self.repository: Repository | None = None
+        self.tracked: frozenset[str] = frozenset()
+
+    def open(self) -> None:
+        """Call before the harness starts."""
+        places = ("--show-toplevel", "--git-dir", "--git-common-dir", "--git-path", "hooks")
+        lines = self._git("rev-parse", *places).splitlines()
+        if len(lines) != 4:
+            return
+        top, own, common, hooks = (os.path.realpath(os.path.join(self._workspace, line)) for line in lines)
+        self.repository = Repository(top=top, stores=list(dict.fromkeys((common, own))), hooks=hooks)
+        self.tracked = frozenset(_entries(self._git("ls-files", "-z")))
+
+    def sort(self, paths: Collection[str]) -> Git:
+        """Which of these paths in the workspace were tracked, and which others are ignored."""
+        others = [
+            f"./{path}\0" for path in paths if path not in self.tracked and ".git" not in path.split("/")
+        ]
+        ignored = ""
+        if others and self.repository:
+            ignored = self._git("check-ignore", "--no-index", "--stdin", "-z", given="".join(others))
+        return Git(
+            tracked=sorted(self.tracked.intersection(paths)),
+            ignored=[path.removeprefix("./") for path in _entries(ignored)],
+        )
+
+    def read_config(self, path: str) -> dict[str, str]:
+        """The values of each key in one of git's settings files."""
+        values: dict[str, str] = {}
+        for entry in _entries(self._git("config", "--file", path, "--list", "-z")):
+            key, _, value = entry.partition("\n")
+            values[key] = f"{values.get(key, '')}{value}\n"
+        return values
+
+    def _git(self, *arguments: str, given: str = "") -> str:
+        try:
+            done = subprocess.run(
+                ["git", *_INERT, *arguments],
+                input=os.fsencode(given),
+                cwd=self._workspace,
+                env={**self._environ, "PATH": os.environ.get("PATH", os.defpath), "GIT_NO_LAZY_FETCH": "1"},
+                capture_output=True,
+                timeout=_PATIENCE_SECONDS,
+                process_group=0,  # out of reach of the user's Ctrl-C
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+        return os.fsdecode(done.stdout)
+
+
+def _entries(text: str) -> list[str]:
+    return text.split("\0")[:-1]

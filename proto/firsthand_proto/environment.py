@@ -1,0 +1,269 @@
+"""The environment witness's events. Format 1 lacks the fields and kinds that are marked as from format 2.
+
+A *program* is what a process runs between one exec and the next. A path in the workspace is relative to it,
+and any other path is absolute. `time_us` is the wall clock, and `clock_us` the machine's monotonic clock.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct, convert, field, to_builtins
+
+from firsthand_proto.errors import FormatError
+from firsthand_proto.events import END, GAP
+from firsthand_proto.payloads import from_json
+
+FORMAT = 2
+MASK = "\0"  # stands for a secret. No argument can hold NUL, so a program cannot pass its text off as masked.
+
+Action = Literal["replace", "append", "update", "delete", "rename", "chmod"]
+# "touched" is the same content again. With "written" the old state is unknown.
+ChangeKind = Literal["added", "modified", "deleted", "touched", "written"]
+
+
+class Payload(Struct, kw_only=True, omit_defaults=True):
+    """The base of every event's fields."""
+
+
+class Repository(Payload, kw_only=True):
+    """The git repository that the workspace is in, as it was before the run. All are absolute paths."""
+
+    top: str
+    stores: list[str]  # its .git folder, and for a linked worktree the main one too
+    hooks: str
+
+
+class Start(Payload, kw_only=True):
+    """What was known before the harness started."""
+
+    workspace: str
+    home: str
+    proxy_port: int | None
+    configured: dict[str, list[str]]  # by harness: the commands that the user's settings tell it to run
+    # From format 2:
+    servers: list[str] = field(default_factory=list)  # those of the commands that start a server
+    settings: list[str] = field(default_factory=list)  # the files that are compared key by key
+    variables: dict[str, str] = field(default_factory=dict)  # those that say where state and caches are
+    links: dict[str, str] = field(default_factory=dict)  # where such places really are
+    state: list[str] = field(default_factory=list)  # the harness's own folders, as worked out for its launch
+    declared: list[str] = field(default_factory=list)  # from --state
+    outputs: list[str] = field(
+        default_factory=list
+    )  # the files that the user sent standard output and error to
+    repository: Repository | None = None
+
+
+class Timed(Payload, kw_only=True):
+    """Something that happened at one moment."""
+
+    time_us: int
+    clock_us: int | None = None  # from format 2
+
+
+class Exec(Timed, kw_only=True):
+    """A program started."""
+
+    id: int
+    parent: int | None
+    process: int
+    argv: list[str]
+    executable: str
+    cwd: str
+    sha256: str | None
+    interpreter: str = ""  # from a script's #! line
+
+
+class ExecFailed(Timed, kw_only=True):
+    """A process tried to start a program, and ended without ever succeeding."""
+
+    parent: int | None
+    process: int
+    argv: list[str]
+    executable: str
+    cwd: str
+    error: str
+
+
+class Deed(Timed, kw_only=True):
+    """Something that a program did."""
+
+    program: int
+
+
+class Exit(Deed, kw_only=True):
+    """Its process ended, with a code or by a signal."""
+
+    exit_code: int = -1
+    signal: int = 0
+
+
+class FileDeed(Deed, kw_only=True):
+    """It changed a file in the workspace. The content is unknown if the file changed again too soon."""
+
+    path: str
+    record: bool = False
+    sha256: str | None = None
+    size: int | None = None
+    changed_us: int = 0
+    permissions: int | None = None  # from format 2
+
+
+class Write(FileDeed, kw_only=True):
+    """It opened the file for writing, or made it as a link."""
+
+    mode: Literal["replace", "append", "update"]
+    link: str | None = None  # from format 2
+
+
+class Rename(FileDeed, kw_only=True):
+    """One of the two paths may be outside the workspace."""
+
+    source: str
+
+
+class Delete(FileDeed, kw_only=True):
+    """It removed the file."""
+
+
+class Chmod(FileDeed, kw_only=True):
+    """It set the permissions of a file or folder. From format 2."""
+
+
+class OutsideDeed(Deed, kw_only=True):
+    """It changed a file outside the workspace."""
+
+    action: Action
+    path: str
+    source: str | None = None
+    link: str | None = None
+    permissions: int | None = None
+    existed: bool | None = None  # whether the path was there before the run, if that is known
+    record: bool = False
+
+
+class Outside(Payload, kw_only=True):
+    """Many changes in one event, since an installer makes thousands. From format 2."""
+
+    deeds: list[OutsideDeed]
+
+
+class Proxy(Deed, kw_only=True):
+    """It connected to the proxy. Format 1 has only each program's first connection."""
+
+
+class Record(Deed, kw_only=True):
+    """It wrote the record for the first time."""
+
+
+class Socket(Deed, kw_only=True):
+    """From inside the sandbox, it connected to a Unix socket that no traced process had made."""
+
+    path: str
+
+
+class Connect(Deed, kw_only=True):
+    """It connected to an address other than the proxy's for the first time. From format 2."""
+
+    address: str
+    port: int
+
+
+class Signal(Deed, kw_only=True):
+    """It sent a signal to another program's process, or to the group that it leads. From format 2."""
+
+    target: int
+    signal: str
+
+
+class SettingsChanged(Timed, kw_only=True):
+    """How a settings file differs after the writes since `since_us`, by the monotonic clock. From format 2."""
+
+    path: str
+    since_us: int
+    keys: list[str] | None  # None if the file could not be read, before or after
+
+
+class Change(Payload, kw_only=True):
+    """How a file differs between the start of the run and its end."""
+
+    path: str
+    change: ChangeKind
+    before: str | None
+    after: str | None
+    diff: str | None = None
+    # From format 2:
+    permissions_before: int | None = None
+    permissions_after: int | None = None
+    record: bool = False  # its content is that of a harness's record
+
+
+class Changes(Payload, kw_only=True):
+    """A part of the workspace's diff."""
+
+    changes: list[Change]
+
+
+class Git(Payload, kw_only=True):
+    """Of the paths that were touched, those that git tracked before the run or ignores. From format 2."""
+
+    tracked: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+
+class Gap(Payload, kw_only=True):
+    """The witness missed something."""
+
+    reason: str
+
+
+class End(Payload, kw_only=True):
+    """The trace is over."""
+
+    scanned_whole: bool = False
+    links: dict[str, str] = field(default_factory=dict)
+    unchanged: list[str] = field(
+        default_factory=list
+    )  # from format 2: files outside that were opened for writing, and left as they were
+
+
+KINDS: Mapping[str, type[Payload]] = {
+    "env.start": Start,
+    "env.exec": Exec,
+    "env.exec_failed": ExecFailed,
+    "env.exit": Exit,
+    "env.write": Write,
+    "env.rename": Rename,
+    "env.delete": Delete,
+    "env.chmod": Chmod,
+    "env.outside": Outside,
+    "env.proxy": Proxy,
+    "env.record": Record,
+    "env.socket": Socket,
+    "env.connect": Connect,
+    "env.signal": Signal,
+    "env.settings": SettingsChanged,
+    "env.changes": Changes,
+    "env.git": Git,
+    GAP: Gap,
+    END: End,
+}
+_KIND_OF = {shape: kind for kind, shape in KINDS.items()}
+
+
+def encode(payload: Payload) -> tuple[str, bytes]:
+    """The event's kind, and its payload in ASCII, so that a file name that is not UTF-8 survives."""
+    fields = {"v": FORMAT, **to_builtins(payload)}
+    return _KIND_OF[type(payload)], json.dumps(fields, separators=(",", ":")).encode()
+
+
+def decode(kind: str, data: bytes) -> tuple[int, Payload]:
+    """The event's format and its fields."""
+    fields = from_json(data)
+    version = fields.get("v", FORMAT)
+    if kind not in KINDS or version not in range(1, FORMAT + 1):
+        raise FormatError(f"the event {kind[:80]!r} is from a newer Firsthand")
+    try:
+        return version, convert(fields, KINDS[kind])
+    except ValueError as error:
+        raise FormatError(f"the event {kind} is damaged: {error}") from error
