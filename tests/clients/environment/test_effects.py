@@ -68,7 +68,8 @@ def test_a_signal_names_its_sender_and_its_target(workspace, mode):
     program = """if True:
         import os, subprocess
         for kill in (os.kill, os.killpg):
-            child = subprocess.Popen(["sleep", "30"], start_new_session=True)
+            child = subprocess.Popen(["cat"], stdin=-1, stdout=-1, bufsize=0, start_new_session=True)
+            child.stdin.write(b"!"), child.stdout.read(1)
             kill(child.pid, 0), kill(child.pid, 9), child.wait()
     """
     run = Witnessed(workspace, mode=mode).start(sys.executable, "-c", program)
