@@ -14,6 +14,7 @@ from firsthand.cli.options import (
     mark_key_option,
     record_option,
     run_filters,
+    secrets_option,
     trust_option,
 )
 from firsthand.cli.output import Exit, progress, say_json, tell
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Lines that describe what a report called unexplained. They cannot excuse a finding.",
 )
+@secrets_option
 @trust_option
 @mark_key_option
 @click.option(
@@ -56,6 +58,7 @@ def command(
     as_json: bool,
     html: Path | None,
     rules: Path | None,
+    with_secrets: bool,
     trust: Path | None,
     mark_key: Path | None,
     file_it: bool,
@@ -80,6 +83,7 @@ def command(
     from firsthand.audit.auditor import Auditor
     from firsthand.audit.evidence import is_bundle
     from firsthand.audit.rules import RulesFile
+    from firsthand.cli.files import check_outputs
     from firsthand.sdk.ledger import connect
 
     harness = chosen["harness"] if record else None
@@ -92,11 +96,12 @@ def command(
         raise click.UsageError("--since, --until, --harness, --name and --label go with --all or --watch.")
     if file_it and (record or is_bundle(reference or "last")):
         raise click.UsageError("--file is for a run in the ledger, audited from the ledger's own copy.")
+    bundle = reference if reference and is_bundle(reference) else None
+    check_outputs({"--html": html}, [bundle, record, rules, trust, mark_key])
     rules_file = RulesFile.read(rules) if rules else None
     with ExitStack() as stack:
-        auditor = Auditor(
-            stack.enter_context(connect()) if many or file_it else None, trust, strict, mark_key, rules_file
-        )
+        ledger = stack.enter_context(connect()) if many or file_it else None
+        auditor = Auditor(ledger, trust, strict, mark_key, rules_file, with_secrets=with_secrets)
         if watch:
             _watch(auditor, filters, as_json)
         elif every:
@@ -114,21 +119,15 @@ def _audit_one(
     html: Path | None,
     file_it: bool,
 ) -> Exit:
+    from firsthand.cli.files import write_output
     from firsthand.cli.printing import print_report
 
-    if (
-        html
-        and html.exists()
-        and any(p and p.exists() and html.samefile(p) for p in (record, Path(reference)))
-    ):
-        raise click.UsageError("--html names the evidence itself. Give the page a file of its own.")
     with progress("Auditing"):
         report = auditor.audit(reference, record, harness)
     if html:
         from firsthand_reconciler.report.html import render_html
 
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_bytes(render_html(report).encode())
+        write_output(html, render_html(report).encode())
     if as_json:
         say_json(report.to_json(), indent=2)
     else:

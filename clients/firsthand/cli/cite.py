@@ -1,12 +1,13 @@
 """`firsthand cite`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
-from firsthand.cli.options import mark_key_option, record_option, trust_option
+from firsthand.cli.options import mark_key_option, record_option, secrets_option, trust_option
 from firsthand.cli.output import Exit, progress, say, say_json
 from firsthand_proto.errors import FormatError
 
@@ -15,6 +16,7 @@ from firsthand_proto.errors import FormatError
 @click.argument("reference", metavar="RUN|BUNDLE")
 @click.argument("file", type=click.File("rb"))
 @record_option
+@secrets_option
 @trust_option
 @mark_key_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -22,6 +24,7 @@ def command(
     reference: str,
     file: BinaryIO,
     record: Path | None,
+    with_secrets: bool,
     trust: Path | None,
     mark_key: Path | None,
     as_json: bool,
@@ -47,10 +50,11 @@ def command(
             'the report quotes nothing. Put each quotation in "quotation marks" or `backticks`.'
         )
     with progress("Auditing"):
-        report = Auditor(trust=trust, mark_key=mark_key).audit(reference, record)
+        exact = Auditor(trust=trust, mark_key=mark_key, with_secrets=True).audit(reference, record)
+        report = exact if with_secrets else exact.masked(os.environ)
         if report.verification.erasure:
             raise FormatError(f"nothing is left to quote. {report.verification.erasure.sentence}")
-        citations = locate(report, quoted)
+        citations = locate(exact, quoted, report.secrets)
     if as_json:
         say_json(citations_json(report, citations), indent=2)
     else:

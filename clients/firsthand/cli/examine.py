@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from firsthand.cli.options import EXITS, mark_key_option, record_option, trust_option
+from firsthand.cli.options import EXITS, mark_key_option, record_option, secrets_option, trust_option
 from firsthand.cli.output import one_line, progress, say, say_json, tell
 from firsthand_proto.errors import FormatError
 
@@ -31,6 +31,7 @@ from firsthand_proto.errors import FormatError
 @click.option("--question", metavar="TEXT", help="Ask this instead of what happened and what went wrong.")
 @click.option("--dry-run", is_flag=True, help="Print the prompt, and send nothing.")
 @record_option
+@secrets_option
 @trust_option
 @mark_key_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -43,14 +44,15 @@ def command(
     question: str | None,
     dry_run: bool,
     record: Path | None,
+    with_secrets: bool,
     trust: Path | None,
     mark_key: Path | None,
     as_json: bool,
 ) -> None:
     """Hand a model the record, the witnesses' events and the findings, and check what it quotes.
 
-    The run's text goes to --endpoint and nowhere else. The answer is a model's opinion: the verdict,
-    and the exit code, are those of `firsthand audit`.
+    The run's text goes to --endpoint and nowhere else, with its secrets masked. The answer is a model's
+    opinion: the verdict, and the exit code, are those of `firsthand audit`.
 
     \b
     Examples:
@@ -67,14 +69,15 @@ def command(
         raise click.UsageError("Nothing was sent. Give --endpoint URL and --model NAME, or try --dry-run.")
     examiner = None if dry_run else Examiner.at(endpoint or "", model or "", key_env, os.environ)
     with progress("Examining"):
-        report = Auditor(trust=trust, mark_key=mark_key).audit(reference, record)
+        exact = Auditor(trust=trust, mark_key=mark_key, with_secrets=True).audit(reference, record)
+        report = exact if with_secrets else exact.masked(os.environ)
         prompt = brief(report, budget, question)
-        answer = examiner.ask(prompt) if examiner else None
+        answer = report.secrets.mask_all(examiner.ask(prompt)) if examiner else None
     if answer is None:
         say_json({"prompt": prompt}) if as_json else say(prompt)
         return
     try:
-        citations = locate(report, quotations(answer.text))
+        citations = locate(exact, quotations(answer.text), report.secrets)
     except FormatError as error:  # the answer has been paid for, so it is still shown
         tell(f"the answer's quotations were not checked: {error}")
         citations = []

@@ -13,11 +13,12 @@ from firsthand.cli.output import one_line, say, say_json, tell
     "-o", "--output", type=click.Path(path_type=Path), help="Default: the run's short id, and .zip."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
-def command(run: str, output: Path | None, as_json: bool) -> None:
+@click.option("--with-secrets", is_flag=True, help="Export the run even though it holds secrets.")
+def command(run: str, output: Path | None, as_json: bool, with_secrets: bool) -> None:
     """Write a run's evidence to one zip that can be checked offline.
 
-    The bundle holds every prompt and output of the run. Its reader also needs your trust file, by a way
-    that the bundle's bearer cannot tamper with.
+    The bundle holds every prompt and output of the run exactly, so a run with secrets in it is refused.
+    Its reader also needs your trust file, by a way that the bundle's bearer cannot tamper with.
 
     \b
     Examples:
@@ -30,12 +31,14 @@ def command(run: str, output: Path | None, as_json: bool) -> None:
 
     from firsthand.audit.evidence import export
     from firsthand.audit.evidence.loading import resolve
+    from firsthand.cli.files import check_outputs
     from firsthand.sdk.ledger import connect
 
+    check_outputs({"-o": output})
     with connect() as ledger:
         run_id = resolve(ledger, run).id
         path = output or Path(f"{run_id[:12]}.zip")
-        verification = export(ledger, run_id, path)
+        verification = export(ledger, run_id, path, with_secrets=with_secrets)
     size = path.stat().st_size
     if as_json:
         say_json(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from firsthand.cli.options import secrets_option
 from firsthand.cli.output import Exit, one_line, say, say_json, tell
 
 if TYPE_CHECKING:
@@ -103,7 +104,8 @@ def keygen(output: Path) -> None:
 @click.argument("records", metavar="RECORD...", nargs=-1, required=True, type=click.Path(exists=True))
 @_marking_options("", required=True)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="A folder.")
-def simulate(records: tuple[str, ...], marking: "Marking", out: Path) -> None:
+@click.option("--with-secrets", is_flag=True, help="Write the actions even though they hold secrets.")
+def simulate(records: tuple[str, ...], marking: "Marking", out: Path, with_secrets: bool) -> None:
     """Mark existing records for evaluation, executing nothing.
 
     Writes a JSON Lines file for each record, with an action and its status on each line.
@@ -112,9 +114,16 @@ def simulate(records: tuple[str, ...], marking: "Marking", out: Path) -> None:
     Example:
       firsthand mark simulate runs/*.traj.json --key mark.key --owner 42 --out marked
     """
-    from firsthand.marking.sources import expand, write_simulated
+    from firsthand.cli.files import check_outputs, write_output
+    from firsthand.marking.sources import expand, output_names, simulated
+    from firsthand_reconciler.watermark.actions import to_lines
 
-    marked = write_simulated(marking.key, marking.settings, list(map(Path, expand(records))), out)
+    sources = list(map(Path, expand(records)))
+    outputs = [out / name for name in output_names(sources)]
+    check_outputs({f"--out ({path.name})": path for path in outputs}, [*sources, marking.key_path])
+    marked = [simulated(marking.key, marking.settings, path, with_secrets=with_secrets) for path in sources]
+    for path, trajectory in zip(outputs, marked, strict=True):
+        write_output(path, to_lines(trajectory).encode())
     actions = [action for trajectory in marked for action in trajectory]
     seals, rewrites = sum(a.seal is not None for a in actions), sum(a.canonical.carried for a in actions)
     share = seals / max(len(actions) - seals, 1)
@@ -152,8 +161,9 @@ def run(marking: "Marking", argv: tuple[str, ...]) -> None:
 )
 @click.option("--trust", type=_FILE, help="The trust file for runs and bundles.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@secrets_option
 def verify(
-    files: tuple[str, ...], marking: "Marking", runs: tuple[str, ...], trust: Path | None, as_json: bool
+    files: tuple[str, ...], marking: "Marking", runs: tuple[str, ...], trust: Path | None, as_json: bool, with_secrets: bool
 ) -> None:
     """Decide a batch's owner, and find where each trajectory was changed.
 
@@ -169,7 +179,7 @@ def verify(
     from firsthand.marking.sources import expand
     from firsthand.marking.verification import verify_batch
 
-    report = verify_batch(marking.key, marking.settings, expand(files), runs, trust)
+    report = verify_batch(marking.key, marking.settings, expand(files), runs, trust, with_secrets=with_secrets)
     if as_json:
         say_json(report.to_json(), indent=2)
     else:

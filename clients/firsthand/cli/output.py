@@ -57,7 +57,10 @@ def tell(text: str) -> None:
 
 
 def complain(text: str) -> None:
-    say(f"firsthand: {text}", colour="red", err=True)
+    """An error may quote its input, so it is always masked."""
+    from firsthand_reconciler.secrets import Secrets
+
+    say(f"firsthand: {Secrets(os.environ).mask(text)}", colour="red", err=True)
 
 
 @contextmanager

@@ -1,19 +1,22 @@
 """`firsthand show`."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from firsthand.cli.options import trust_option
+from firsthand.cli.options import secrets_option, trust_option
 from firsthand.cli.output import complain, one_line, say, say_json, tell
 from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
     from firsthand.audit.evidence import Loaded
-    from firsthand_reconciler.report.listing import Entry
+    from firsthand_reconciler.report.listing import Entry, Selection
+    from firsthand_reconciler.secrets import Secrets
 
 _COLUMNS = ("time", "writer", "seq", "kind", "tool", "text")
 _COLOURS = {"model": "yellow", "environment": "green", "auditor": "magenta"}
@@ -31,6 +34,7 @@ _WIDTH = 160
 @click.option("--event", metavar="WRITER:SEQ", help="Print one event in full, as a finding names it.")
 @click.option("--json", "--jsonl", "as_json", is_flag=True, help="Print a line of JSON for each unit.")
 @click.option("--tsv", is_flag=True, help="Print tab-separated rows, safe to open in a spreadsheet.")
+@secrets_option
 @trust_option
 def command(
     reference: str,
@@ -43,11 +47,13 @@ def command(
     event: str | None,
     as_json: bool,
     tsv: bool,
+    with_secrets: bool,
     trust: Path | None,
 ) -> None:
     """List a run's witnessed units, each once, in the order in which they were seen.
 
     The ledger's copy of the harness's own record is left out unless you name --writer harness.
+    Secrets are masked.
 
     \b
     Examples:
@@ -61,13 +67,14 @@ def command(
     if as_json and tsv:
         raise click.UsageError("Choose one of --json and --tsv.")
     if event:
-        _print_event(_load(reference, trust), event, as_json)
+        _print_event(_load(reference, trust), event, as_json, with_secrets)
         return
     selection = Selection.of(writer, kind, text)
-    entries = (
-        _follow(reference, events) if follow else _listed(_load(reference, trust), events, selection.writers)
-    )
-    _print_entries(filter(selection.admits, entries), as_json, tsv, full)
+    if follow:
+        entries = _follow(reference, events, selection, with_secrets)
+    else:
+        entries = _listed(_load(reference, trust), events, selection, with_secrets)
+    _print_entries(entries, as_json, tsv, full)
 
 
 def _load(reference: str, trust: Path | None) -> "Loaded":
@@ -82,28 +89,39 @@ def _load(reference: str, trust: Path | None) -> "Loaded":
     return loaded
 
 
-def _listed(loaded: "Loaded", events: bool, writers: frozenset[str]) -> Iterator["Entry"]:
+def _listed(loaded: "Loaded", events: bool, selection: "Selection", with_secrets: bool) -> Iterator["Entry"]:
     from firsthand_reconciler.report import listing
+    from firsthand_reconciler.secrets.runs import secrets_of
 
     evidence = loaded.evidence
     if events:
-        yield from listing.event_entries(evidence.manifest, listing.in_time_order(evidence))
+        entries = listing.event_entries(evidence.manifest, listing.in_time_order(evidence))
     else:
-        yield from listing.unit_entries(evidence)
-        yield from listing.record_entries(evidence, writers)
+        entries = chain(listing.unit_entries(evidence), listing.record_entries(evidence, selection.writers))
+    return _chosen(entries, selection, secrets_of(evidence, os.environ, shown=with_secrets))
 
 
-def _follow(reference: str, events: bool) -> Iterator["Entry"]:
+def _follow(reference: str, events: bool, selection: "Selection", with_secrets: bool) -> Iterator["Entry"]:
     from firsthand.audit.evidence import is_bundle
     from firsthand.sdk.ledger import connect
     from firsthand_reconciler.report import listing
+    from firsthand_reconciler.secrets.runs import learning, secrets_of
 
     if is_bundle(reference):
         raise click.UsageError("A bundle does not grow. Leave out --follow.")
     with connect() as ledger:
         run = ledger.resolve(reference)
         read = listing.event_entries if events else listing.live_entries
-        yield from read(run.manifest, ledger.follow(run.id))
+        secrets = secrets_of(ledger.evidence(run.id), os.environ, shown=with_secrets)
+        yield from _chosen(read(run.manifest, learning(ledger.follow(run.id), secrets)), selection, secrets)
+
+
+def _chosen(entries: Iterable["Entry"], selection: "Selection", secrets: "Secrets") -> Iterator["Entry"]:
+    """--text finds a secret by its value and by its mask."""
+    for entry in entries:
+        masked = secrets.mask_all(entry)
+        if selection.admits(entry) or selection.admits(masked):
+            yield masked
 
 
 def _print_entries(entries: Iterable["Entry"], as_json: bool, tsv: bool, full: bool) -> None:
@@ -135,13 +153,15 @@ def _print_entries(entries: Iterable["Entry"], as_json: bool, tsv: bool, full: b
         tell("nothing to show. Without filters, --events lists all that the ledger holds of the run.")
 
 
-def _print_event(loaded: "Loaded", name: str, as_json: bool) -> None:
-    from firsthand_reconciler.report.listing import event_in_full
+def _print_event(loaded: "Loaded", name: str, as_json: bool, with_secrets: bool) -> None:
+    from firsthand_reconciler.report.event import event_in_full
+    from firsthand_reconciler.secrets.runs import secrets_of
 
     named = re.fullmatch(r"\s*([^\s:#]+)[\s:#]+(\d{1,18})\s*", name)
     if not named:
         raise click.BadParameter("write it like model:12", param_hint="--event")
-    fields = event_in_full(loaded.evidence, named[1], int(named[2]))
+    secrets = secrets_of(loaded.evidence, os.environ, shown=with_secrets)
+    fields = event_in_full(loaded.evidence, named[1], int(named[2]), secrets)
     if fields is None:
         raise FirsthandError(f"the run has no event {name}. `firsthand show --events` lists those it has.")
     if as_json:

@@ -1,7 +1,8 @@
 """Reads the trajectories that `firsthand mark` is given, and writes the ones that it makes."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.text import decode_text
 from firsthand_reconciler.harnesses.reading import read_path
 from firsthand_reconciler.records.record import Record
+from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.watermark.actions import Action, from_lines, looks_like_lines, sessions, to_lines
 from firsthand_reconciler.watermark.key import MarkKey, Settings
 from firsthand_reconciler.watermark.simulate import simulate
@@ -53,29 +55,54 @@ def _is_list(path: Path) -> bool:
 
 
 def expand(names: Iterable[str]) -> list[str]:
-    """A folder of whole trajectories stands for each of them. Any other folder is one record."""
+    """A folder of whole trajectories stands for each record in it. Any other folder is one record."""
     expanded: list[str] = []
     for name in names:
-        inside = sorted(Path(name).rglob("*")) if os.path.isdir(name) else []
-        whole = [
-            p for p in inside if p.name.endswith(_ONE_RUN_EACH) or (p.suffix == ".jsonl" and _is_list(p))
-        ]
-        expanded += list(map(str, whole)) or [name]
+        inside = sorted(_files_under(name))
+        lists = [path for path in inside if path.suffix == ".jsonl" and _is_list(path)]
+        if lists or any(path.name.endswith(_ONE_RUN_EACH) for path in inside):
+            expanded += [str(path) for path in inside if _is_trajectory(path, among_lists=bool(lists))]
+        else:
+            expanded.append(name)
     return expanded
 
 
-def write_simulated(
-    key: MarkKey, settings: Settings, records: Sequence[Path], folder: Path
-) -> list[list[Action]]:
-    """Writes nothing unless every record can be read."""
-    marked = [simulate(key, settings, _unmarked_actions(record)) for record in records]
-    outputs = [folder / name for name in _output_names(records)]
-    if clash := {path.resolve() for path in records}.intersection(path.resolve() for path in outputs):
-        raise FirsthandError(f"{clash.pop()} would be overwritten. Choose another folder for --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for output, actions in zip(outputs, marked, strict=True):
-        output.write_text(to_lines(actions))
-    return marked
+def _files_under(folder: str) -> Iterator[Path]:
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+        else:
+            visited.add(real)
+            yield from (Path(parent, name) for name in names)
+
+
+def _is_trajectory(path: Path, *, among_lists: bool) -> bool:
+    """Beside lists of actions, any other JSON Lines file is a damaged one, and must not be passed over."""
+    if path.name.endswith(_ONE_RUN_EACH) or (among_lists and path.suffix == ".jsonl"):
+        return True
+    with suppress(FormatError):
+        return path.suffix in (".json", ".jsonl") and bool(read_path(path).units)
+    return False
+
+
+def simulated(key: MarkKey, settings: Settings, record: Path, *, with_secrets: bool) -> list[Action]:
+    """Seals cover each action's exact text, so a record with a secret in an action is refused, not masked."""
+    actions = _unmarked_actions(record)
+    if not with_secrets:
+        _refuse_secrets(record, actions)
+    return simulate(key, settings, actions)
+
+
+def _refuse_secrets(record: Path, actions: Sequence[Action]) -> None:
+    secrets = Secrets(os.environ)
+    secrets.learn(actions)
+    for number, action in enumerate(actions, 1):
+        if held := secrets.held_by(action.text):
+            raise FirsthandError(
+                f"nothing was written: action {number} of {record} holds a secret, {held[0]}. "
+                "To write it as it is, add --with-secrets."
+            )
 
 
 def _unmarked_actions(record: Path) -> list[Action]:
@@ -87,7 +114,8 @@ def _unmarked_actions(record: Path) -> list[Action]:
     return trajectory.actions
 
 
-def _output_names(records: Sequence[Path]) -> list[str]:
+def output_names(records: Sequence[Path]) -> list[str]:
+    """A file name of its own for each record's list of actions."""
     names: dict[str, str] = {}
     for record in records:
         stem = Path(os.path.abspath(record)).stem.lstrip(".")

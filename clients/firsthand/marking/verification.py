@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from firsthand.marking.sources import Trajectory, of_record, read_trajectory
 from firsthand_proto.errors import FirsthandError
+from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.watermark.compare import compare
 from firsthand_reconciler.watermark.key import MarkKey, Settings, parse_declaration
 from firsthand_reconciler.watermark.owner import Attribution, decode
@@ -77,25 +78,37 @@ def verify_batch(
     names: Sequence[str],
     runs: Sequence[str] = (),
     trust: Path | None = None,
+    *,
+    with_secrets: bool = False,
 ) -> Report:
     """`runs` is empty, or names the witnessed run of each trajectory in turn."""
     if runs and len(runs) != len(names):
         raise FirsthandError(
             f"give --run once for each trajectory: there are {len(names)}, and {len(runs)} runs"
         )
+    secrets = Secrets(os.environ, shown=with_secrets)
     with ExitStack() as stack:
-        verifier = _Verifier(key, settings, trust, stack)
+        verifier = _Verifier(key, settings, trust, secrets, stack)
         checked = [verifier.check(name) for name in names]
         if runs:
             checked = [verifier.narrow(one, run) for one, run in zip(checked, runs, strict=True)]
+    checked = [_masked(one, secrets) for one in checked]
     if settings.has_owner:
         batch = [[a.canonical for a in session] for one in checked for session in one.trajectory.sessions]
         return Report(settings, decode(key, settings, batch), tuple(checked))
     return Report(settings, Attribution("abstain", "the owner layer is off", settings.owner), tuple(checked))
 
 
+def _masked(checked: Checked, secrets: Secrets) -> Checked:
+    """Of a trajectory's text, only what its alarms and gaps quote is ever shown."""
+    if checked.alarms or checked.gaps:
+        secrets.learn(checked.trajectory)
+    return replace(checked, alarms=secrets.mask_all(checked.alarms), gaps=secrets.mask_all(checked.gaps))
+
+
 class _Verifier:
-    def __init__(self, key: MarkKey, settings: Settings, trust: Path | None, stack: ExitStack) -> None:
+    def __init__(self, key: MarkKey, settings: Settings, trust: Path | None, secrets: Secrets, stack: ExitStack) -> None:
+        self._secrets = secrets
         self._key, self._settings, self._trust, self._stack = key, settings, trust, stack
 
     def check(self, name: str) -> Checked:
@@ -131,9 +144,11 @@ class _Verifier:
         """The ledger's copy of a run's record, which counts only as far as an audit bears it out."""
         from firsthand.audit.evidence import is_bundle, load
         from firsthand_reconciler.reconcile import filed_record, reconcile
+        from firsthand_reconciler.secrets.runs import learn_run
 
         loaded = load(name, self._trust, None if is_bundle(name) else self._ledger)
         evidence, verification = loaded.evidence, loaded.verification
+        learn_run(evidence, self._secrets)
         is_readable = not verification.problems and not verification.erasure
         marking = evidence.manifest.marking if is_readable else ""
         has_key = bool(marking) and parse_declaration(marking)[1] == self._key.id

@@ -42,7 +42,7 @@ def brief(report: Report, budget: int, question: str | None = None) -> str:
     """At most `budget` bytes of UTF-8. Long texts lose their middles before any piece is left out."""
     audit = report.audit
     opening = f"{_INSTRUCTIONS}\nVerdict: {audit.verdict}. {' '.join(audit.sentence.split())[:600]}\n\n"
-    closing = f"\n{question or QUESTION}\n"
+    closing = f"\n{report.secrets.mask(question or QUESTION)}\n"
     room = budget - _size(opening + closing)
     if room < 500:
         raise FormatError("the question leaves no room for the run; raise --budget")

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import accumulate
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from firsthand_reconciler.citations.passages import Passage, Source, normalised, passages
 from firsthand_reconciler.citations.quotations import Quotation
 from firsthand_reconciler.report.report import Report
+from firsthand_reconciler.secrets import Secrets
 
 CITATIONS_FORMAT = 1
 
@@ -100,9 +101,14 @@ class _Corpus:
             position = self._starts[index + 1]
 
 
-def locate(report: Report, quotations: Sequence[Quotation]) -> list[Citation]:
-    corpus = _Corpus(passages(report))
-    return [_cite(report, corpus, quotation) for quotation in quotations]
+def locate(report: Report, quotations: Sequence[Quotation], secrets: Secrets | None = None) -> list[Citation]:
+    """Looks in the exact report. A quotation may have a secret or its mask, and comes back with the mask."""
+    corpus, secrets = _Corpus(passages(report)), secrets or report.secrets
+    citations = []
+    for quotation in quotations:
+        citation = _cite(report, corpus, replace(quotation, text=secrets.unmask(quotation.text)))
+        citations.append(replace(citation, quotation=quotation))
+    return secrets.mask_all(citations)
 
 
 def shares(citations: Sequence[Citation]) -> dict[Label, tuple[int, float]]:

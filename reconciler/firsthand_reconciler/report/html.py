@@ -20,7 +20,7 @@ from firsthand_proto.text import format_time
 from firsthand_reconciler.report import terminal
 from firsthand_reconciler.report.diff import shortened, word_diff
 from firsthand_reconciler.report.report import Report, heading, reconciler_version
-from firsthand_reconciler.result import Row, Status
+from firsthand_reconciler.result import UNEXPLAINED, Row, Status
 from firsthand_reconciler.units import MODEL_KINDS, EventRef, Unit, Witnessed
 
 _PAGE = files(__package__) / "page"
@@ -54,6 +54,10 @@ def render_html(report: Report) -> str:
         not_witnessed=terminal.not_witnessed(report),
         excused=terminal.excused(report),
         watermark=terminal.watermark(report),
+        unexplained=[gap for gap in report.audit.gaps if gap.kind == UNEXPLAINED],
+        other_gaps=[gap.message for gap in report.audit.gaps if gap.kind != UNEXPLAINED],
+        describing_lines=terminal.describing_lines(report),
+        listed=terminal.listed_by_rule(report),
         findings_by_row=findings_by_row,
         kinds=sorted({unit.kind for row in report.audit.timeline if (unit := row.unit or row.witnessed)}),
         cited=cited,
@@ -99,6 +103,9 @@ def _cited(report: Report) -> dict[EventRef, int | None]:
     for finding in report.audit.findings:
         if finding.event:
             cited.setdefault(finding.event, finding.row)
+    unexplained = (gap.event for gap in report.audit.gaps if gap.kind == UNEXPLAINED)
+    for named in filter(None, (*unexplained, *(listed.event for listed in report.audit.listed))):
+        cited.setdefault(named, None)
     return cited
 
 

@@ -1,25 +1,22 @@
 """A run's events as units, each listed once, in a form that can follow a live run."""
 
-import base64
 import heapq
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import END, UNIT, Event, Standing
 from firsthand_proto.evidence import RunEvidence
-from firsthand_proto.payloads import BODY_KINDS, BodyReader, from_json
+from firsthand_proto.payloads import BODY_KINDS, from_json
 from firsthand_proto.statements import Manifest
 from firsthand_proto.text import format_time
 from firsthand_reconciler.checks.environment import EnvironmentFeed, EnvironmentUnit, environment_units
 from firsthand_reconciler.reconcile import filed_record
-from firsthand_reconciler.records.values import KINDS, dig, leaves, parsed
+from firsthand_reconciler.records.values import KINDS, leaves, parsed
 from firsthand_reconciler.wire import Exchange, Item, tunnels
 from firsthand_reconciler.wire.chain import Pairing
-from firsthand_reconciler.wire.compression import Decoder
 from firsthand_reconciler.wire.headers import TUNNEL
 from firsthand_reconciler.wire.values import as_text, without
 
@@ -92,7 +89,7 @@ def event_entries(manifest: Manifest, events: Iterable[Event]) -> Iterator[Entry
     for event in events:
         size = None if event.payload is None else len(event.payload)
         text = "erased" if size is None else f"{size:,} bytes" if event.kind in BODY_KINDS else _text(event)
-        yield _entry(manifest, event, event.kind, text, {"hash": event.hash.hex(), "bytes": size})
+        yield event_entry(manifest, event, event.kind, text, {"hash": event.hash.hex(), "bytes": size})
 
 
 def unit_entries(evidence: RunEvidence) -> Iterator[Entry]:
@@ -116,7 +113,7 @@ def live_entries(manifest: Manifest, events: Iterable[Event]) -> Iterator[Entry]
         elif event.kind == TUNNEL:
             for tunnel in tunnels([event]):
                 kind = "tunnel" if tunnel.allowed else "tunnel_refused"
-                yield _entry(manifest, event, kind, f"{tunnel.host}:{tunnel.port}", {})
+                yield event_entry(manifest, event, kind, f"{tunnel.host}:{tunnel.port}", {})
         elif event.kind.startswith("model."):
             for exchange in pairing.feed(event):
                 yield from conversation.news(exchange)
@@ -133,26 +130,7 @@ def record_entries(evidence: RunEvidence, writers: frozenset[str]) -> Iterator[E
     copies = deque((event for event in evidence.events(Standing.HARNESS) if event.kind == "record.file"), 1)
     record = filed_record(evidence) if copies else None
     for unit in record.units if record else ():
-        yield _entry(evidence.manifest, copies[0], unit.kind, unit.text, unit.to_json())
-
-
-def event_in_full(evidence: RunEvidence, writer: str, seq: int) -> dict[str, Any] | None:
-    """`base64` is the body's exact bytes, and `text` is as much of them as can be shown."""
-    reader = BodyReader()
-    for event in evidence.chains.get(writer, ()):
-        header: dict[str, Any] = {}
-        body = event.payload or b""
-        if event.kind in BODY_KINDS and event.payload is not None:
-            _, header, body = reader.read(event)
-        if event.seq == seq:
-            readable = body
-            with suppress(FormatError):
-                readable = Decoder(as_text(dig(header, "headers", "content-encoding"))).feed(body)
-            details = {"hash": event.hash.hex(), "erased": event.payload is None, "header": header or None}
-            text = readable.decode("utf-8", "backslashreplace")
-            entry = _entry(evidence.manifest, event, event.kind, text, details)
-            return entry.to_json() | {"base64": base64.b64encode(body).decode()}
-    return None
+        yield event_entry(evidence.manifest, copies[0], unit.kind, unit.text, unit.to_json())
 
 
 class _Conversation:
@@ -204,16 +182,17 @@ def _own_account(manifest: Manifest, event: Event) -> Entry:
         try:
             unit = from_json(event.payload or b"")
             kind, text = as_text(unit.get("kind")) or UNIT, as_text(unit.get("text"))
-            return _entry(manifest, event, kind, text, without(unit, "kind", "text"))
+            return event_entry(manifest, event, kind, text, without(unit, "kind", "text"))
         except FormatError:
             pass
-    return _entry(manifest, event, event.kind, _text(event), {})
+    return event_entry(manifest, event, event.kind, _text(event), {})
 
 
 def _text(event: Event) -> str:
     return (event.payload or b"").decode("utf-8", "backslashreplace")
 
 
-def _entry(manifest: Manifest, event: Event, kind: str, text: str, details: dict[str, Any]) -> Entry:
+def event_entry(manifest: Manifest, event: Event, kind: str, text: str, details: dict[str, Any]) -> Entry:
+    """An entry that stands at this event."""
     standing = standing_of(manifest, event.writer)
     return Entry(str(kind), event.writer, standing, event.seq, event.time_us, text, details)

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from firsthand_reconciler.secrets.rules import Found
-from firsthand_reconciler.secrets.spellings import in_base64, spellings
+from firsthand_reconciler.secrets.spellings import encodings, spellings
 
 # A text is probed every few characters for a gram of some secret, so the time does not grow with their number.
 _GRAM = 4
 _STRIDE = 3
 _SHORTEST = _GRAM + _STRIDE - 1  # a shorter secret is masked only where a rule finds it
 _SHORTEST_PART = 12
-_SHORTEST_CUT = 4
+_ELLIPSES = ("…", "...")
 _MOST_PER_GRAM = 64  # keys of one issuer share a prefix, and their other grams still find them
 
 
@@ -27,7 +27,7 @@ class Known:
         if value in self.what:
             return
         self.what[value] = what
-        encoded = (form for form in in_base64(value) if len(form) >= _SHORTEST_PART)
+        encoded = (form for form in encodings(value) if len(form) >= _SHORTEST_PART)
         for spelling in {*spellings(value), *encoded} if len(value) >= _SHORTEST else ():
             for at in range(len(spelling) - _GRAM + 1):
                 holders = self._grams[spelling[at : at + _GRAM]]
@@ -45,7 +45,7 @@ class Known:
                     continue
                 start, end = _common(text, probe, spelling, origin)
                 reached[spelling, origin] = end
-                if end - start == len(spelling) or (parts and _is_telling(text, start, end, origin)):
+                if end - start == len(spelling) or (parts and _is_telling(text, start, end, spelling)):
                     yield Found(start, end, what)
 
 
@@ -59,6 +59,9 @@ def _common(text: str, probe: int, spelling: str, origin: int) -> tuple[int, int
     return start, end
 
 
-def _is_telling(text: str, start: int, end: int, origin: int) -> bool:
-    is_cut_start = start == origin and text.startswith(("…", "..."), end) and end - start >= _SHORTEST_CUT
-    return is_cut_start or end - start >= _SHORTEST_PART
+def _is_telling(text: str, start: int, end: int, spelling: str) -> bool:
+    """A short part could be chance, unless it is one end of the secret and an ellipsis marks the cut."""
+    part = text[start:end]
+    is_head = spelling.startswith(part) and text.startswith(_ELLIPSES, end)
+    is_tail = spelling.endswith(part) and text.endswith(_ELLIPSES, 0, start)
+    return is_head or is_tail or len(part) >= _SHORTEST_PART

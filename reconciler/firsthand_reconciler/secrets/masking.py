@@ -67,6 +67,7 @@ class Secrets:
 
     def unmask(self, text: str) -> str:
         """The text with each `[secret N]` put back, so that a quotation of masked text can be looked up."""
+        self._number(self._unnumbered)
         secrets = {label: secret for secret, label in self._labels.items()}
         return _LABEL.sub(lambda label: secrets.get(label[0], label[0]), text)
 
@@ -116,11 +117,14 @@ class Secrets:
 
     def _label(self, secret: str) -> str:
         """Numbered in the order in which they were learned, so that all commands agree about a run."""
-        for each in (*self._unnumbered, secret):
+        self._number([*self._unnumbered, secret])
+        return self._labels[secret]
+
+    def _number(self, secrets: list[str]) -> None:
+        for each in secrets:
             if each not in self._labels:
                 self._labels[each] = next(self._unused)
         self._unnumbered.clear()
-        return self._labels[secret]
 
 
 def merged(found: Iterable[Found]) -> list[Found]:

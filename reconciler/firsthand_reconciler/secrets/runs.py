@@ -35,9 +35,14 @@ class Leak(NamedTuple):
 def secrets_of(evidence: RunEvidence, environ: Mapping[str, str], *, shown: bool = False) -> Secrets:
     """What masks this run's secrets, and those of `environ`."""
     secrets = Secrets(environ, shown=shown)
-    for _, content in () if shown else _contents(evidence, secrets):
-        secrets.learn(content)
+    learn_run(evidence, secrets)
     return secrets
+
+
+def learn_run(evidence: RunEvidence, secrets: Secrets) -> None:
+    """Has `secrets` learn from every event of a run."""
+    for _, content in () if secrets.shown else _contents(evidence, secrets):
+        secrets.learn(content)
 
 
 def leaks_of(evidence: RunEvidence, environ: Mapping[str, str]) -> list[Leak]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.payloads import Appender, BodyWriter
-from firsthand_reconciler.secrets.spellings import as_bytes, in_base64, spellings
+from firsthand_reconciler.secrets.spellings import as_bytes, encodings, spellings
 from firsthand_reconciler.wire.compression import Decoder
 from firsthand_reconciler.wire.values import as_index, as_list, as_object, as_text
 
@@ -25,7 +25,7 @@ class SightingWriter(BodyWriter):
         self._unseen = {
             as_bytes(form): what
             for value, what in secrets.items()
-            for form in (*spellings(value), *in_base64(value))
+            for form in (*spellings(value), *encodings(value))
             if len(form) >= _SHORTEST
         }
 
@@ -51,5 +51,10 @@ def sighted(header: Mapping[str, object], plain: bytes) -> Iterator[tuple[str, s
 def plain_body(header: Mapping[str, object], body: bytes) -> bytes:
     """Without its content encoding, if that can be undone."""
     with suppress(FormatError):
-        return Decoder(as_text(as_object(header.get("headers")).get("content-encoding"))).feed(body)
+        return decoder_for(header).feed(body)
     return body
+
+
+def decoder_for(header: Mapping[str, object]) -> Decoder:
+    """What undoes the content encoding that an event's header names."""
+    return Decoder(as_text(as_object(header.get("headers")).get("content-encoding")))

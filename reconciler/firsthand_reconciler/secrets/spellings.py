@@ -1,4 +1,4 @@
-"""The ways in which a secret is written once it has passed through JSON, a URL or base64."""
+"""The ways in which a secret is written once it has passed through JSON, a URL, hex or base64."""
 
 import base64
 import json
@@ -19,9 +19,10 @@ def spellings(value: str) -> set[str]:
     return {value, unquote(value), in_url, *in_json, *nested, *with_slashes} - {""}
 
 
-def in_base64(value: str) -> Iterator[str]:
-    """What base64 of any text that holds the value must hold. It has three forms, by where the value starts."""
+def encodings(value: str) -> Iterator[str]:
+    """What hex or base64 of a text that holds the value must hold. Base64 has a form for each alignment."""
     data = as_bytes(value)
+    yield data.hex()
     for skipped in range(3):
         whole_groups = (len(data) - skipped) // 3 * 3
         yield base64.b64encode(data[skipped : skipped + whole_groups]).decode()

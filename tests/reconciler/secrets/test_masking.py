@@ -138,7 +138,7 @@ def test_values_keep_their_types_and_fields_their_names():
     step = Step(Kind.REASONING, {"reasoning": "A_TOKEN=reasoning", "password": "hunter2hunter2", "n": (1,)})
     masked = Secrets().mask_all(step)
     assert masked.kind is Kind.REASONING
-    assert masked.arguments == {"reasoning": "A_TOKEN=[secret 1]", "password": "[secret 2]", "n": (1,)}
+    assert masked.arguments == {"reasoning": "A_TOKEN=[secret 2]", "password": "[secret 1]", "n": (1,)}
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -11,17 +11,22 @@ from firsthand.audit.evidence.trust import TrustStore
 from firsthand_proto.bundle import verify_bundle, write_bundle
 from firsthand_proto.errors import FirsthandError, VerificationError
 from firsthand_proto.events import Standing
+from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.trust import Trust
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.secrets.runs import leaks_of
 
 if TYPE_CHECKING:
     from firsthand.sdk.ledger import Ledger
 
+_MOST_LEAKS_NAMED = 20
 
-def export(ledger: "Ledger", run: str, path: Path) -> Verification:
+
+def export(ledger: "Ledger", run: str, path: Path, *, with_secrets: bool = False) -> Verification:
     """Returns what the bundle verifies as on this host. A tampered run is exported too: it is evidence.
 
     The file appears whole or not at all, and only its owner can read it, since it holds the prompts.
+    A bundle cannot be masked and still verify, so a run that holds secrets needs `with_secrets`.
     """
     path = Path(os.path.realpath(path))
     if path.exists() and not path.is_file():
@@ -32,7 +37,7 @@ def export(ledger: "Ledger", run: str, path: Path) -> Verification:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
     try:
         with os.fdopen(descriptor, "w+b") as file:
-            verification = _write_until_steady(ledger, run, file, path.parent, store)
+            verification = _write_until_steady(ledger, run, file, path.parent, store, with_secrets)
             os.fsync(file.fileno())
         os.replace(draft, path)
     except BaseException:
@@ -62,7 +67,7 @@ def exportable_trust(ledger: "Ledger", store: TrustStore, from_ledger: bool) -> 
 
 
 def _write_until_steady(
-    ledger: "Ledger", run: str, file: BinaryIO, folder: Path, store: TrustStore
+    ledger: "Ledger", run: str, file: BinaryIO, folder: Path, store: TrustStore, with_secrets: bool
 ) -> Verification:
     """A run that is closed or erased as it is read would make a bundle that looks tampered with."""
     auditor, earlier = ledger.credential(Standing.AUDITOR), None
@@ -71,6 +76,8 @@ def _write_until_steady(
     for _ in range(MOST_READINGS):
         try_to_seal(ledger)
         fetched = fetch_run(ledger, run, [auditor.name])
+        if not with_secrets:
+            _refuse_secrets(fetched.evidence)
         file.truncate(file.seek(0))
         with tempfile.TemporaryFile(dir=folder) as scratch:
             write_bundle(
@@ -83,3 +90,17 @@ def _write_until_steady(
             break
         earlier = doubts
     return verification
+
+
+def _refuse_secrets(evidence: RunEvidence) -> None:
+    if not (leaks := leaks_of(evidence, os.environ)):
+        return
+    lines = [f"  {leak.what}: first in {', '.join(leak.places)}" for leak in leaks[:_MOST_LEAKS_NAMED]]
+    if len(leaks) > len(lines):
+        lines.append(f"  and {len(leaks) - len(lines)} more")
+    opening = "nothing was exported. A bundle keeps exact bytes, and this run holds secrets:"
+    advice = (
+        f"`firsthand show {evidence.run[:12]} --event WRITER:SEQ` shows each place, and `firsthand audit --html` "
+        "writes a masked page. To export the run as it is, add --with-secrets."
+    )
+    raise FirsthandError("\n".join([opening, *lines, advice]))
