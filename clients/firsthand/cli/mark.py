@@ -163,7 +163,12 @@ def run(marking: "Marking", argv: tuple[str, ...]) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @secrets_option
 def verify(
-    files: tuple[str, ...], marking: "Marking", runs: tuple[str, ...], trust: Path | None, as_json: bool, with_secrets: bool
+    files: tuple[str, ...],
+    marking: "Marking",
+    runs: tuple[str, ...],
+    trust: Path | None,
+    as_json: bool,
+    with_secrets: bool,
 ) -> None:
     """Decide a batch's owner, and find where each trajectory was changed.
 
@@ -179,7 +184,9 @@ def verify(
     from firsthand.marking.sources import expand
     from firsthand.marking.verification import verify_batch
 
-    report = verify_batch(marking.key, marking.settings, expand(files), runs, trust, with_secrets=with_secrets)
+    report = verify_batch(
+        marking.key, marking.settings, expand(files), runs, trust, with_secrets=with_secrets
+    )
     if as_json:
         say_json(report.to_json(), indent=2)
     else:

@@ -11,7 +11,7 @@ from firsthand_proto.text import decode_text
 from firsthand_reconciler.harnesses.reading import read_path
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.secrets import Secrets
-from firsthand_reconciler.watermark.actions import Action, from_lines, looks_like_lines, sessions, to_lines
+from firsthand_reconciler.watermark.actions import Action, from_lines, looks_like_lines, sessions
 from firsthand_reconciler.watermark.key import MarkKey, Settings
 from firsthand_reconciler.watermark.simulate import simulate
 

@@ -107,7 +107,9 @@ def _masked(checked: Checked, secrets: Secrets) -> Checked:
 
 
 class _Verifier:
-    def __init__(self, key: MarkKey, settings: Settings, trust: Path | None, secrets: Secrets, stack: ExitStack) -> None:
+    def __init__(
+        self, key: MarkKey, settings: Settings, trust: Path | None, secrets: Secrets, stack: ExitStack
+    ) -> None:
         self._secrets = secrets
         self._key, self._settings, self._trust, self._stack = key, settings, trust, stack
 

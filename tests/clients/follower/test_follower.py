@@ -29,8 +29,8 @@ class Following:
     def notes(self, kind):
         return [json.loads(event.payload) for event in self.chain.events if event.kind == kind]
 
-    def exchange(self, prompt="", reply="", calls=(), **headers):
-        request = {"model": "m", "messages": [{"role": "user", "content": prompt}]}
+    def exchange(self, prompt="", reply="", calls=(), history=(), **headers):
+        request = {"model": "m", "messages": [*history, {"role": "user", "content": prompt}]}
         calls = [{"id": call, "function": {"name": "sh", "arguments": "{}"}} for call in calls]
         response = {
             "choices": [
@@ -42,7 +42,7 @@ class Following:
 
 
 def folder(root):
-    return RecordPlace(root, ("**/*",))
+    return RecordPlace(root, ("**/*",), Earlier.RESUMED)
 
 
 def sessions(root, **more):
@@ -107,7 +107,8 @@ def test_untouched_files_and_credentials_stay_out(tmp_path):
     ("earlier", "baseline", "copy", "offset"),
     [
         (Earlier.RESUMED, b"old\n", b"old\nnew\n", None),
-        (Earlier.OVERWRITTEN, b"", b"old\nnew\n", None),
+        (Earlier.OVERWRITTEN, b"", b"new\n", 4),
+        (Earlier.UNKNOWN, b"", b"new\n", 4),
         (Earlier.SHARED, b"", b"new\n", 4),
     ],
 )
@@ -119,6 +120,89 @@ def test_what_a_file_held_at_the_opening(tmp_path, earlier, baseline, copy, offs
     [before], [after] = following.bodies("record.baseline"), following.bodies()
     assert (before.data, before.header["sha256"]) == (baseline, sha256(b"old\n").hexdigest())
     assert (after.data, after.header.get("offset")) == (copy, offset)
+
+
+def talk(*texts):
+    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+
+
+def trajectory(*texts):
+    return json.dumps(
+        {"trajectory_format": "mini-swe-agent-1.1", "info": {}, "messages": talk(*texts)}
+    ).encode()
+
+
+def transcript(session, *texts):
+    lines = (
+        {"type": each["role"], "sessionId": session, "uuid": f"{session}-{n}", "message": each}
+        for n, each in enumerate(talk(*texts))
+    )
+    return "".join(json.dumps(line) + "\n" for line in lines).encode()
+
+
+OLD = ("example", "sample", "first task", "private answer")
+
+
+@pytest.mark.parametrize(
+    ("before", "sent", "after", "is_kept"),
+    [
+        (trajectory(*OLD), (), trajectory("second task", "done"), False),
+        (trajectory(*OLD), OLD[:2], trajectory(*OLD[:2], "second task", "done"), False),
+        (trajectory(*OLD), (), trajectory(*OLD), False),
+        (
+            transcript(THEIRS, *OLD),
+            (),
+            transcript(THEIRS, *OLD) + transcript(OURS, "second task", "done"),
+            False,
+        ),
+        (trajectory(*OLD), OLD, trajectory(*OLD, "second task", "done"), True),
+        (trajectory(*OLD), OLD, trajectory("second task", "done"), True),
+        (trajectory(*OLD), (), trajectory(*OLD, "second task", "done"), True),
+        (transcript(OURS, *OLD), OLD, transcript(OURS, *OLD, "second task", "done"), True),
+    ],
+    ids=["replaced", "same examples", "only touched", "shared", "resumed", "taken back", "kept", "appended"],
+)
+def test_an_earlier_record_is_stored_only_if_the_run_continues_it(tmp_path, before, sent, after, is_kept):
+    path = tmp_path / "t.json"
+    path.write_bytes(before)
+    following = Following(RecordPlace.of_file(path))
+    os.utime(path, (1, 1))
+    following.look()
+    following.exchange("second task", "done", history=talk(*sent))
+    path.write_bytes(after)
+    following.look(last=True)
+    stored = b"".join(data for _, data in following.copies() + following.copies("record.baseline"))
+    assert (b"private answer" in stored) == is_kept
+    assert (b"second task" in stored) == (b"second task" in after)
+    if is_kept:
+        assert (following.copies("record.baseline")[-1][1], following.copies()[-1][1]) == (before, after)
+
+
+def test_a_run_that_writes_the_same_bytes_again_has_its_record(tmp_path):
+    path, same = tmp_path / "t.json", trajectory("task", "done")
+    path.write_bytes(same)
+    following = Following(RecordPlace.of_file(path))
+    following.exchange("task", "done")
+    path.write_bytes(same)
+    os.utime(path, (1, 1))
+    following.look(last=True)
+    assert (following.copies(), following.copies("record.baseline")) == (
+        [("t.json", same)],
+        [("t.json", b"")],
+    )
+
+
+def test_deleted_rows_are_not_copied(tmp_path):
+    following = Following(folder(tmp_path))
+    with closing(sqlite3.connect(tmp_path / "own.db")) as database:
+        database.executescript("""
+            PRAGMA secure_delete = OFF; CREATE TABLE said (text);
+            INSERT INTO said VALUES ('kept'), ('private answer'); DELETE FROM said WHERE rowid = 2;
+        """)
+    assert b"private answer" in (tmp_path / "own.db").read_bytes()
+    following.look(last=True)
+    [(_, image)] = following.copies()
+    assert b"kept" in image and b"private answer" not in image
 
 
 def test_the_baseline_is_from_before_the_harness_could_change_it(tmp_path):
@@ -209,6 +293,26 @@ def test_links_lead_nowhere_that_the_harness_cannot_go(tmp_path):
         "loop",
         "pipe",
     }
+
+
+@pytest.mark.parametrize(
+    ("when", "copied"), [("before", True), ("later", False), ("turned", False), ("hidden", False)]
+)
+def test_a_link_to_a_folder_is_followed_only_if_it_is_the_users(tmp_path, when, copied):
+    root, elsewhere, other = (tmp_path / name for name in ("state", "elsewhere", "other"))
+    for place in (root, elsewhere / "app", other):
+        place.mkdir(parents=True)
+    (elsewhere / "app/loop").symlink_to(elsewhere)
+    link = root / "projects"
+    if when != "later":
+        link.symlink_to(other if when == "turned" else elsewhere)
+    hidden = [elsewhere] if when == "hidden" else []
+    following = Following(RecordPlace(root, ("projects/**/*.jsonl",)), hidden=hidden)
+    link.unlink(missing_ok=True)
+    link.symlink_to(elsewhere)
+    (elsewhere / "app/a.jsonl").write_text("new")
+    following.look(last=True)
+    assert following.copies() == [("projects/app/a.jsonl", b"new")] * copied
 
 
 def test_a_root_that_becomes_a_link_is_not_followed(tmp_path):

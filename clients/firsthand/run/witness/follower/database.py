@@ -36,6 +36,7 @@ class Database:
             if size > MAX_FILE_BYTES:
                 raise NotCopiedError(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
             source.backup(copy)
+            copy.executescript("PRAGMA trusted_schema = OFF; VACUUM")  # free pages still hold deleted rows
             image = bytearray(copy.serialize())
         image[18:20] = b"\1\1"  # the header's mark of a database that needs no write-ahead log
         return bytes(image)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 MAX_FILE_BYTES = 256 * 2**20
 _MAX_DEPTH = 32
+_EVERYTHING = ("**", "*")
 # Only a wildcard passes these over: a file that is named outright is copied.
 _NO_RECORD = (".git", "node_modules", ".venv", "__pycache__", "*-wal", "*-shm", "*-journal", "*.lock")
 _CREDENTIALS = (".env", ".env.*", "auth.json", ".credentials.json", "oauth_creds.json", "providers.json")
@@ -36,17 +37,27 @@ class RecordFiles:
         self.root = Path(os.path.realpath(root))
         self._patterns = [tuple(pattern.split("/")) for pattern in patterns]
         self._hidden = {os.path.realpath(path) for path in (*hidden, Path("/proc"), Path("/sys"))}
+        self._links: dict[str, str] = {}  # to folders, by path under the root: where each led at the opening
+        self._is_opening = True
 
     def scan(self) -> dict[str, Stamp]:
+        """The record's files, by path under the root. The first scan is the opening."""
         found = (item for parts in self._patterns for item in self._matches(str(self.root), "", parts))
-        return dict(sorted(found, key=lambda item: item[0]))
+        stamps = dict(sorted(found, key=lambda item: item[0]))
+        self._is_opening = False
+        return stamps
+
+    def behind_links(self, path: str) -> Path:
+        """The path with the user's own links to folders resolved, and no others."""
+        folder = self._folder_of(path)
+        return Path(self._links[folder], path.removeprefix(folder)) if folder else self.root / path
 
     def locate(self, path: str) -> Path:
         """Where the file really is. A link is followed only if it stays inside the record's folder."""
-        real = Path(os.path.realpath(self.root / path))
-        if not real.is_relative_to(self.root):
+        real = Path(os.path.realpath(self.behind_links(path)))
+        if not real.is_relative_to(self._links.get(self._folder_of(path), self.root)):
             raise NotCopiedError("it is a link that leads out of the record's folder")
-        if any(str(part) in self._hidden for part in (real, *real.parents)):
+        if self._is_hidden(real):
             raise NotCopiedError("it is a file that the harness may not read")
         return real
 
@@ -73,11 +84,29 @@ class RecordFiles:
         for name, entry in entries.items():
             if not _is_wanted(name, part):
                 continue
-            if entry.is_dir(follow_symlinks=False):
-                if rest:
-                    yield from self._matches(entry.path, f"{prefix}{name}/", parts if part == "**" else rest)
-            elif not rest and (stamp := _stamp(entry, entries.get(f"{name}-wal"))):
-                yield prefix + name, stamp
+            if rest and (inner := self._folder_at(entry, f"{prefix}{name}/", parts)):
+                yield from self._matches(inner, f"{prefix}{name}/", parts if part == "**" else rest)
+            elif not rest and not entry.is_dir(follow_symlinks=False):
+                if stamp := _stamp(entry, entries.get(f"{name}-wal")):
+                    yield prefix + name, stamp
+
+    def _folder_at(self, entry: os.DirEntry[str], path: str, parts: tuple[str, ...]) -> str | None:
+        if not entry.is_symlink():
+            self._links.pop(path, None)
+            return entry.path if entry.is_dir(follow_symlinks=False) else None
+        real = os.path.realpath(entry.path)
+        leads_back = Path(entry.path).is_relative_to(real) or real in self._links.values()
+        # A folder that is copied whole may be a workspace, whose links lead anywhere.
+        is_on_the_way = self._is_opening and parts != _EVERYTHING and os.path.isdir(real)
+        if is_on_the_way and not leads_back and not self._is_hidden(Path(real)):
+            self._links[path] = real
+        return real if self._links.get(path) == real else None
+
+    def _folder_of(self, path: str) -> str:
+        return max((folder for folder in self._links if path.startswith(folder)), key=len, default="")
+
+    def _is_hidden(self, real: Path) -> bool:
+        return any(str(part) in self._hidden for part in (real, *real.parents))
 
 
 def _entries(folder: str) -> dict[str, os.DirEntry[str]]:

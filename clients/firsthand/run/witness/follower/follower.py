@@ -9,6 +9,7 @@ from pathlib import Path
 
 from firsthand.run.witness.follower.database import MAGIC, Database
 from firsthand.run.witness.follower.files import NotCopiedError, RecordFiles, Stamp
+from firsthand.run.witness.follower.inheritance import Inheritance
 from firsthand.run.witness.follower.opening import Opening
 from firsthand.run.witness.follower.place import Earlier, RecordPlace
 from firsthand.run.witness.follower.traffic import Traffic
@@ -46,7 +47,7 @@ class Follower:
         self._sessions: set[str] = set()
         self._looked_at: dict[str, Stamp] = {}
         self._digests: dict[str, bytes] = {}
-        self._baselines: dict[str, bytes] = {}
+        self._inherited: dict[str, Inheritance | None] = {}  # None once its baseline is settled
         self._removed: set[str] = set()
         self.skipped: dict[str, str] = {}
         self._stop = threading.Event()
@@ -101,7 +102,7 @@ class Follower:
         return [path for path in stamps if self._place.session_of(path) in self._sessions]
 
     def _is_ours(self, session: str, changed: Sequence[str]) -> bool:
-        if self._wrote and not any(self._wrote(self._files.root / path) for path in changed):
+        if self._wrote and not any(self._wrote(self._files.behind_links(path)) for path in changed):
             return self._traffic.names(session)
         # Having written an older session is not enough: harnesses tidy and summarise those.
         if self._wrote and session not in self._older_sessions:
@@ -127,7 +128,7 @@ class Follower:
             if self._files.read(path, len(MAGIC)) == MAGIC:
                 self._copy_database(path, stamp, last)
             elif not self._place.is_database:
-                self._copy(path, stamp, self._files.read(path), "bytes")
+                self._copy(path, stamp, self._files.read(path), "bytes", last)
         except FileNotFoundError:
             return
         except (NotCopiedError, FormatError) as error:
@@ -144,7 +145,7 @@ class Follower:
             self._databases[path] = Database(real, is_new=True)
         database = self._databases[path]
         if not database.is_shared():
-            self._copy(path, stamp, database.whole(), "sqlite")
+            self._copy(path, stamp, database.whole(), "sqlite", last)
             return
         known = len(database.sessions)
         is_ours = partial(self._was_witnessed, may_guess=last and not known)
@@ -155,22 +156,39 @@ class Follower:
             self._append_baseline(path, inherited, {"format": "sqlite"})
         self._append_file(path, stamp, database.extract(), {"format": "sqlite"})
 
-    def _copy(self, path: str, stamp: Stamp, content: bytes, form: str) -> None:
-        if path in self._opening.stamps and path not in self._baselines:
-            earlier = self._opening.content(path, content, stamp)
-            if earlier is None:
-                reason = f"{path} was too old or too large to be read at the opening, so it has no baseline"
-                self._chain.append("gap", to_json({"reason": reason}))
-            elif self._place.earlier is Earlier.RESUMED:
-                self._append_baseline(path, earlier, {"format": form})
-            else:
-                self._append_baseline(path, earlier, {"format": form, "withheld": True})
-            self._baselines[path] = (earlier or b"") if self._place.earlier is Earlier.SHARED else b""
-        others = self._baselines.get(path)
-        if others and content.startswith(others):
-            self._append_file(path, stamp, content[len(others) :], {"format": form, "offset": len(others)})
-        else:
+    def _copy(self, path: str, stamp: Stamp, content: bytes, form: str, last: bool) -> None:
+        start = self._settle_earlier(path, stamp, content, form, last) if path in self._opening.stamps else 0
+        if not start:
             self._append_file(path, stamp, content, {"format": form})
+        elif start < len(content) or path in self._digests:
+            self._append_file(path, stamp, content[start:], {"format": form, "offset": start})
+
+    def _settle_earlier(self, path: str, stamp: Stamp, content: bytes, form: str, last: bool) -> int:
+        """Stores the baseline once the run continues it. Returns how much of the file is other runs'."""
+        is_first = path not in self._inherited
+        if is_first:
+            self._inherited[path] = self._inheritance(path, stamp, content)
+        if (inheritance := self._inherited[path]) is None:
+            return 0
+        if inheritance.is_continued(content, last=last):
+            self._append_baseline(path, inheritance.earlier, {"format": form})
+            self._inherited[path] = None
+            return 0
+        if is_first:
+            self._append_baseline(path, inheritance.earlier, {"format": form, "withheld": True})
+        return inheritance.own_part_from(content, last=last)
+
+    def _inheritance(self, path: str, stamp: Stamp, content: bytes) -> Inheritance | None:
+        earlier = self._opening.content(path, content, stamp)
+        if earlier is None:
+            reason = f"{path} was too old or too large to be read at the opening, so it has no baseline"
+            self._chain.append("gap", to_json({"reason": reason}))
+            return None
+        # Among many sessions, one is copied only if this run's traffic shows it to be this run's.
+        is_claimed = self._place.session_pattern is not None and self._place.earlier is Earlier.UNKNOWN
+        return Inheritance(
+            path, earlier, Earlier.RESUMED if is_claimed else self._place.earlier, self._traffic
+        )
 
     def _append_baseline(self, path: str, content: bytes, more: Mapping[str, object]) -> None:
         header = {"v": 1, "path": path, "size": len(content), "sha256": sha256(content).hexdigest(), **more}

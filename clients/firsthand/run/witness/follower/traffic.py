@@ -3,11 +3,16 @@
 import json
 from collections import deque
 from collections.abc import Mapping
+from itertools import dropwhile
 from typing import NamedTuple
 
-from firsthand_reconciler.wire import Exchange, parse_exchange
+from firsthand_reconciler.wire import Exchange, Item, parse_exchange
 
 _SHORTEST_NAME = 8
+_OPENING_EXCHANGES = 8  # a harness may make a few side calls before its first real request
+_SHORTEST_WRAPPED_PROMPT = 20
+
+_Unread = tuple[str, bytes, bytes, Mapping[str, str], Mapping[str, str]]
 
 
 class _Mark(NamedTuple):
@@ -19,7 +24,9 @@ class _Mark(NamedTuple):
 class Traffic:
     def __init__(self) -> None:
         self._names: set[str] = set()
-        self._unread: deque[tuple[str, bytes, bytes, Mapping[str, str], Mapping[str, str]]] = deque(maxlen=16)
+        self._unread: deque[_Unread] = deque(maxlen=16)
+        self._first: list[_Unread] = []
+        self._opening: list[Exchange] = []
         self._marks: set[_Mark] = set()
         self.exchanges = 0
 
@@ -35,7 +42,9 @@ class Traffic:
         names = {value for name, value in headers.items() if "session" in name or "thread" in name}
         self._names = self._names | names  # replaced whole, because another thread reads it
         if response:
-            self._unread.append((path, request, response, headers, response_headers))
+            self._unread.append(unread := (path, request, response, headers, response_headers))
+            if len(self._first) < _OPENING_EXCHANGES:
+                self._first.append(unread)
         self.exchanges += 1
 
     def names(self, session: str) -> bool:
@@ -45,13 +54,35 @@ class Traffic:
     def is_filed_in(self, content: bytes, *, or_weakly: bool) -> bool:
         """Whether JSON `content` holds both a prompt that this run sent and the reply that it got."""
         while self._unread:
-            path, request, response, headers, response_headers = self._unread.popleft()
-            exchange = parse_exchange(
-                path, request, response, headers=headers, response_headers=response_headers
-            )
-            self._marks.update(_marks(exchange))
+            self._marks.update(_marks(_parsed(self._unread.popleft())))
         marks = (mark for mark in self._marks if or_weakly or not mark.is_weak)
         return any(mark.reply in content and mark.prompt in content for mark in marks)
+
+    def opening_is_filed_in(self, content: bytes) -> bool:
+        """Whether JSON `content` holds the first prompt that got a reply, and that reply."""
+        marks = next(filter(None, map(_marks, self._opening_exchanges())), [])
+        return any(mark.reply in content and mark.prompt in content for mark in marks)
+
+    def resumes(self, prompt: str) -> bool:
+        """Whether the first request with this prompt already came with a reply to it."""
+        for exchange in self._opening_exchanges():
+            if after := list(dropwhile(lambda item: not _is_prompt(item, prompt.strip()), exchange.sent)):
+                return any(item.kind in ("model_text", "tool_input") for item in after)
+        return False
+
+    def _opening_exchanges(self) -> list[Exchange]:
+        self._opening += map(_parsed, self._first[len(self._opening) :])
+        return self._opening
+
+
+def _parsed(unread: _Unread) -> Exchange:
+    path, request, response, headers, response_headers = unread
+    return parse_exchange(path, request, response, headers=headers, response_headers=response_headers)
+
+
+def _is_prompt(item: Item, prompt: str) -> bool:
+    is_wrapped = len(prompt) >= _SHORTEST_WRAPPED_PROMPT and prompt in item.text
+    return item.kind == "user_text" and (is_wrapped or item.text.strip() == prompt)
 
 
 def _marks(exchange: Exchange) -> list[_Mark]:
