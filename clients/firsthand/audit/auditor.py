@@ -1,5 +1,6 @@
 """Loads, verifies and reconciles one run, and files its verdict."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ class Auditor:
     strict: bool = False
     mark_key: Path | None = None
     rules: RulesFile | None = None
+    with_secrets: bool = False
 
     def audit(self, reference: str, record: Path | None = None, harness: str | None = None) -> Report:
         handed_in = read_path(record, harness) if record else None
@@ -33,7 +35,8 @@ class Auditor:
         audit = reconcile(
             evidence, verification, handed_in, strict=self.strict, mark_key=self._key, rules=rules
         )
-        return Report(audit, evidence, verification)
+        report = Report(audit, evidence, verification)
+        return report if self.with_secrets else report.masked(os.environ)
 
     @cached_property
     def _key(self) -> MarkKey | None:

@@ -96,7 +96,8 @@ class _Contents:
         self._replies: dict[tuple[str, int], _Reply] = {}
 
     def feed(self, event: Event) -> Iterator[tuple[str, object]]:
-        place, header, body = f"{event.writer}:{event.seq}", {}, event.payload or b""
+        place, body = f"{event.writer}:{event.seq}", event.payload or b""
+        header: Mapping[str, object] = {}
         if event.kind in BODY_KINDS and event.payload is not None:
             with suppress(FormatError):
                 _, header, body = self._bodies.read(event)

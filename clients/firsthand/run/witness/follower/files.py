@@ -86,9 +86,8 @@ class RecordFiles:
                 continue
             if rest and (inner := self._folder_at(entry, f"{prefix}{name}/", parts)):
                 yield from self._matches(inner, f"{prefix}{name}/", parts if part == "**" else rest)
-            elif not rest and not entry.is_dir(follow_symlinks=False):
-                if stamp := _stamp(entry, entries.get(f"{name}-wal")):
-                    yield prefix + name, stamp
+            elif not rest and (stamp := _stamp(entry, entries.get(f"{name}-wal"))):
+                yield prefix + name, stamp
 
     def _folder_at(self, entry: os.DirEntry[str], path: str, parts: tuple[str, ...]) -> str | None:
         if not entry.is_symlink():
@@ -125,7 +124,7 @@ def _is_wanted(name: str, part: str) -> bool:
 
 def _stamp(entry: os.DirEntry[str], journal: os.DirEntry[str] | None) -> Stamp | None:
     status, log = _status(entry), journal and _status(journal)
-    if status is None:
+    if status is None or entry.is_dir(follow_symlinks=False):
         return None
     written = (log.st_size, log.st_mtime_ns) if log and log.st_size else None
     return Stamp(status.st_size, status.st_ctime_ns, status.st_ino, written)
