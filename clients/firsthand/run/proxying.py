@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from firsthand.run.launch.plan import Plan
+from firsthand.run.local_secrets import local_secrets
 from firsthand.run.witness.follower import Traffic
 from firsthand.run.witness.proxy import Proxy
 from firsthand.run.witness.proxy.tunnels import Adviser
 from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
+from firsthand_reconciler.secrets.sightings import SightingWriter
 
 # Every way to write "this machine". A server on 0.0.0.0 is also called by that address.
 _LOOPBACK = "127.0.0.1,localhost,::1,0.0.0.0,::"
@@ -24,6 +26,7 @@ def make_proxy(
         keys=plan.routing.provider_keys(),
         allow_hosts=[*allow_hosts, *plan.login_hosts],
         on_refusal=on_refusal,
+        bodies=SightingWriter(run.chain(Standing.MODEL), local_secrets(plan.environ, plan.cwd)),
         inbox=Inbox(run.chain(Standing.HARNESS)).receive,
         observe=traffic.observe,
         environ=plan.environ,

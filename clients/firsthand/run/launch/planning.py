@@ -100,7 +100,7 @@ def _chosen_record(path: Path, usual: RecordPlace | None, home: Home) -> RecordP
         )
     if usual and _is_usual_place(path, usual):
         return usual
-    earlier = usual.earlier if usual else Earlier.RESUMED
+    earlier = usual.earlier if usual else Earlier.UNKNOWN
     if path.is_dir():
         return RecordPlace(path, ("**/*",), earlier)
     place = RecordPlace.of_file(path, earlier)
