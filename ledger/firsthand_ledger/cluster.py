@@ -1,32 +1,22 @@
 """A private PostgreSQL cluster, made with the machine's own binaries and reached only by a Unix socket."""
 
-import glob
 import os
 import re
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
+import threading
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
-import psycopg
-from psycopg.conninfo import make_conninfo
-
-from firsthand_ledger.database import OLDEST_POSTGRES
+from firsthand_ledger.binaries import AS_NOBODY, NOBODY, find_binaries, plain_environment, unprivileged
 from firsthand_ledger.files import own_folder, private_folder, socket_folder, sync_folder, write_private
+from firsthand_ledger.postmaster import postmaster_of, serves
 from firsthand_proto.errors import FirsthandError, UnreachableError
 
-_USUAL_PLACES = (
-    "/usr/lib/postgresql/*/bin",
-    "/usr/pgsql-*/bin",
-    "/usr/local/pgsql/bin",
-    "/opt/homebrew/opt/postgresql*/bin",
-    "/usr/local/opt/postgresql*/bin",
-    "/Applications/Postgres.app/Contents/Versions/*/bin",
-)
 _SETTINGS = """
 listen_addresses = ''
 max_connections = 200
@@ -34,29 +24,39 @@ wal_recycle = off  # a recycled segment would keep erased payloads
 log_min_error_statement = panic
 log_error_verbosity = terse  # the detail of a refused row is its payload
 """
-_NOBODY = 65534
-# PostgreSQL refuses to run as root. In a user namespace root's files are its own, and nothing is loosened.
-_AS_MAPPED_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
-# Containers often forbid namespaces. The capability lets `nobody` reach a folder under root's home.
-_AS_NOBODY = [
-    *("setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"),
-    *("--securebits=+no_setuid_fixup", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
-]
-_START_SECONDS = 120
+_SOCKET = ".s.PGSQL.5432"
+_PATIENCE_SECONDS = 120
+_LOOK_SECONDS = 0.004
+_MOST_LAUNCHES = 10
+_RELAUNCH_SECONDS = 0.5
 
 
 class Cluster:
     """Callers that may race to create, start or stop it must hold a lock of their own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, binaries: Path | None = None) -> None:
         self.folder = folder
         self.data = folder / "cluster"
         self.sockets = socket_folder(folder)
-        self._password_file = folder / "superuser-password"
+        self.password_file = folder / "superuser-password"
+        self._binaries = binaries
         self._log = folder / "postgres.log"
 
+    @property
+    def major(self) -> int | None:
+        """The version of PostgreSQL that made it, or None before it is made."""
+        version = self.data / "PG_VERSION"
+        return int(version.read_text()) if version.exists() else None
+
+    @property
+    def binaries(self) -> Path:
+        """The folder of the programs that can run it."""
+        return self._binaries or find_binaries(self.major)
+
     def dsn(self, database: str = "postgres", user: str = "postgres") -> str:
-        password = self._password_file.read_text().strip()
+        """A connection string, with the password."""
+        from psycopg.conninfo import make_conninfo
+
         return make_conninfo(
             host=str(self.sockets),
             hostaddr="",  # with the next three: whatever PG* variables say, this is the cluster meant
@@ -65,148 +65,125 @@ class Cluster:
             sslmode="disable",
             dbname=database,
             user=user,
-            password=password,
+            password=self.password_file.read_text().strip(),
         )
 
     def command(self, program: str, *arguments: object) -> list[str]:
-        version = self.data / "PG_VERSION"
-        binaries = find_binaries(int(version.read_text()) if version.exists() else None)
-        return [*_unprivileged(), str(binaries / program), *map(str, arguments)]
+        """The command line for one of PostgreSQL's programs."""
+        return [*unprivileged(), str(self.binaries / program), *map(str, arguments)]
 
     def running(self) -> bool:
-        """Whether it accepts connections. A process id alone could be left from before a reboot."""
-        return self._ping() == psycopg.pq.Ping.OK
+        """Whether it accepts connections."""
+        if not self._listens():
+            return False
+        from psycopg import pq  # loading it takes longer than starting PostgreSQL, so the start comes first
+
+        return pq.PGconn.ping(self.dsn().encode()) == pq.Ping.OK
 
     def start(self) -> None:
+        """Returns once it accepts connections. It is made if it does not exist."""
         if not self.data.exists():
             self._create()
         own_folder(self.sockets)
-        deadline = time.monotonic() + _START_SECONDS
-        while (state := self._ping()) != psycopg.pq.Ping.OK:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self.running():
             if time.monotonic() > deadline:
                 raise UnreachableError(f"PostgreSQL did not become ready; see {self._log}")
-            if state == psycopg.pq.Ping.NO_RESPONSE:
-                self._launch()
+            if self._listens():
+                time.sleep(_LOOK_SECONDS)  # starting, recovering or stopping
             else:
-                time.sleep(0.05)  # starting, recovering or stopping
+                self._launch()
 
     def stop(self) -> None:
-        if self._ping() == psycopg.pq.Ping.NO_RESPONSE:
+        """Returns once its server, if it has one, is gone."""
+        if (postmaster := postmaster_of(self.data)) is None:
             return
-        postmaster = int((self.data / "postmaster.pid").read_text().split()[0])
-        deadline = time.monotonic() + _START_SECONDS
         with suppress(ProcessLookupError):
             os.kill(postmaster, signal.SIGINT)  # as pg_ctl would, which then looks only ten times a second
-            while (self.data / "postmaster.pid").exists():
-                if time.monotonic() > deadline:
-                    raise UnreachableError(f"PostgreSQL did not stop; see {self._log}")
-                os.kill(postmaster, 0)
-                time.sleep(0.005)
-            for _ in range(20):  # it removes its pid file a moment before it is gone
-                os.kill(postmaster, 0)
-                time.sleep(0.005)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while serves(postmaster, self.data):
+            if time.monotonic() > deadline:
+                raise UnreachableError(f"PostgreSQL did not stop; see {self._log}")
+            time.sleep(_LOOK_SECONDS)
 
-    def _ping(self) -> int:
-        if not self.data.exists():
-            return psycopg.pq.Ping.NO_RESPONSE
-        return psycopg.pq.PGconn.ping(self.dsn().encode())
+    def _listens(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            try:
+                probe.connect(str(self.sockets / _SOCKET))
+            except (FileNotFoundError, ConnectionRefusedError):
+                return False
+        return True
 
     def _create(self) -> None:
         draft = self.folder / "cluster.draft"
+        command = self.command("initdb", "-D", draft, "-U", "postgres", "--pwfile", self.password_file)
         shutil.rmtree(draft, ignore_errors=True)
         self._hand_over(private_folder(draft))
-        write_private(self._password_file, secrets.token_hex(32).encode())
-        self._run(
-            *(
-                "initdb",
-                "-D",
-                draft,
-                "-U",
-                "postgres",
-                "--auth=scram-sha-256",
-                "--pwfile",
-                self._password_file,
-            ),
-            *("--encoding=UTF8", "--locale=C", "--data-checksums"),
-        )
-        with (draft / "postgresql.conf").open("a") as settings:
-            settings.write(_SETTINGS)
-        draft.rename(self.data)
-        sync_folder(self.folder)
-
-    def _launch(self) -> None:
-        self._hand_over(self.data)
-        self._log.unlink(missing_ok=True)
-        for _ in range(10):
-            try:
-                self._run(
-                    *("pg_ctl", "start", "-D", self.data, "-l", self._log, "-t", _START_SECONDS),
-                    *("-o", f"-k {self.sockets}"),
-                )
-                return
-            except FirsthandError as error:
-                log = self._log.read_text(errors="replace") if self._log.exists() else str(error)
-                # After a kill, the old postmaster's children take a moment to go.
-                if not re.search("still in use|already exists", log):
-                    break
-                time.sleep(0.5)
-        raise UnreachableError(f"PostgreSQL did not start: {log.strip()[-600:]}")
-
-    def _hand_over(self, tree: Path) -> None:
-        if os.geteuid() != 0:
-            return
-        owner = _NOBODY if _unprivileged() is _AS_NOBODY else 0
-        if tree.stat().st_uid != owner:
-            for path in (*tree.rglob("*"), tree):
-                os.chown(path, owner, owner, follow_symlinks=False)
-
-    def _run(self, program: str, *arguments: object) -> None:
+        if not self.password_file.exists():
+            write_private(self.password_file, secrets.token_hex(32).encode())
         result = subprocess.run(
-            self.command(program, *arguments),
+            [*command, "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--data-checksums"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",
             cwd="/",
-            env={"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"},
+            env=plain_environment(),
             start_new_session=True,
         )
         if result.returncode:
-            raise FirsthandError(f"{program} failed: {result.stderr.strip()[-600:]}")
+            raise FirsthandError(f"initdb failed: {result.stderr.strip()[-600:]}")
+        settings = draft / "postgresql.conf"
+        with settings.open("a") as file:
+            file.write(_SETTINGS)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.rename(self.data)
+        sync_folder(self.folder)
 
+    def _launch(self) -> None:
+        self._hand_over(self.data)
+        for _ in range(_MOST_LAUNCHES):
+            self.stop()  # a server that has lost its socket, as to a cleaner of /tmp
+            # No server holds these now, and PostgreSQL would believe any process that has the id in them.
+            (self.data / "postmaster.pid").unlink(missing_ok=True)
+            (self.sockets / f"{_SOCKET}.lock").unlink(missing_ok=True)
+            if self._comes_up():
+                return
+            log = self._log.read_text(errors="replace")
+            # After a kill, the old server's children take a moment to let go of its shared memory.
+            if not re.search("still in use|already exists", log):
+                break
+            time.sleep(_RELAUNCH_SECONDS)
+        raise UnreachableError(f"PostgreSQL did not start: {log.strip()[-600:]}")
 
-@cache
-def find_binaries(major: int | None = None) -> Path:
-    """The newest PostgreSQL here, or the version that an existing cluster needs."""
-    chosen = os.environ.get("FIRSTHAND_POSTGRES_BIN")
-    places = [chosen] if chosen else [*os.get_exec_path(), *(p for u in _USUAL_PLACES for p in glob.glob(u))]
-    found = {}
-    for folder in dict.fromkeys(Path(place, "pg_ctl").resolve().parent for place in reversed(places)):
-        if all(os.access(folder / program, os.X_OK) for program in ("pg_ctl", "initdb", "postgres")):
-            said = subprocess.run([folder / "pg_ctl", "--version"], capture_output=True, text=True).stdout
-            if version := re.search(r"\) (\d+)", said):
-                found[int(version[1])] = folder
-    wanted = major or max(OLDEST_POSTGRES, *found, 0)
-    if wanted not in found:
-        need = f"{major}, which made it" if major else f"{OLDEST_POSTGRES} or later"
-        raise FirsthandError(
-            f"the embedded ledger needs PostgreSQL {need}. Install it (`apt install postgresql`, "
-            "`brew install postgresql@17`), or set FIRSTHAND_POSTGRES_BIN to the folder that holds initdb."
-        )
-    return found[wanted]
+    def _comes_up(self) -> bool:
+        # An error's message can quote a payload, so only what ranks above errors is logged.
+        command = self.command("postgres", "-D", self.data, "-k", self.sockets, "-c", "log_min_messages=log")
+        self._log.unlink(missing_ok=True)
+        with self._log.open("ab") as log:
+            server = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                env=plain_environment(),
+                start_new_session=True,
+            )
+        reaper = threading.Thread(target=server.wait, name="postgres", daemon=True)
+        reaper.start()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while reaper.is_alive() and time.monotonic() < deadline:
+            if self.running():
+                return True
+            reaper.join(_LOOK_SECONDS)
+        return False
 
-
-@cache
-def _unprivileged() -> list[str]:
-    if os.geteuid() != 0:
-        return []
-    for wrapper in (_AS_MAPPED_USER, _AS_NOBODY):
-        if (
-            shutil.which(wrapper[0])
-            and not subprocess.run([*wrapper, "true"], capture_output=True).returncode
-        ):
-            return wrapper
-    raise FirsthandError(
-        "PostgreSQL cannot run as root, and neither unshare nor setpriv (util-linux) works here. "
-        "Run Firsthand as an ordinary user."
-    )
+    def _hand_over(self, tree: Path) -> None:
+        if os.geteuid() != 0:
+            return
+        owner = NOBODY if unprivileged() is AS_NOBODY else 0
+        if tree.stat().st_uid != owner:
+            for path in (*tree.rglob("*"), tree):
+                os.chown(path, owner, owner, follow_symlinks=False)

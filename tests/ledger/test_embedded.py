@@ -14,6 +14,7 @@ from firsthand_ledger import cluster as clusters
 from firsthand_ledger.cluster import Cluster
 from firsthand_ledger.database import connected, scalar
 from firsthand_ledger.embedded.cluster import EmbeddedCluster
+from firsthand_ledger.files import own_folder
 from firsthand_ledger.tsa import LocalAuthority
 from support import authorities
 from support.tools import FIRSTHAND, missing, wait_for
@@ -95,6 +96,28 @@ def test_an_erased_payload_is_gone_from_the_disk(home):
     assert files_holding_it() == []
 
 
+@pytest.mark.parametrize("left", ["{pid}\n{data}\n1\n5432\n", "", "\0\0\0"])
+def test_a_stale_pid_file_is_passed_over_and_its_new_owner_left_alone(home, left):
+    cluster = Cluster(home / "embedded")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, cwd=cluster.data) as stranger:
+        for file in (cluster.data / "postmaster.pid", own_folder(cluster.sockets) / ".s.PGSQL.5432.lock"):
+            file.write_text(left.format(pid=stranger.pid, data=cluster.data))
+        cluster.stop()
+        with EmbeddedCluster(home / "embedded").held():
+            assert cluster.running()
+        assert stranger.poll() is None
+    assert processes_of(home) == []
+
+
+def test_a_server_that_lost_its_socket_is_started_again(home):
+    embedded = EmbeddedCluster(home / "embedded")
+    with embedded.held():
+        shutil.rmtree(embedded.cluster.sockets)
+        embedded.restart_if_down()
+        assert embedded.cluster.running()
+    assert processes_of(home) == []
+
+
 def test_serving_it_with_an_authority_never_stamps_locally(home, tmp_path):
     with authorities.served(LocalAuthority(tmp_path / "outside").respond) as url:
         with subprocess.Popen(
@@ -110,7 +133,7 @@ def test_serving_it_with_an_authority_never_stamps_locally(home, tmp_path):
 
 def test_a_missing_postgres_is_explained(tmp_path, cli):
     environment = {**os.environ, "FIRSTHAND_HOME": str(tmp_path), "FIRSTHAND_POSTGRES_BIN": str(tmp_path)}
-    result = cli("writers", "list", env=environment)
+    result = cli("run", "--", "true", env=environment)
     assert result.returncode == 2
     assert "apt install postgresql" in result.stderr
     assert "Traceback" not in result.stderr
@@ -120,7 +143,7 @@ def test_a_missing_postgres_is_explained(tmp_path, cli):
 def test_root_needs_no_user_namespace(home, monkeypatch):
     if not shutil.which("setpriv"):
         missing("setpriv")
-    monkeypatch.setattr(clusters, "_unprivileged", lambda: clusters._AS_NOBODY)
+    monkeypatch.setattr(clusters, "unprivileged", lambda: clusters.AS_NOBODY)
     cluster = Cluster(home / "embedded")
     cluster.start()
     try:

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,22 +13,26 @@ from firsthand_ledger.admin import Admin
 from firsthand_ledger.cluster import Cluster
 from firsthand_ledger.credentials import Credential
 from firsthand_ledger.database import connected, scalar
-from firsthand_ledger.files import locked, private_folder, write_private
+from firsthand_ledger.files import locked, private_folder, sync_folder, try_lock, write_private
+from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from firsthand_proto.statements import KeyRole
 
-_NAME = "firsthand"  # of the database and of its owner
+NAME = "firsthand"  # of the database and of its owner
 
 
 class EmbeddedCluster:
     def __init__(self, state: Path) -> None:
         self._state = private_folder(state)
         self.cluster = Cluster(state)
+        self._owner_marker = state / "owner-is-set-up"
+        self.upgrade_folder = state / "upgrade"
+        self.replaced_data = self.upgrade_folder / "replaced"
 
     @property
     def database(self) -> str:
         """As the ledger's owner, which is no superuser and so is bound by the row policies."""
-        return self.cluster.dsn(_NAME, _NAME)
+        return self.cluster.dsn(NAME, NAME)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -36,40 +41,81 @@ class EmbeddedCluster:
             try:
                 with locked(self._state / "cluster.lock"):
                     fcntl.flock(holders, fcntl.LOCK_SH)
-                    self.cluster.start()
-                    if not (self._state / "identity.json").exists():
+                    self.settle()
+                    self._start()
+                    if not self._owner_marker.exists():
+                        self._set_up_owner()
+                    if not self._is_set_up:
                         self._set_up()
                 yield
             finally:
                 with locked(self._state / "cluster.lock"):
                     try:
-                        fcntl.flock(holders, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        self.cluster.stop()
-                    except BlockingIOError:
-                        pass  # another command still needs it
+                        if try_lock(holders):  # or another command still needs it
+                            self.cluster.stop()
                     finally:
                         fcntl.flock(holders, fcntl.LOCK_UN)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Keeps every other command waiting, and raises if one is using the ledger."""
+        with locked(self._state / "cluster.lock"), (self._state / "holders.lock").open("ab") as holders:
+            if not try_lock(holders):
+                raise FirsthandError(
+                    "another command is using the embedded ledger; try again when it has ended"
+                )
+            self.settle()
+            yield
+
+    def settle(self) -> None:
+        """Finishes an upgrade that got as far as taking the old cluster away, and drops any other."""
+        if not self.upgrade_folder.exists():
+            return
+        copy = Cluster(self.upgrade_folder)
+        copy.stop()
+        if self.replaced_data.exists() and not self.cluster.data.exists():
+            copy.data.rename(self.cluster.data)
+            sync_folder(self._state)
+        # An interrupted `initdb` may still be writing there, and the next command then removes the rest.
+        shutil.rmtree(self.upgrade_folder, ignore_errors=True)
 
     def restart_if_down(self) -> None:
         if not self.cluster.running():
             with locked(self._state / "cluster.lock"):
-                self.cluster.start()
+                self._start()
+
+    @property
+    def _is_set_up(self) -> bool:
+        return (self._state / "identity.json").exists()
+
+    def _start(self) -> None:
+        if self._is_set_up and not self.cluster.data.exists():
+            raise FirsthandError(
+                f"its database, {self.cluster.data}, is gone, and receipts for its runs cannot be checked. "
+                f"Restore it, or move {self._state} away to begin a new ledger."
+            )
+        self.cluster.start()
 
     def scrub(self) -> None:
         """Drops erased payloads from the data files and the write-ahead log, where old rows linger."""
-        with connected(self.cluster.dsn(_NAME)) as connection:
+        with connected(self.cluster.dsn(NAME)) as connection:
             connection.execute("SET lock_timeout = 0")
             for step in ("VACUUM FULL firsthand.events", "SELECT pg_switch_wal()", "CHECKPOINT"):
                 connection.execute(step.encode())
 
-    def _set_up(self) -> None:
+    def _set_up_owner(self) -> None:
         """Each step can be repeated, so a first start that was killed is finished by the next."""
         with connected(self.cluster.dsn()) as connection:
-            if not scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", _NAME):
+            if not scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", NAME):
                 create = sql.SQL("CREATE ROLE {} LOGIN CREATEROLE PASSWORD {}")
-                connection.execute(create.format(sql.Identifier(_NAME), connection.info.password))
-            if not scalar(connection, "SELECT true FROM pg_database WHERE datname = %s", _NAME):
-                connection.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(sql.Identifier(_NAME)))
+                connection.execute(create.format(sql.Identifier(NAME), connection.info.password))
+            if not scalar(connection, "SELECT true FROM pg_database WHERE datname = %s", NAME):
+                connection.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(sql.Identifier(NAME)))
+            # An erasure needs these to see open queries, and to retire the write-ahead log.
+            connection.execute(sql.SQL("GRANT pg_checkpoint, pg_monitor TO {}").format(sql.Identifier(NAME)))
+        write_private(self._owner_marker, b"")
+
+    def _set_up(self) -> None:
         with connected(self.database) as connection:
             admin = Admin(connection, self._state, embedded=True)
             keys = {f"{role}_key": admin.key(role).public.hex() for role in KeyRole}
