@@ -46,7 +46,7 @@ def cpu_seconds(work):
 
 def speed(folder, options):
     payloads = [os.urandom(1024) for _ in range(options.events)]
-    with connect() as ledger:
+    with connect(create=True) as ledger:
         run = write_run(ledger, lambda model, harness: [harness.append("note", each) for each in payloads])
         signatures = export(ledger, run, folder / "speed.zip").basis.signatures
 
@@ -116,7 +116,7 @@ def conversation(turns, resends_in_record):
 
 def growth(folder, options):
     print("growth: ten times the turns (target: at most 12 times the bytes)")
-    with connect() as ledger:
+    with connect(create=True) as ledger:
         for title, resends, few in (
             ("plain record", False, 50),
             ("record that repeats each request", True, 15),

@@ -52,7 +52,7 @@ def serve_proxy():
         async with Proxy(chain, routes, port=PORTS["firsthand"], environ={}):
             await asyncio.to_thread(sys.stdin.read)
 
-    with connect() as ledger:
+    with connect(create=True) as ledger:
         run = ledger.open([Standing.MODEL])
         chain = run.chain(Standing.MODEL)
         asyncio.run(until_input_ends(chain))

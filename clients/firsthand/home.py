@@ -1,5 +1,6 @@
 """Where Firsthand keeps its state on this machine."""
 
+import json
 import os
 from dataclasses import dataclass
 from hashlib import sha256
@@ -41,9 +42,30 @@ class Home:
     def embedded_credentials(self) -> Path:
         return self.embedded / "credentials"
 
+    @property
+    def has_embedded(self) -> bool:
+        """Whether an embedded ledger was made here, even if part of it is gone."""
+        return any(os.path.exists(self.embedded / name) for name in ("identity.json", "cluster"))
+
+    def embedded_origin(self) -> str | None:
+        """The embedded ledger's name, if there is one and it can be read."""
+        try:
+            return str(json.loads((self.embedded / "identity.json").read_bytes())["origin"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def known(self, origin: str) -> Path:
+        """The file of what this host last learnt from a ledger."""
+        return self.root / "known" / f"{_folder_name(origin)}.json"
+
+    @property
+    def all_receipts(self) -> Path:
+        """Holds a folder for each ledger."""
+        return self.root / "receipts"
+
     def receipts(self, origin: str) -> Path:
         """One ledger's receipts, each an encoded `Signed` named RUN.receipt."""
-        return self.root / "receipts" / _folder_name(origin)
+        return self.all_receipts / _folder_name(origin)
 
     def spool(self, origin: str) -> Path:
         return self.root / "spool" / _folder_name(origin)

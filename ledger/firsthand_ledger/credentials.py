@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from firsthand_ledger.files import write_private
-from firsthand_proto.errors import FormatError
+from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.events import Standing
 from firsthand_proto.keys import SigningKey
 from firsthand_proto.statements import Member
@@ -79,3 +79,16 @@ class Credential:
             raise FormatError(f"{path} is not a writer's credential: it lacks {error}") from error
         except (ValueError, TypeError, AttributeError, RecursionError, FormatError) as error:
             raise FormatError(f"{path} is not a writer's credential: {error}") from error
+
+
+def saved_credentials(place: Path) -> dict[Path, Credential]:
+    """From a folder of credentials, or from one file."""
+    files = [place] if place.is_file() else sorted(place.glob("*.json"))
+    saved = {file: Credential.load(file) for file in files}
+    # Trying them in turn would hand one ledger's tokens to another's server.
+    if len({credential.ledger for credential in saved.values()}) > 1:
+        raise FirsthandError(
+            f"{place} holds credentials for several ledgers. "
+            "Keep a folder for each, and name one in FIRSTHAND_CREDENTIALS."
+        )
+    return saved

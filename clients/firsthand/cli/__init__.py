@@ -15,7 +15,7 @@ _SECTIONS = {
     "Audit": ["runs", "show", "read", "audit", "cite", "examine", "sql"],
     "Evidence": ["export", "verify", "verify-timestamp", "trust", "anchor", "monitor"],
     "Provenance": ["mark", "origin"],
-    "Operate": ["serve", "writers", "keys", "close", "erase", "bench", "completion"],
+    "Operate": ["serve", "writers", "keys", "close", "erase", "upgrade", "bench", "completion"],
 }
 
 

@@ -33,7 +33,7 @@ def command() -> None:
 
     say("A small agent is asked to fix a failing test. Its scripted model botches the fix, and says so.")
     tell_once = functools.cache(tell)
-    with connect() as ledger:
+    with connect(create=True) as ledger:
         honest = demonstrate(ledger, tell_once, lies=False)
         _show("1. The agent files what happened.", honest)
         lying = demonstrate(ledger, tell_once, lies=True)

@@ -1,10 +1,18 @@
 """`firsthand doctor`: what this machine supports."""
 
+import os
 import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
 from firsthand.cli.output import Exit, one_line, say, say_json
+from firsthand.home import Home
+from firsthand_proto.errors import FirsthandError
+
+if TYPE_CHECKING:
+    from firsthand.run.sandbox.diagnosis import Part
 
 _FORMAT = 1
 
@@ -15,7 +23,7 @@ _FORMAT = 1
 def command(as_json: bool, strict: bool) -> None:
     """Show what this machine supports, and how to get what it lacks.
 
-    The witness and the sandbox are really tried. No ledger is started, and no host is contacted.
+    The witness, the sandbox and the ledger or its server are really tried. No ledger is made.
 
     \b
     Examples:
@@ -24,12 +32,35 @@ def command(as_json: bool, strict: bool) -> None:
     """
     from firsthand.run.sandbox.diagnosis import diagnose
 
-    parts = diagnose()
+    parts = [*diagnose(), *_storage()]
     if as_json:
         say_json({"format": _FORMAT, "parts": {part.name: part.to_json() for part in parts}})
     for part in () if as_json else parts:
         verdict, colour = ("ok", None) if part.works else ("missing", "yellow")
         say(f"{verdict:<8} {part.name:<12} {one_line(part.detail)}", colour=colour)
-        if part.advice:
-            say(f"{'':<21} {part.advice}")
+        for line in (part.advice or "").splitlines():
+            say(f"{'':<21} {line}")
     sys.exit(Exit.INCOMPLETE if strict and not all(part.works for part in parts) else Exit.HOLDS)
+
+
+def _storage() -> "list[Part]":
+    from firsthand.run.sandbox.diagnosis import Part
+    from firsthand.sdk.receipts import strays
+    from firsthand.sdk.trying import try_database, try_ledger
+
+    home = Home.find()
+    parts = [_tried("ledger", lambda: try_ledger(home))]
+    if database := os.environ.get("FIRSTHAND_DATABASE"):
+        parts.append(_tried("database", lambda: try_database(database)))
+    if parts[0].works and (left := strays(home)):
+        parts.append(Part("receipts", False, " ".join(stray.sentence for stray in left)))
+    return parts
+
+
+def _tried(name: str, attempt: Callable[[], str]) -> "Part":
+    from firsthand.run.sandbox.diagnosis import Part
+
+    try:
+        return Part(name, True, attempt())
+    except (FirsthandError, OSError) as error:
+        return Part(name, False, "it cannot be used", one_line(f"Cause: {error}"))

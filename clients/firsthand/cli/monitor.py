@@ -61,14 +61,17 @@ def command(
     from firsthand.audit.evidence.trust import TrustStore, read_trust
     from firsthand.audit.monitor import Monitor
     from firsthand.home import Home
+    from firsthand.sdk.choosing import NoLedgerError
     from firsthand.sdk.ledger import connect
 
     home, chosen = Home.find(), trust_file or os.environ.get("FIRSTHAND_TRUST")
     trust = read_trust(Path(chosen).expanduser()) if chosen else None
     where = "Name the ledger to follow with --server."
-    if not (server or os.environ.get("FIRSTHAND_SERVER") or home.embedded.exists()):
-        raise click.UsageError(where)
-    with connect(server) as ledger:
+    try:
+        ledger = connect(server)
+    except NoLedgerError:
+        raise click.UsageError(where) from None
+    with ledger:
         trust = trust or TrustStore().find(claims_of(ledger), ledger.embedded)
         if trust is None:
             raise click.UsageError(

@@ -1,6 +1,5 @@
 """What the operator's commands share: the database that they work on, named or embedded."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,10 +39,16 @@ class Place:
 def place_of(
     database: str | None, authorities: Sequence[str] = (), *, create: bool = False
 ) -> Iterator[Place]:
+    """The named database, else the embedded one. Only with `create` may it hold no ledger yet."""
+    from firsthand.sdk.choosing import refuse_to_mistake_the_database, require_embedded
+
     home = Home.find()
     if database:
         yield Place(database, home.root, home.credentials)
         return
+    refuse_to_mistake_the_database(home)
+    if not create:
+        require_embedded(home)
     from firsthand_ledger.embedded import EmbeddedServer
     from firsthand_ledger.embedded.cluster import EmbeddedCluster
 
@@ -56,7 +61,9 @@ def place_of(
 
 
 def refuse_to_mistake_the_ledger(database: str | None) -> None:
-    if not database and os.environ.get("FIRSTHAND_SERVER"):
+    from firsthand.sdk.choosing import EMBEDDED, named_server
+
+    if not database and named_server() not in ("", EMBEDDED):
         raise FirsthandError(
             "FIRSTHAND_SERVER is set, but this command works on the ledger's database, not through its server. "
             "Give --database URL."
@@ -64,10 +71,17 @@ def refuse_to_mistake_the_ledger(database: str | None) -> None:
 
 
 @contextmanager
-def administering(database: str | None) -> Iterator[tuple["Admin", Place]]:
+def administering(database: str | None, *, create: bool = False) -> Iterator[tuple["Admin", Place]]:
+    """An administrator's connection. Only with `create` is a ledger made where there is none."""
     from firsthand_ledger.admin import Admin
     from firsthand_ledger.database import connected
+    from firsthand_ledger.presence import origin_in
 
     refuse_to_mistake_the_ledger(database)
-    with place_of(database) as place, connected(place.database) as connection:
+    with place_of(database, create=create) as place, connected(place.database) as connection:
+        if not create and origin_in(connection) is None:
+            raise FirsthandError(
+                f"the database {connection.info.dbname} holds no ledger. Check --database and FIRSTHAND_DATABASE; "
+                "`firsthand serve` or `firsthand writers add` makes a new one."
+            )
         yield Admin(connection, place.state), place

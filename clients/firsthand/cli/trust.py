@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firsthand.cli.output import one_line, say, tell
+from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
     from firsthand_proto.trust import Trust
@@ -34,8 +35,12 @@ def export(output: Path | None, roots: tuple[Path, ...], from_ledger: bool) -> N
     """Write the trust file of this host's ledger. It holds no secret."""
     from firsthand.audit.evidence.exporting import exportable_trust
     from firsthand.audit.evidence.trust import TrustStore
+    from firsthand.cli.files import check_outputs
     from firsthand.sdk.ledger import connect
 
+    if str(output) == "-":
+        output = None
+    check_outputs({"-o": output}, roots)
     if (
         output
         and Path(os.environ.get("FIRSTHAND_TRUST", "")).resolve() == output.resolve()
@@ -45,11 +50,17 @@ def export(output: Path | None, roots: tuple[Path, ...], from_ledger: bool) -> N
     store = TrustStore(roots=roots)
     with connect() as ledger:
         trust = exportable_trust(ledger, store, from_ledger)
+    if trust.source is None and store.contradicts(trust):
+        raise FirsthandError(
+            f"this host holds a shared ledger's keys, and {trust.origin} names others in their place. "
+            "If you do mean another ledger, export its keys with another FIRSTHAND_HOME."
+        )
     if trust.source is None:
         tell("these keys are the ledger's own word; confirm them with its owner before you rely on them")
-    if output is None or str(output) == "-":
+    if output is None:
         say(trust.encode().decode().rstrip())
         return
+    output.parent.mkdir(parents=True, exist_ok=True)
     output.write_bytes(trust.encode())
     _describe(f"Wrote {output}", trust)
 

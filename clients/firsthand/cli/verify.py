@@ -57,7 +57,8 @@ def command(
       firsthand verify run.zip --trust trust.json
 
     Exits 0 if it holds, 1 on tampering, 2 if it could not check, and 3 if something is unproven: an open
-    run, a witness's gap, no time-stamp, or no trusted keys.
+    run, a witness's gap, no time-stamp, no trusted keys, or a ledger that no receipt, anchor or monitor
+    vouches for.
     """
     if ref == "":
         raise click.UsageError("the argument is empty; leave it out to check the whole ledger")

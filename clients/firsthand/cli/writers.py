@@ -72,7 +72,8 @@ def add(
     )
     for writer in wanted:
         check_writer_name(writer)
-    with administering(database) as (admin, place):
+    _check_folder(folder)
+    with administering(database, create=True) as (admin, place):
         folder = folder or place.credentials
         for writer, its_standing in wanted.items():
             keep = _saving_in(folder)
@@ -121,6 +122,7 @@ def revoke(name: str, database: str | None) -> None:
 def rotate(name: str, token_only: bool, folder: Path | None, database: str | None) -> None:
     """Give a writer a new token and key. What it wrote stays valid."""
     check_writer_name(name)
+    _check_folder(folder)
     with administering(database) as (admin, place):
         folder = folder or place.credentials
         admin.rotate(
@@ -140,6 +142,13 @@ def limit(name: str, database: str | None, **limits: int | None) -> None:
     with administering(database) as (admin, _):
         admin.limit(name, limits)
     tell(f"set the limits of {name}")
+
+
+def _check_folder(folder: Path | None) -> None:
+    from firsthand.cli.files import check_outputs
+
+    # Any new file's name will do. Whether a credential may be replaced is for `_saving_in` to say.
+    check_outputs({"-o": folder and folder / ".credential"})
 
 
 def _saving_in(folder: Path) -> Callable[[Credential], None]:

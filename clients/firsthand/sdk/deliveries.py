@@ -1,6 +1,8 @@
 """Delivers closings, keeps their receipts, and delivers whatever earlier commands had to leave in the spool."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,12 +11,14 @@ import grpc
 from firsthand.home import Home
 from firsthand.sdk import spool
 from firsthand.sdk.channel import Servers, StatusError
+from firsthand.sdk.forgetting import forget, run_of, runs_in
 from firsthand.sdk.keyring import Identity, Keyring
 from firsthand.sdk.link import append_once
+from firsthand.sdk.reading import Reader
 from firsthand_ledger.files import private_folder, write_private
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError
 from firsthand_proto.statements import Closing, Receipt, Signed
-from firsthand_proto.v1.ledger_pb2 import AppendRequest, CloseRunRequest
+from firsthand_proto.v1.ledger_pb2 import CloseRunRequest
 
 log = logging.getLogger("firsthand")
 
@@ -41,16 +45,28 @@ class Deliveries:
         write_private(self.folder / f"{closing.read(Closing).run}.closing", closing.encode())
 
     def catch_up(self) -> None:
-        """Never fails the command that it rides on: what cannot be delivered stays."""
-        try:
+        """Never fails the command that it rides on: what cannot be delivered stays, and holds up nothing else."""
+        with suppress(UnreachableError), _reporting(self.folder):
             for writer, path, file in spool.orphans(self.folder):
-                self._deliver_events(writer, path, file)
+                with _reporting(path):
+                    self._deliver_events(writer, path, file)
             for path in self.folder.glob("*.closing"):
-                self._deliver_closing(path)
-        except UnreachableError:
-            return
-        except (FirsthandError, OSError) as error:
-            log.warning("events are waiting in %s: %s", self.folder, error)
+                with _reporting(path):
+                    self._deliver_closing(path)
+            self._forget_erased_runs()
+
+    def forget(self, run: str) -> list[Path]:
+        """Drops an erased run's events from this host. Returns the files that may still hold some."""
+        return forget(self.folder, run)
+
+    def _forget_erased_runs(self) -> None:
+        refused: set[str] = set()
+        for path in self.folder.glob("refused/*.spool"):
+            with suppress(FormatError):  # reported when it was put there
+                refused |= runs_in(path)
+        for run in refused:
+            if any(info.erased for info in Reader(self._servers, self._keyring).runs(id_prefix=run)):
+                self.forget(run)
 
     def _deliver_events(self, writer: str, path: Path, file: BinaryIO) -> None:
         token = self._keyring.named(writer).credential.token
@@ -78,9 +94,7 @@ class Deliveries:
         except StatusError as error:
             if not error.run:
                 raise
-            others = [
-                record for record in records if AppendRequest.FromString(record).batches[0].run != error.run
-            ]
+            others = [record for record in records if run_of(record) != error.run]
             if 0 < len(others) < len(records):
                 self._send(others, token)
             return error
@@ -98,3 +112,14 @@ class Deliveries:
             if error.code is not grpc.StatusCode.ALREADY_EXISTS:
                 raise
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    """Carries on past any failure but an outage, which would only repeat."""
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except (FirsthandError, OSError) as error:
+        log.warning("%s is kept, and was not delivered: %s", path, error)

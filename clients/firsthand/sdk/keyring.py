@@ -7,7 +7,7 @@ from pathlib import Path
 import grpc
 
 from firsthand.sdk.channel import Servers, StatusError
-from firsthand_ledger.credentials import Credential
+from firsthand_ledger.credentials import Credential, saved_credentials
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
@@ -30,19 +30,6 @@ class Identity:
         if (saved.ledger, saved.name) == (before.ledger, before.name):
             self.credential = saved
         return self.credential.token != before.token
-
-
-def saved_credentials(place: Path) -> dict[Path, Credential]:
-    """From a folder of credentials, or from one file."""
-    files = [place] if place.is_file() else sorted(place.glob("*.json"))
-    saved = {file: Credential.load(file) for file in files}
-    # Trying them in turn would hand one ledger's tokens to another's server.
-    if len({credential.ledger for credential in saved.values()}) > 1:
-        raise FirsthandError(
-            f"{place} holds credentials for several ledgers. "
-            "Keep a folder for each, and name one in FIRSTHAND_CREDENTIALS."
-        )
-    return saved
 
 
 class Keyring:
@@ -75,6 +62,16 @@ class Keyring:
             auditors or list(self.saved),
             f"{self._place} holds no credential. The ledger's administrator makes one with `firsthand writers add`.",
         )
+
+    def check(self) -> None:
+        """Raises unless the ledger accepts a credential of each standing that this host has one for."""
+        for standing in dict.fromkeys(credential.standing for credential in self.saved.values()):
+            self.of_standing(standing)
+
+    @property
+    def accepted(self) -> dict[str, int]:
+        """The writers that the ledger has accepted so far, each with its largest event."""
+        return {identity.credential.name: identity.max_event_bytes for identity in self._accepted.values()}
 
     def _first(self, files: list[Path], if_none: str) -> Identity:
         """Signing writers come first, then one that is named for its standing. Revoked ones are passed over."""

@@ -12,8 +12,10 @@ import grpc
 
 from firsthand.home import Home
 from firsthand.sdk.channel import PATIENCE_SECONDS, Servers, StatusError
+from firsthand.sdk.choosing import choose_server
 from firsthand.sdk.deliveries import Deliveries
 from firsthand.sdk.keyring import Keyring
+from firsthand.sdk.known import Known, recall, remember
 from firsthand.sdk.link import Link, append_once
 from firsthand.sdk.log import LogClient
 from firsthand.sdk.opened import OpenRun
@@ -32,13 +34,17 @@ _RACES_FOR_AN_ANNEX = 20
 
 
 def connect(server: str | None = None, home: Home | None = None, *, create: bool = False) -> "Ledger":
-    """To `server`, else to FIRSTHAND_SERVER, else to the embedded ledger. Close it, or use `with`."""
-    return Ledger(server or os.environ.get("FIRSTHAND_SERVER", "").strip(), home or Home.find())
+    """To `server`, else to FIRSTHAND_SERVER, else to the embedded ledger. Close it, or use `with`.
+
+    Only a caller that is about to write may `create` the embedded ledger: an empty one would pass any check.
+    """
+    home = home or Home.find()
+    return Ledger(choose_server(server, home, create=create), home)
 
 
 class Ledger(Reader):
     def __init__(self, server: str, home: Home) -> None:
-        self.home, self.embedded = home, not server
+        self.home, self.server, self.embedded = home, server, not server
         self._links: dict[Standing, Link] = {}
         self._linking = threading.Lock()
         with ExitStack() as resources:
@@ -77,6 +83,10 @@ class Ledger(Reader):
     def credential(self, standing: Standing) -> Credential:
         return self._keyring.of_standing(standing).credential
 
+    def check_credentials(self) -> None:
+        """Raises if the ledger refuses this host's credentials."""
+        self._keyring.check()
+
     def open(self, standings: Sequence[Standing], **facts: Any) -> OpenRun:
         """Opens a run with this host's writers; the first is its opener. `facts` are the manifest's."""
         links = {standing: self._link(standing) for standing in standings}
@@ -88,6 +98,7 @@ class Ledger(Reader):
         manifest = Manifest(self.origin, os.urandom(_NONCE_BYTES), now_us(), opener.name, members, **facts)
         request = messages.OpenRunRequest(signed_manifest=Signed.by(opener.key, manifest).encode())
         self._servers.call("OpenRun", request, opener.token)
+        self._remember()
         self._deliveries.catch_up()
         return OpenRun(manifest, links, self._deliveries)
 
@@ -141,6 +152,11 @@ class Ledger(Reader):
     @cached_property
     def _deliveries(self) -> Deliveries:
         return Deliveries(self.home, self.origin, self._servers, self._keyring)
+
+    def _remember(self) -> None:
+        is_own = self.origin == self.home.embedded_origin()
+        writers = recall(self.home, self.origin).writers | self._keyring.accepted
+        remember(self.home, self.origin, Known("" if is_own else self.server, writers))
 
     def _link(self, standing: Standing) -> Link:
         with self._linking:

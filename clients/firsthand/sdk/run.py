@@ -22,7 +22,8 @@ class _OwnRun:
     def __init__(self, name: str, labels: Mapping[str, str] | None, server: str | None) -> None:
         self._client = Client(server)
         try:
-            self._run = self._client._ledger.open([Standing.HARNESS], name=name, labels=dict(labels or {}))
+            ledger = self._client._ledger(create=True)
+            self._run = ledger.open([Standing.HARNESS], name=name, labels=dict(labels or {}))
         except BaseException:
             self._client.close()
             raise

@@ -9,11 +9,11 @@ import os
 import secrets
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from firsthand_ledger.files import private_folder, sync_folder
+from firsthand_ledger.files import private_folder, sync_folder, try_lock
 from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.layout import domain
 
@@ -117,11 +117,7 @@ def orphans(folder: Path) -> Iterator[tuple[str, Path, BinaryIO]]:
         except FileNotFoundError:
             continue
         with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            if path.exists():
+            if try_lock(file) and path.exists():
                 yield path.name.rsplit(".", 2)[0], path, file
 
 
@@ -136,3 +132,22 @@ def records(file: BinaryIO) -> Iterator[bytes]:
             yield record
         elif file.read().strip(b"\0"):
             raise FormatError("the spool is damaged")
+
+
+def rewrite(path: Path, kept: Iterable[bytes]) -> None:
+    """Replaces an orphan's records, all or none. With none to keep, the file goes."""
+    draft = path.with_name(f"{path.name}.draft")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            for record in kept:
+                file.write(b"" if file.tell() else _MAGIC)
+                file.write(_RECORD.pack(len(record), zlib.crc32(record)) + record)
+            file.flush()
+            os.fsync(file.fileno())
+        if draft.stat().st_size:
+            draft.replace(path)
+        else:
+            path.unlink()
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(path.parent)

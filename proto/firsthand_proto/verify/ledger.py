@@ -5,6 +5,8 @@ Invariants of a `LedgerVerification` with no problem:
 - Each receipt and anchored checkpoint is true of that tree.
 - Each run that the log names is there, and each run that is there passed every check in `run`.
 
+An operator can rewrite a log to agree with itself, so it is verified only if something outside vouches for it.
+
 The ledger may be written to meanwhile, so the order of reading matters: receipts and anchors, then
 checkpoints, then leaves, then runs. Each is then a lower bound on the next.
 """
@@ -18,6 +20,7 @@ from firsthand_proto.errors import VerificationError
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.merkle import EMPTY_ROOT, Frontier, leaf_hash
 from firsthand_proto.note import Checkpoint
+from firsthand_proto.statements import Receipt, Signed
 from firsthand_proto.trust import Trust
 from firsthand_proto.verify.anchors import Anchored, check_anchors
 from firsthand_proto.verify.logged import Logged, RunLeaves
@@ -43,6 +46,9 @@ class Counts:
     checkpoints: int = 0
     stamped_checkpoints: int = 0
     stamps_not_checked: int = 0
+    vouched_leaves: int = 0  # as far as the newest receipt, anchor or monitor's checkpoint reaches
+    later_leaves: int = 0
+    later_runs: int = 0  # those with any later leaf, or none in the log yet
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -51,7 +57,17 @@ class Counts:
             f"{self.erased_runs:,} erased, {self.non_signing_runs:,} with a non-signing writer).",
             f"Leaves of the log: {self.leaves:,} ({self.unstamped_leaves:,} under no checked time-stamp).",
             f"Checkpoints: {self.checkpoints:,} ({self.stamped_checkpoints:,} with a checked time-stamp).",
+            *self._later_sentences(),
         )
+
+    def _later_sentences(self) -> tuple[str, ...]:
+        if not self.vouched_leaves:
+            return ()
+        reach = f"What is kept outside the ledger reaches {self.vouched_leaves:,} leaves into its log."
+        if not self.later_leaves and not self.later_runs:
+            return (f"{reach} Nothing came later.",)
+        later = f"Later than that: {self.later_leaves:,} leaves, and {self.later_runs:,} of the runs."
+        return (f"{reach} {later} A run dropped from among those would not show.",)
 
 
 @dataclass(frozen=True)
@@ -93,7 +109,7 @@ class LedgerCheck:
         self._problems: list[Problem] = []
         self._gaps: list[Problem] = []
         self._seen: set[str] = set()
-        self._events = self._signatures = self._receipts = 0
+        self._events = self._signatures = self._receipts = self._vouched = 0
         self._anchors: tuple[str, ...] = ()
         self.newest: Checkpoint | None = None  # of those that hold
         self._stamp: Stamped | None = None
@@ -115,9 +131,12 @@ class LedgerCheck:
         self._check_checkpoints(checkpoints, roots)
         reach = check_anchors(anchors, roots, self._logged.identities, self._notes)
         self._anchors = tuple(f"{name} (the first {size:,} leaves)" for name, size in reach.items())
+        self._vouched = max(reach.values(), default=0)
         for run, receipt in receipts.items():
             notes = Notes(run)
-            self._receipts += self._logged.check_receipt(run, receipt, notes)
+            if self._logged.check_receipt(run, receipt, notes):
+                self._receipts += 1
+                self._vouched = max(self._vouched, Signed.decode(receipt).read(Receipt).leaf + 1)
             self._keep(notes)
 
     def catch_up(self, leaves: Iterable[tuple[int, bytes]]) -> None:
@@ -139,6 +158,7 @@ class LedgerCheck:
         self._signatures += summary.signatures
         self._counts.update(
             runs=1,
+            later_runs=self._came_later(run),
             open_runs="open" in kinds,
             runs_with_gaps="open" not in kinds and bool(kinds & {"no_end", "witness_gap"}),
             erased_runs=bool(summary.erasure),
@@ -147,6 +167,7 @@ class LedgerCheck:
         self._keep(notes)
 
     def finish(self, strict: bool) -> LedgerVerification:
+        self._note_vouched()
         basis = Basis(
             ledger=self._trust.origin,
             trust=self._trust.source,
@@ -161,6 +182,21 @@ class LedgerCheck:
         problems = (*self._notes.problems, *self._problems)
         counts = Counts(**{name: int(count) for name, count in self._counts.items()})
         return LedgerVerification(problems, (*self._notes.gaps, *self._gaps), basis, counts, strict)
+
+    def _came_later(self, run: str) -> bool:
+        leaves = self._logged.runs.get(run, RunLeaves())
+        last = max([*leaves.openings, *leaves.heads, *leaves.closings], default=self._vouched)
+        return last >= self._vouched
+
+    def _note_vouched(self) -> None:
+        self._counts["vouched_leaves"] = self._vouched
+        self._counts["later_leaves"] = self._tree.size - self._vouched
+        if not self._vouched:
+            self._notes.gap(
+                "unvouched",
+                "No receipt, anchor or monitor's checkpoint vouches for this ledger, so runs could have been "
+                "dropped from it, or all of it replaced. Verify on a host that made runs, or give --anchor.",
+            )
 
     def _keep(self, notes: Notes) -> None:
         self._problems += notes.problems

@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from firsthand.audit.evidence import export, load
+from firsthand.audit.evidence.fetching import claims_of
 from firsthand.audit.evidence.trust import TrustStore
 from firsthand.audit.evidence.whole import check_ledger
+from firsthand.audit.monitor import Monitor
+from firsthand.home import Home
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.admin import Admin
 from firsthand_ledger.database import connected
@@ -111,9 +114,29 @@ def test_the_command_exits_1_and_names_the_row(world, cli):
 
 
 def test_unstamped_time_is_stated_and_is_a_gap_only_if_strict(world):
-    lenient = after(world, f"DELETE FROM firsthand.stamps WHERE size = {LAST}")
+    after(world, f"DELETE FROM firsthand.stamps WHERE size = {LAST}")
+    lenient = check_ledger(world.host, world.store)
     assert (lenient.outcome, lenient.counts.unstamped_leaves) == (Outcome.VERIFIED, 1)
-    assert check_ledger(world.auditor, world.store, strict=True).outcome is Outcome.INCOMPLETE
+    assert check_ledger(world.host, world.store, strict=True).outcome is Outcome.INCOMPLETE
+
+
+def test_a_ledger_that_nothing_outside_vouches_for_is_incomplete(world):
+    alone = check_ledger(world.auditor, world.store)
+    assert (alone.outcome, kinds(alone.gaps)) == (Outcome.INCOMPLETE, {"unvouched"})
+
+
+def test_what_came_after_the_last_outside_copy_is_counted(served, play, tmp_path):
+    store, outside = TrustStore(), Home(tmp_path, served.home / "credentials")
+    with connect() as host, connect(home=outside) as auditor:
+        play(host, "seen")
+        seen = Monitor(store.find(claims_of(host)), tmp_path / "monitor").check(auditor.log).size
+        play(host, "later")
+        by_monitor, by_receipts = (check_ledger(ledger, store) for ledger in (auditor, host))
+    assert (by_monitor.outcome, by_receipts.outcome) == (Outcome.VERIFIED, Outcome.VERIFIED)
+    counts = by_monitor.counts
+    assert (counts.vouched_leaves, counts.later_leaves, counts.later_runs) == (seen, counts.leaves - seen, 1)
+    assert f"Later than that: {counts.later_leaves} leaves, and 1 of the runs" in counts.sentences[-1]
+    assert (by_receipts.counts.later_leaves, by_receipts.counts.later_runs) == (0, 0)
 
 
 def test_the_databases_own_word_is_no_trust(world):

@@ -109,6 +109,37 @@ def test_a_spool_is_delivered_around_a_run_that_was_closed_meanwhile(common):
     assert len(list(common.home.glob("spool/*/refused/*"))) == 1
 
 
+def left_in(folder, writer, *chains):
+    left = spool.Spool(folder, writer)
+    for memory in chains:
+        memory.append("note", f"text of {memory.run}".encode())
+        left.write([append_request(memory.events[-1:]).SerializeToString()])
+    left.leave()
+
+
+def test_an_erased_run_leaves_the_refused_spool_and_others_stay(served):
+    (erased,), (other,) = served.open_by_hand("harness"), served.open_by_hand("harness")
+    for memory in (erased, other):
+        served.close_by_hand(memory)
+    with connect() as ledger:
+        ledger.erase(erased.run, "why")
+        left_in(Home(served.home).spool(ledger.origin), "harness", erased, other)
+    connect().close()
+    (kept,) = (path.read_bytes() for path in served.home.glob("spool/*/refused/*"))
+    assert [f"text of {memory.run}".encode() in kept for memory in (erased, other)] == [False, True]
+
+
+def test_a_spool_that_cannot_be_delivered_holds_up_no_other(common, tmp_path, caplog):
+    (stuck,), (healthy,) = common.open_by_hand("harness"), common.open_by_hand("harness")
+    home = Home(tmp_path, common.home / "credentials")
+    folder = home.spool(common.credential("harness").ledger)
+    left_in(folder, "a-writer-long-gone", stuck)
+    left_in(folder, "harness", healthy)
+    with connect(home=home) as ledger:
+        assert ledger.heads(healthy.run) == [healthy.head]
+    assert "no credential for a-writer-long-gone" in caplog.text
+
+
 def test_a_client_fails_over_to_the_server_that_answers(served, common):
     served.kill()
     with firsthand.open_run(server=f"{served.address},{common.address}") as run:

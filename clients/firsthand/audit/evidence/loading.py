@@ -17,6 +17,7 @@ from firsthand.audit.evidence.fetching import (
 from firsthand.audit.evidence.kept import Keeper
 from firsthand.audit.evidence.outside import named_anchors, read_receipts, remembered_anchors
 from firsthand.audit.evidence.trust import TrustStore
+from firsthand.sdk.receipts import strays
 from firsthand_proto.bundle import verify_bundle
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError
 from firsthand_proto.evidence import RunEvidence
@@ -111,6 +112,9 @@ def resolve(ledger: "Ledger", ref: str) -> "RunInfo":
                     f"run {run} was dropped: this host holds the ledger's receipt for it, and the ledger no "
                     "longer has it"
                 ) from error
+        for stray in strays(ledger.home, ledger.origin, ledger.server):
+            if _ID_PREFIX.fullmatch(ref) and any(run.startswith(ref) for run in stray.runs):
+                raise FirsthandError(f"run {ref} is not in this ledger. {stray.sentence}") from error
         raise
 
 

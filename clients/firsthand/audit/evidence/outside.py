@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from firsthand.home import Home
+from firsthand.sdk.receipts import read_receipt
 from firsthand_proto.bundle import checkpoints_in
 from firsthand_proto.errors import FormatError, UnreachableError
-from firsthand_proto.layout import MAX_RECORD_BYTES
 from firsthand_proto.note import parse_checkpoint
 from firsthand_proto.verify.anchors import Anchored
 from firsthand_proto.verify.notes import Notes
@@ -19,7 +19,9 @@ def read_receipts(home: Home, origin: str, prefix: str = "") -> dict[str, bytes]
     """By run, for the runs whose id starts with `prefix`, which is hex."""
     folder = home.receipts(origin)
     files = [folder / f"{prefix}.receipt"] if len(prefix) == 64 else sorted(folder.glob(f"{prefix}*.receipt"))
-    return {file.stem: _read(file) for file in files if file.is_file() and not file.name.startswith(".")}
+    return {
+        file.stem: read_receipt(file) for file in files if file.is_file() and not file.name.startswith(".")
+    }
 
 
 def named_anchors(targets: Iterable[str], origin: str) -> list[Anchored]:
@@ -28,11 +30,14 @@ def named_anchors(targets: Iterable[str], origin: str) -> list[Anchored]:
 
 
 def remembered_anchors(home: Home, origin: str, notes: Notes) -> list[Anchored]:
-    """Wherever this host has anchored. One that cannot be read is a gap, never a pass."""
+    """Wherever this host has anchored, and its monitor's checkpoint. One that cannot be read is a gap, never a pass."""
     from firsthand_ledger.anchors import remembered_targets
+    from firsthand_ledger.anchors.target import origin_hash
 
-    anchors = []
-    for target in remembered_targets(home.root, origin):
+    anchors, targets = [], remembered_targets(home.root, origin)
+    if (monitored := home.root / "monitor" / origin_hash(origin) / "checkpoint").exists():
+        targets.append(str(monitored))
+    for target in targets:
         try:
             anchors += _read_anchor(target, origin)
         except (UnreachableError, FormatError, OSError) as error:
@@ -53,8 +58,3 @@ def _read_anchor(target: str, origin: str) -> list[Anchored]:
     if not any(checkpoint.origin == origin for checkpoint in checkpoints.values()):
         raise FormatError(f"{name} holds no checkpoint of the log {origin}")
     return [Anchored(name, checkpoint.size, note) for note, checkpoint in checkpoints.items()]
-
-
-def _read(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return stream.read(MAX_RECORD_BYTES + 1)

@@ -47,6 +47,11 @@ class TrustStore:
         keys = KeyFolder(folder).keys() if _pem_files(folder) else ()
         return {key.public for key in keys}
 
+    def contradicts(self, claimed: Trust) -> bool:
+        """Whether this host made a shared ledger's key, and `claimed` has another in its place."""
+        pairs = ((KeyRole.LOG, claimed.log_key), (KeyRole.ENROLMENT, claimed.enrolment_key))
+        return any((held := self._held(role)) and key not in held for role, key in pairs)
+
     def pin(self, trust: Trust, overwrite: bool) -> None:
         known = self._default(trust)
         if known and not overwrite and known.pins != trust.pins:

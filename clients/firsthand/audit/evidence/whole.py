@@ -12,6 +12,7 @@ from firsthand.audit.evidence.fetching import (
 )
 from firsthand.audit.evidence.outside import named_anchors, read_receipts, remembered_anchors
 from firsthand.audit.evidence.trust import TrustStore
+from firsthand.sdk.receipts import strays
 from firsthand_proto.merkle import leaf_hash, verify_inclusion
 from firsthand_proto.verify import Problem
 from firsthand_proto.verify.ledger import LedgerCheck, LedgerVerification
@@ -35,6 +36,8 @@ def check_ledger(
     trust = store.find(claimed, ledger.embedded)
     check = LedgerCheck(claimed, trust, notes)
     _check_log(ledger, check, (trust or claimed).origin, anchors, notes)
+    for stray in strays(ledger.home, (trust or claimed).origin, ledger.server):
+        notes.gap("receipt_without_ledger", stray.sentence)
     total = len(check.unseen)
     for done, info in enumerate(ledger.runs()):
         report(done, max(done, total))

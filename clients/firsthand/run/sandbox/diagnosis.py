@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from firsthand.home import Home
 from firsthand.run.sandbox.support import Feature, probe
-from firsthand_ledger.cluster import find_binaries
-from firsthand_proto.errors import FirsthandError
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,6 @@ def diagnose() -> list[Part]:
     return [
         _feature("witness", support.trace, "strace", "commands and file changes"),
         _feature("sandbox", support.sandbox, "bwrap", "the harness's isolation"),
-        _ledger(),
         _home(),
     ]
 
@@ -35,15 +32,6 @@ def _feature(name: str, feature: Feature, program: str, purpose: str) -> Part:
     if feature.problem:
         return Part(name, False, f"{feature.problem}, so runs go without {purpose}", feature.advice)
     return Part(name, True, f"{feature.package} at {shutil.which(program)}, for {purpose}")
-
-
-def _ledger() -> Part:
-    if server := os.environ.get("FIRSTHAND_SERVER"):
-        return Part("ledger", True, f"the server {server} (not contacted; `firsthand runs` tries it)")
-    try:
-        return Part("ledger", True, f"embedded, on PostgreSQL in {find_binaries()}")
-    except FirsthandError as error:
-        return Part("ledger", False, "no PostgreSQL was found, so nothing can be stored", f"Next: {error}")
 
 
 def _home() -> Part:
