@@ -24,6 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for _name in [name for name in os.environ if name.startswith("FIRSTHAND_")]:
     if not _name.startswith(("FIRSTHAND_TEST_", "FIRSTHAND_POSTGRES_", "FIRSTHAND_DEBUG")):
         del os.environ[_name]
+os.environ["FIRSTHAND_VERDICT_SECONDS"] = "0"  # tests make their own audits
 
 
 def pytest_runtest_setup(item: pytest.Item):

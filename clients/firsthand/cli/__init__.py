@@ -4,6 +4,8 @@ import importlib
 import os
 import sys
 import traceback
+from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -11,12 +13,18 @@ from firsthand.cli.output import Exit, complain
 from firsthand_proto.errors import FirsthandError, VerificationError
 
 _SECTIONS = {
-    "Witness": ["demo", "run", "doctor"],
+    "Witness": ["demo", "run", "allow", "doctor"],
+    "Stay on": ["init", "approve", "enable", "disable"],
     "Audit": ["runs", "show", "read", "audit", "cite", "examine", "sql"],
     "Evidence": ["export", "verify", "verify-timestamp", "trust", "anchor", "monitor"],
     "Provenance": ["mark", "origin"],
     "Operate": ["serve", "writers", "keys", "close", "erase", "upgrade", "bench", "completion"],
 }
+_HIDDEN = ("shim",)
+# Those that look for runs, and so follow a project to its ledger.
+_FOLLOW_THE_PROJECT = (
+    *("runs", "show", "audit", "cite", "examine", "export", "verify", "close", "erase", "origin", "doctor"),
+)
 
 
 class _LazyGroup(click.Group):
@@ -26,7 +34,7 @@ class _LazyGroup(click.Group):
         return [name for names in _SECTIONS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in (*self.list_commands(ctx), *_HIDDEN):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
@@ -42,7 +50,8 @@ class _LazyGroup(click.Group):
     cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(package_name="firsthand", prog_name="firsthand")
-def root() -> None:
+@click.pass_context
+def root(context: click.Context) -> None:
     """Witness a coding agent's run, and audit the record that its harness wrote.
 
     \b
@@ -54,6 +63,13 @@ def root() -> None:
     Checking commands exit 0 if the evidence holds, 1 on findings or tampering, 2 if they could not
     check, and 3 if nothing is contradicted but the evidence is incomplete.
     """
+    if context.invoked_subcommand in _FOLLOW_THE_PROJECT and not os.environ.get("FIRSTHAND_SERVER"):
+        from firsthand.home import Home
+        from firsthand.project.files import approved_server
+
+        with suppress(FileNotFoundError):  # the working folder has been deleted
+            if server := approved_server(Home.find(), Path.cwd(), os.environ):
+                os.environ["FIRSTHAND_SERVER"] = server
 
 
 def main() -> None:

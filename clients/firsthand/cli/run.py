@@ -1,13 +1,19 @@
+"""`firsthand run`."""
+
 import os
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from firsthand.cli.approve import project_in_force, tell_unapproved
+from firsthand.cli.ending import print_ending, remark, verdict_seconds
 from firsthand.cli.mark import marking_options
-from firsthand.cli.output import one_line, tell
+from firsthand.cli.opening_options import label_option, opening_options
 from firsthand.home import Home
+from firsthand.project import files, shims
+from firsthand.run.openings.wishes import Wishes
 from firsthand.run.signals import exit_as
 from firsthand.sdk.starting import starting
 from firsthand_reconciler.harnesses.registry import harnesses
@@ -16,18 +22,9 @@ if TYPE_CHECKING:
     from firsthand.marking.service import Marking
 
 
-def _labels(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    for text in given:
-        if "=" not in text.lstrip("=") or text.startswith("="):
-            raise click.BadParameter(f"write {one_line(text)!r} as NAME=VALUE")
-    return dict(text.split("=", 1) for text in given)
-
-
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--name", default="", help="A name to find the run by.")
-@click.option(
-    "--label", "labels", multiple=True, metavar="NAME=VALUE", callback=_labels, help="A label to search by."
-)
+@label_option
 @click.option(
     "--harness",
     type=click.Choice(list(harnesses())),
@@ -50,21 +47,7 @@ def _labels(context: click.Context, parameter: click.Parameter, given: tuple[str
 @click.option("--no-trace", is_flag=True, help="Do not witness commands and file changes.")
 @click.option("--no-sandbox", is_flag=True, help="Let the harness reach the network and Firsthand's files.")
 @click.option("--require-isolation", is_flag=True, help="Refuse to run unless tracing and sandbox both work.")
-@click.option(
-    "--allow-host",
-    "hosts",
-    multiple=True,
-    metavar="HOST",
-    help="Open a recorded tunnel to HOST, HOST:PORT or *.DOMAIN.",
-)
-@click.option(
-    "--allow-port",
-    "ports",
-    multiple=True,
-    metavar="PORT",
-    type=click.IntRange(1, 65535),
-    help="Let the harness reach this port on loopback.",
-)
+@opening_options
 @marking_options
 @click.argument("argv", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
 def command(
@@ -77,50 +60,46 @@ def command(
     no_trace: bool,
     no_sandbox: bool,
     require_isolation: bool,
-    hosts: tuple[str, ...],
-    ports: tuple[int, ...],
+    wishes: Wishes,
     marking: "Marking | None",
     argv: tuple[str, ...],
 ) -> None:
     """Run a harness under the witnesses.
 
     A known harness needs no options. Any other command gets the providers' base-URL variables and
-    FIRSTHAND_PROXY_URL, and its record is named with --record. Exits as CMD does.
+    FIRSTHAND_PROXY_URL, and its record is named with --record. An approved .firsthand.toml adds
+    its settings. Exits as CMD does.
 
     \b
     Examples:
       firsthand run -- claude
-      firsthand run --name fix-42 --allow-host packages.example.org -- codex exec "fix the failing test"
+      firsthand run --name fix-42 --allow packages -- codex exec "fix the failing test"
       firsthand run --record out.json --upstream http://localhost:8000 -- python agent.py
     """
-    with starting() as ledger:
+    home, cwd, seconds = Home.find(), Path.cwd(), verdict_seconds()
+    found = files.find(home, cwd, os.environ)
+    for path in found.unapproved:
+        tell_unapproved(path)
+    project = project_in_force(found.approved, home) if found.approved else None
+    if project and project.settings.server and not os.environ.get("FIRSTHAND_SERVER"):
+        os.environ["FIRSTHAND_SERVER"] = project.settings.server
+    with starting() as ledger, ThreadPoolExecutor(1) as pool:
+        # The ledger starts and the machine is tried while the witnesses are being imported.
+        from firsthand.run.sandbox import probe
+
+        support = pool.submit(probe, trace=not no_trace, sandbox=not no_sandbox)
+        from firsthand.project.running import completed
         from firsthand.run.launch.planning import planned
-        from firsthand.run.witnessing import Options, witness
+        from firsthand.run.options import Options
+        from firsthand.run.witnessing import witness
 
-        options = Options(
-            name, labels, not no_trace, not no_sandbox, require_isolation, hosts, ports, marking
-        )
+        environ = shims.without_shims(os.environ)
+        typed = Options(name, labels, require_isolation, marking)
+        options = completed(typed, wishes, found, project, home, environ)
         with planned(
-            argv,
-            os.environ,
-            Path.cwd(),
-            Home.find(),
-            harness=harness,
-            record=record,
-            upstream=upstream,
-            state=state,
+            argv, environ, cwd, home, harness=harness, record=record, upstream=upstream, state=state
         ) as plan:
-            outcome = witness(plan, options, ledger, _remark)
-    short = outcome.run[:12]
-    if outcome.exchanges:
-        calls = f"{outcome.exchanges} model call{'s' * (outcome.exchanges != 1)}"
-        _remark(f"witnessed {calls}. Check the record with: firsthand audit {short}")
-    else:
-        _remark(f"run {short} is closed. No model call went through the proxy (FIRSTHAND_PROXY_URL).")
+            outcome = witness(plan, options, ledger, remark, support.result())
+        print_ending(outcome, ledger, seconds)
+    assert outcome.status is not None
     exit_as(outcome.status)
-
-
-def _remark(text: str) -> None:
-    # The terminal may have gone, and that must neither keep the run open nor change the exit status.
-    with suppress(OSError, SystemExit):
-        tell(one_line(text))

@@ -11,7 +11,8 @@ from pathlib import Path
 from firsthand.audit.auditor import Auditor
 from firsthand.demo import agent, model
 from firsthand.run.launch.planning import planned
-from firsthand.run.witnessing import Options, witness
+from firsthand.run.options import Options
+from firsthand.run.witnessing import witness
 from firsthand.sdk.ledger import Ledger
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.report.report import Report

@@ -1,79 +1,72 @@
 """Opens a run, runs the harness under the witnesses, and closes the run whatever happens."""
 
 import asyncio
-import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
 
+from firsthand.home import Home
+from firsthand.run.adjustments import FOR_THE_TRACER, adjusted
+from firsthand.run.enclosure import Enclosure, closed_sandbox, opened_up, private_paths, with_marker
 from firsthand.run.following import following
 from firsthand.run.launch.event import launch_event
 from firsthand.run.launch.plan import Plan
-from firsthand.run.marker import MarkerService, Marking
+from firsthand.run.marker import MarkerService
+from firsthand.run.openings.channel import listening
+from firsthand.run.openings.clients import TimedTraffic
+from firsthand.run.openings.gate import Gate, Published, publishing
+from firsthand.run.openings.resolving import Resolved
+from firsthand.run.options import Options, Outcome
 from firsthand.run.proxying import make_proxy, proxy_variables
-from firsthand.run.sandbox import Sandbox, Support, probe, supervise
+from firsthand.run.sandbox import Support, probe, supervise
 from firsthand.run.signals import HeldSignals
 from firsthand.run.tracing import make_environment_witness
 from firsthand.run.version import launched_version
-from firsthand.run.witness.follower import Traffic
 from firsthand.run.witness.proxy import Proxy
-from firsthand.run.witness.proxy.tunnels import AllowedHost
 from firsthand.sdk.ledger import Ledger
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import to_json
-
-
-@dataclass(frozen=True)
-class Options:
-    name: str = ""
-    labels: Mapping[str, str] = field(default_factory=dict)
-    trace: bool = True
-    sandbox: bool = True
-    require_isolation: bool = False
-    allow_hosts: Sequence[str] = ()
-    allow_ports: Sequence[int] = ()
-    marking: Marking | None = None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    run: str
-    status: int  # the exit code, or minus the signal that ended the harness
-    exchanges: int
+from firsthand_reconciler.openings import LeftRunning, Way
 
 
 def witness(
-    plan: Plan, options: Options, ledger: Callable[[], Ledger], tell: Callable[[str], None]
+    plan: Plan,
+    options: Options,
+    ledger: Callable[[], Ledger],
+    tell: Callable[[str], None],
+    support: Support | None = None,
 ) -> Outcome:
-    """`ledger` may wait for a connection that is still being made."""
-    for host in options.allow_hosts:
-        AllowedHost.parse(host)  # refused now, before there is a run
+    """`ledger` may wait for a connection that is still being made. `support` says which witnesses to use."""
     if options.marking and plan.record:
         options.marking.check(plan.harness, plan.record.root, plan.record.patterns)
     elif options.marking:
         options.marking.check(plan.harness, None)
-    support = probe(trace=options.trace, sandbox=options.sandbox)
+    support = support or probe()
     if options.require_isolation:
         support.require()
-    connected = ledger()
-    for remark in (*support.warnings(), *plan.remarks):
-        tell(remark)
-    with HeldSignals() as held:
-        run = _open(connected, plan, options, support)
-        witnessed = _WitnessedRun(run, plan, options, support, connected.home.private_paths(), tell)
-        try:
-            asyncio.run(witnessed.conduct(held))
-        except (FirsthandError, OSError) as error:
-            if witnessed.status is None:
-                raise
-            tell(f"the run's evidence is incomplete: {error}")
-        finally:
-            _close(run, tell)
-    assert witnessed.status is not None
-    return Outcome(run.id, witnessed.status, witnessed.exchanges)
+    if not support.sandbox.works:  # everything is open, and only the proxy has hosts to refuse
+        hosts = [each for each in options.opened.openings if each.way is Way.HOST]
+        options = replace(options, opened=Resolved(hosts))
+    with publishing(options.opened, tell) as published:
+        connected = ledger()
+        warnings = [line for warning in support.warnings() for line in warning.splitlines()]
+        for remark in (*warnings, *plan.remarks, *options.opened.remarks):
+            tell(remark)
+        with HeldSignals() as held:
+            run = _open(connected, plan, options, support)
+            outcome = Outcome(run.id)
+            try:
+                witnessed = _WitnessedRun(run, plan, options, support, connected.home, tell)
+                asyncio.run(witnessed.conduct(outcome, published, held))
+            except (FirsthandError, OSError) as error:
+                if outcome.status is None:
+                    raise
+                tell(f"the run's evidence is incomplete: {error}")
+            finally:
+                outcome.is_delivered = _close(run, tell)
+    return outcome
 
 
 def _open(ledger: Ledger, plan: Plan, options: Options, support: Support) -> OpenRun:
@@ -93,12 +86,14 @@ def _open(ledger: Ledger, plan: Plan, options: Options, support: Support) -> Ope
     )
 
 
-def _close(run: OpenRun, tell: Callable[[str], None]) -> None:
+def _close(run: OpenRun, tell: Callable[[str], None]) -> bool:
     try:
-        if not run.close():
-            tell("the ledger is out of reach, so the rest of this run waits on disk for the next command")
+        if run.close():
+            return True
+        tell("the ledger is out of reach, so the rest of this run waits on disk for the next command")
     except FirsthandError as error:
         tell(f"could not close the run: {error}")
+    return False
 
 
 class _WitnessedRun:
@@ -108,69 +103,88 @@ class _WitnessedRun:
         plan: Plan,
         options: Options,
         support: Support,
-        private: Sequence[Path],
+        home: Home,
         tell: Callable[[str], None],
     ) -> None:
-        self._run, self._plan, self._options, self._support, self._tell = run, plan, options, support, tell
-        self._private = [*private, *([options.marking.key_path] if options.marking else [])]
-        self._traffic = Traffic()
-        self.status: int | None = None
-        self.exchanges = 0
+        self._run, self._plan, self._options, self._support = run, plan, options, support
+        self._home, self._tell = home, tell
+        self._private = private_paths(home, options)
+        self._closed = closed_sandbox(plan, self._private) if support.sandbox.works else None
+        self._traffic = TimedTraffic()
 
-    async def conduct(self, held: HeldSignals) -> None:
+    async def conduct(self, outcome: Outcome, published: Published, held: HeldSignals) -> None:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
-        version = launched_version(self._plan, self._sandbox(None, None))
+        version = launched_version(self._plan, self._closed)
         launched = harness.append("launch", to_json(launch_event(self._plan, version)))
-        proxy = make_proxy(self._run, self._plan, self._traffic, self._options.allow_hosts)
-        async with proxy:
-            await self._supervise(proxy, held)
-        self.exchanges = proxy.exchanges
+        gate = Gate(model, self._options.opened, published, self._is_the_harness)
+        hosts = self._options.opened.targets(Way.HOST)
+        async with make_proxy(self._run, self._plan, self._traffic, hosts, on_refusal=gate.refuse) as proxy:
+            await self._supervise(outcome, proxy, gate, held)
+        outcome.exchanges, outcome.refused = proxy.exchanges, gate.refused
+        outcome.refused_to_harness = gate.refused_to_harness
         if proxy.exchanges and self._plan.record is None and harness.seq == launched:
             self._tell("no record was followed: name it with --record, or its harness with --harness")
+        gate.note_uses()
         model.end()
-        code, signal = (self.status, None) if (self.status or 0) >= 0 else (None, -(self.status or 0))
+        status = outcome.status or 0
+        code, signal = (status, None) if status >= 0 else (None, -status)
         harness.end(to_json({"v": 1, "exit_code": code, "signal": signal}))
-        if refused := sorted(set(proxy.refused)):
-            self._tell(f"the sandbox refused {', '.join(refused[:5])}; --allow-host HOST opens a way there")
 
-    async def _supervise(self, proxy: Proxy, held: HeldSignals) -> None:
-        argv, environ = self._plan.bind(proxy.url)
-        environ |= proxy_variables(self._plan, proxy, sandboxed=self._support.sandbox.works)
-        environ["FIRSTHAND_RUN"] = self._run.id
-        environment = marker = None
+    async def _supervise(self, outcome: Outcome, proxy: Proxy, gate: Gate, held: HeldSignals) -> None:
+        run, plan, environment = self._run, self._plan, None
+        bridge = gate.attach(proxy)
+        if self._options.project_file:
+            gate.note(self._options.project_file)
+        argv, environ = plan.bind(proxy.url)
+        environ |= proxy_variables(plan, proxy, sandboxed=self._support.sandbox.works)
+        environ["FIRSTHAND_RUN"] = run.id
         if self._support.trace.works:
-            environment = make_environment_witness(self._run, self._plan, self._private, proxy.port)
-        with ExitStack() as stack:
-            if self._options.marking:
-                marker = service = stack.enter_context(self._options.marking.serving())
-                stack.callback(lambda: list(map(self._tell, service.warnings())))
-                environ = marker.environment(environ)
-            stack.enter_context(
-                following(self._run, self._plan, self._private, self._traffic, environment, self._tell)
-            )
-            sandbox, cwd = self._sandbox(proxy.port, marker), self._plan.cwd
+            environment = make_environment_witness(run, plan, self._private, proxy.port)
+            environ = adjusted(environ, FOR_THE_TRACER)
+            for adjustment in FOR_THE_TRACER:
+                gate.note(adjustment)
+        async with AsyncExitStack() as stack:
+            sandbox = self._closed
+            if marker := self._marker(stack):
+                sandbox, environ = sandbox and with_marker(sandbox, marker), marker.environment(environ)
+            if sandbox:
+                opening = opened_up(Enclosure(sandbox, environ), self._options, gate, self._home, self._tell)
+                sandbox, environ = stack.enter_context(opening)
+            stack.enter_context(following(run, plan, self._private, self._traffic, environment, self._tell))
+            await stack.enter_async_context(listening(self._home, run.id, plan.cwd, gate.allow))
             if held.first:
-                self.status = -held.first
-            else:
-                self.status = await supervise(
-                    argv, env=environ, cwd=cwd, sandbox=sandbox, witness=environment
-                )
+                outcome.status = -held.first
+                return
+            left: list[str] = []
+            outcome.status = await supervise(
+                argv,
+                env=environ,
+                cwd=plan.cwd,
+                sandbox=sandbox,
+                witness=environment,
+                bridge=bridge,
+                left=left,
+            )
+            if left:
+                self._note_left(gate, LeftRunning(tuple(dict.fromkeys(left)), ended=sandbox is not None))
 
-    def _sandbox(self, proxy_port: int | None, marker: MarkerService | None) -> Sandbox | None:
-        if not self._support.sandbox.works:
+    def _is_the_harness(self, pid: int) -> bool:
+        """What began before the model first answered is no command of the agent's. An own agent may be anything."""
+        return self._plan.description.program is not None and self._traffic.came_after_start_of(pid)
+
+    def _marker(self, stack: AsyncExitStack) -> MarkerService | None:
+        if self._options.marking is None:
             return None
-        plan = self._plan
-        # A project's own files can say where a harness writes, and that must not open up a hidden folder.
-        asked = [
-            Path(os.path.realpath(path))
-            for path in (*plan.state, *plan.declared_state, *([plan.record.root] if plan.record else []))
-        ]
-        allowed = [path for path in asked if not any(map(path.is_relative_to, self._private))]
-        return Sandbox(
-            workspace=plan.cwd,
-            hidden=self._private,
-            writable=[plan.scratch, *allowed, *([marker.folder] if marker else [])],
-            ports={port: port for port in (proxy_port, *self._options.allow_ports) if port},
-            sockets=[marker.socket_path] if marker else [],
-            nests=plan.has_own_sandbox,
-        )
+        marker = stack.enter_context(self._options.marking.serving())
+        stack.callback(lambda: list(map(self._tell, marker.warnings())))
+        return marker
+
+    def _note_left(self, gate: Gate, left: LeftRunning) -> None:
+        gate.note(left)
+        programs = ", ".join(left.programs)
+        if left.ended:
+            self._tell(
+                f"ended what the harness left running: {programs}. It outlives a run only with --no-sandbox"
+            )
+        else:
+            self._tell(f"still running, and no longer witnessed: {programs}")

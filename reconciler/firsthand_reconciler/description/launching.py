@@ -19,6 +19,8 @@ class Program(Table, frozen=True):
     tested: tuple[str, ...] = ()  # the versions whose runs this description was checked against
     folders: tuple[str, ...] = ()  # its own, which it must be able to write
     own_sandbox: bool = False
+    commands: tuple[str, ...] = ()  # what users type, for `firsthand enable`
+    no_run: tuple[str, ...] = ()  # first arguments with which it starts no agent, as for logging in
 
 
 class RecordFiles(Table, frozen=True):

@@ -41,12 +41,11 @@ def test_a_command_that_cannot_run_fails_as_in_a_shell(workspace, capfd):
     assert Witnessed(workspace).start("./text").status == 5
 
 
-@pytest.mark.parametrize("mode", ["trace", BOTH])
-def test_a_child_left_behind_ends_with_the_run(workspace, mode):
+def test_a_child_left_behind_ends_with_the_sandbox(workspace):
     script = (
         "setsid sh -c 'trap \"\" TERM; touch ready; exec sleep 600' & until [ -e ready ]; do sleep 0.01; done"
     )
-    run = Witnessed(workspace, mode=mode).shell(script)
+    run = Witnessed(workspace).shell(script)
     assert run.status == 0
     assert [unit["signal"] for unit in run.units("exec") if unit["text"] == "sleep 600"] == [signal.SIGKILL]
 
@@ -100,8 +99,6 @@ def test_an_allowed_port_carries_a_stream_both_ways(workspace, tmp_path_factory,
 
 
 def test_what_the_sandbox_cannot_do_is_an_error_that_says_why(workspace):
-    with pytest.raises(FirsthandError, match="cannot listen on port 80"):
-        Witnessed(workspace, ports={80: 80}).start("true")
     with pytest.raises(FirsthandError, match="where Firsthand keeps its keys"):
         Witnessed(workspace, hidden=[workspace]).start("true")
 

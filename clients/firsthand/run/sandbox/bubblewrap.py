@@ -28,6 +28,11 @@ class Sandbox:
     ports: Mapping[int, int | Path] = field(default_factory=dict)  # a port inside, and where it leads
     sockets: Sequence[Path] = ()  # Unix sockets that are meant for the harness
     nests: bool = False  # the harness has a sandbox of its own
+    guarded: Sequence[Path] = ()  # files that stay as they are, also inside the workspace
+    replaced: Mapping[Path, Path] = field(
+        default_factory=dict
+    )  # a file, and the one that is seen in its place
+    read_only: bool = False  # all of it, for a program that is only asked something
 
     def options(self) -> list[str]:
         workspace = self.workspace.resolve()
@@ -37,15 +42,22 @@ class Sandbox:
                 f"The workspace {workspace} is where Firsthand keeps its keys, which a harness must not see. "
                 "Work in another folder, or set FIRSTHAND_HOME to one."
             )
-        code = places.installed_code(workspace)
+        code = places.installed_code(workspace) | places.real(self.guarded)
         mounts = self._mounts(workspace, hidden, code)
-        options = [*NAMESPACES, *self._capabilities(workspace), "--bind", "/", "/", *_pins(hidden | code)]
-        options += ["--dev", "/dev", "--proc", "/proc", "--bind-try", "/dev/shm", "/dev/shm"]
+        options = [*NAMESPACES, *self._capabilities(workspace), self._bind, "/", "/", *_pins(hidden | code)]
+        options += ["--dev", "/dev", "--proc", "/proc"]
+        options += [] if self.read_only else ["--bind-try", "/dev/shm", "/dev/shm"]
+        for folder in _folders_for_sockets(mounts):
+            mounts[folder] = ("--perms", "0700", "--dir")  # GnuPG will not use one that others can read
         for path in sorted(mounts):  # a folder before what is in it
             options += [*mounts[path], str(path)]
         for path in hidden:
             options += ["--remount-ro", str(path)] if mounts.get(path) == _EMPTY else []
         return [*options, "--chdir", str(workspace)]
+
+    @property
+    def _bind(self) -> str:
+        return "--ro-bind" if self.read_only else "--bind"
 
     def _mounts(self, workspace: Path, hidden: set[Path], code: set[Path]) -> _Mounts:
         start_up = {path for path in places.start_up_files() if not path.is_relative_to(workspace)}
@@ -54,18 +66,23 @@ class Sandbox:
         mounts: _Mounts = {path: ("--ro-bind", str(path)) for path in read_only | places.kept_in_run()}
         mounts |= {path: ("--dev-bind", str(path)) for path in places.accelerators()}
         mounts |= dict.fromkeys(emptied, _EMPTY)
-        exempt = {workspace} | set(
-            map(_nearest_existing, [*self.writable, Path(tempfile.gettempdir())])
-        ) - read_only - emptied
-        mounts |= {path: ("--bind", str(path)) for path in exempt if _within(path, read_only | emptied)}
+        asked = set(map(_nearest_existing, [*self.writable, Path(tempfile.gettempdir())]))
+        # A project's own files can say where a harness writes.
+        never = start_up | (code - places.system_folders())
+        exempt = {workspace} | {path for path in asked - read_only - emptied if not _within(path, never)}
+        mounts |= {path: (self._bind, str(path)) for path in exempt if _within(path, read_only | emptied)}
         masked = hidden | (places.unix_sockets() - places.real(self.sockets))
         for path in sorted(masked):
-            around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
-            if around == _EMPTY:
+            if _is_emptied(path, mounts):
                 mounts.pop(path, None)  # it is gone already, and a mount would show its name
             elif path not in emptied:
                 mounts[path] = ("--ro-bind", os.devnull)
-        return mounts
+        for path in self.sockets:
+            # A link to it may lie in an emptied folder too.
+            real = Path(os.path.realpath(path))
+            spellings = {real, Path(os.path.realpath(path.parent), path.name)}
+            mounts |= {name: ("--bind-try", str(real)) for name in spellings if _is_emptied(name, mounts)}
+        return mounts | {path: ("--bind", str(other)) for path, other in self.replaced.items()}
 
     def _capabilities(self, workspace: Path) -> list[str]:
         """Root keeps only what it cannot work without. Nobody else has any."""
@@ -87,6 +104,17 @@ def _pins(guarded: set[Path]) -> list[str]:
     for folder in sorted(folders, reverse=True):
         options += ["--tmpfs", f"{_PINS}{folder}"]
     return options
+
+
+def _is_emptied(path: Path, mounts: _Mounts) -> bool:
+    around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
+    return around == _EMPTY
+
+
+def _folders_for_sockets(mounts: _Mounts) -> set[Path]:
+    sockets = [path for path, mount in mounts.items() if mount[0] == "--bind-try"]
+    folders = {folder for path in sockets for folder in path.parents} - mounts.keys()
+    return {folder for folder in folders if _is_emptied(folder, mounts)}
 
 
 def _within(path: Path, folders: Iterable[Path]) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import pwd
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
@@ -11,10 +12,11 @@ from pathlib import Path
 _PACKAGES = ("firsthand", "firsthand_ledger", "firsthand_proto", "firsthand_reconciler")
 _SYSTEM = ("usr", "etc", "boot", "bin", "sbin", "lib", "lib32", "lib64", "sys", "var/spool")
 _START_UP = (
-    *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".profile"),
-    *(".zshrc", ".zshenv", ".zprofile", ".config/fish"),
+    *(".bashrc", ".bash_aliases", ".bash_profile", ".bash_login", ".bash_logout", ".profile"),
+    *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".config/fish"),
     *(".ssh", ".config/systemd", ".config/autostart"),
 )
+_ZSH = (".zshrc", ".zshenv", ".zprofile", ".zlogin")
 # Folders of /run that hold files and programs, where the rest holds services' sockets.
 _RUN_FILES = ("media", "mount", "secrets", "current-system", "opengl-driver", "wrappers")
 
@@ -28,9 +30,26 @@ def system_folders() -> set[Path]:
     return real(Path("/", name) for name in _SYSTEM)
 
 
+def start_up_names() -> list[Path]:
+    """Files that would run the harness's words later, outside the sandbox. They need not exist."""
+    names = [Path(os.path.expanduser(f"~/{name}")) for name in _START_UP]
+    if zsh := os.environ.get("ZDOTDIR"):
+        names += [Path(zsh, name) for name in _ZSH]
+    if config := os.environ.get("XDG_CONFIG_HOME"):
+        names.append(Path(config, "fish"))
+    return [*names, ssh_folder()]
+
+
 def start_up_files() -> set[Path]:
-    """Files that would run the harness's words later, outside the sandbox."""
-    return real(os.path.expanduser(f"~/{name}") for name in _START_UP)
+    return real(start_up_names())
+
+
+def ssh_folder() -> Path:
+    """ssh goes by the user database, and not by $HOME."""
+    try:
+        return Path(pwd.getpwuid(os.getuid()).pw_dir, ".ssh")
+    except KeyError:
+        return Path(os.path.expanduser("~/.ssh"))
 
 
 def installed_code(workspace: Path) -> set[Path]:

@@ -19,8 +19,8 @@ from typing import Any, NoReturn
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
-# A child that is only flushing its output gets a moment to end by itself.
-_FAREWELL = ((0, 0.2), (signal.SIGTERM, 1.0), (signal.SIGKILL, 5.0))
+_FLUSH_SECONDS = 0.3  # a child that is only flushing its output gets a moment to end by itself
+_TERM_SECONDS, _KILL_SECONDS = 1.0, 5.0
 
 
 class Control:
@@ -28,6 +28,9 @@ class Control:
         self.socket = socket.socket(fileno=descriptor)
         self.socket.set_inheritable(False)
         self.buffer = b""
+        self.is_gone = False
+        # It comes this way so that the wrappers never hold it, since they can outlive the run.
+        self.stderr = socket.recv_fds(self.socket, 1, 1)[1][0]
 
     def receive(self) -> dict[str, Any] | None:
         """The next message, or None once the supervisor is gone."""
@@ -35,8 +38,9 @@ class Control:
             try:
                 data = self.socket.recv(1 << 16)
             except ConnectionError:
-                return None
+                data = b""
             if not data:
+                self.is_gone = True
                 return None
             self.buffer += data
         line, _, self.buffer = self.buffer.partition(b"\n")
@@ -47,17 +51,19 @@ class Control:
         with contextlib.suppress(ConnectionError):
             self.socket.sendall(json.dumps(message).encode() + b"\n")
 
-    def hand_out_listeners(self, port: int) -> None:
-        """Listens on the sandbox's loopback. The supervisor, outside, accepts the connections."""
-        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-            try:
-                listener = socket.create_server((host, port), family=family, backlog=1024)
-            except OSError as error:
-                if family == socket.AF_INET:
-                    sys.exit(f"cannot listen on port {port} in the sandbox: {os.strerror(error.errno or 0)}")
-                continue
-            with listener:
-                socket.send_fds(self.socket, [b"\n"], [listener.fileno()])
+    def hand_out_socket(self, family: int) -> None:
+        """Makes a socket in the sandbox's network, for the supervisor to listen or connect with."""
+        try:
+            with socket.socket(family) as made:
+                socket.send_fds(self.socket, [b'{"socket": 0}\n'], [made.fileno()])
+        except OSError as error:
+            self.send(socket=error.errno)
+
+    def plan(self) -> dict[str, Any] | None:
+        """The supervisor sends it once it listens on the sandbox's ports."""
+        while (message := self.receive()) and "socket" in message:
+            self.hand_out_socket(message["socket"])
+        return message
 
 
 def prctl(option: int, value: int) -> None:
@@ -67,10 +73,10 @@ def prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def become_harness(plan: dict[str, Any], go: int) -> NoReturn:
+def become_harness(plan: dict[str, Any], stderr: int, go: int) -> NoReturn:
     os.read(go, 1)
-    os.dup2(plan["stderr"], 2)
-    os.close(plan["stderr"])
+    os.dup2(stderr, 2)
+    os.close(stderr)
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_IGN if number in plan["ignored"] else signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
@@ -89,12 +95,12 @@ def become_harness(plan: dict[str, Any], go: int) -> NoReturn:
         os._exit(127 if missing else 126)
 
 
-def start(plan: dict[str, Any]) -> int:
+def start(plan: dict[str, Any], stderr: int) -> int:
     go, ready = os.pipe()
     harness = os.fork()
     if harness == 0:
-        become_harness(plan, go)
-    os.close(plan["stderr"])
+        become_harness(plan, stderr, go)
+    os.close(stderr)
     # A group of its own, or the harness's `kill(0, …)` would reach the witnesses.
     os.setpgid(harness, harness)
     if plan["sandboxed"]:
@@ -110,11 +116,26 @@ def give_terminal(harness: int) -> None:
         os.tcsetpgrp(terminal.fileno(), harness)
 
 
-def obey(order: dict[str, Any], harness: int) -> None:
+def send_signal(pid: int, number: int, *, group: bool = False) -> None:
+    """Once the tracer is dead, the calls that it watched fail. kill() is one of them."""
+    try:
+        (os.killpg if group else os.kill)(pid, number)
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        descriptor = os.pidfd_open(pid)
+        signal.pidfd_send_signal(descriptor, number)
+        os.close(descriptor)
+
+
+def obey(order: dict[str, Any], control: Control, harness: int) -> None:
+    if "socket" in order:
+        control.hand_out_socket(order["socket"])
+        return
     if order.get("foreground"):
         give_terminal(harness)
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        (os.killpg if order["group"] else os.kill)(harness, order["signal"])
+        send_signal(harness, order["signal"], group=order["group"])
 
 
 def watch(control: Control, harness: int) -> int:
@@ -135,14 +156,15 @@ def watch(control: Control, harness: int) -> int:
         if b"\n" not in control.buffer and woken in select.select(sources, [], [])[0]:
             os.read(woken, 4096)
         elif order := control.receive():
-            obey(order, harness)
+            obey(order, control, harness)
         else:  # the supervisor is gone, and nothing may go on unwitnessed
-            obey({"signal": signal.SIGKILL, "group": True}, harness)
+            obey({"signal": signal.SIGKILL, "group": True}, control, harness)
             sources = [woken]
 
 
-def children() -> list[int]:
-    found = []
+def children() -> dict[int, str]:
+    """Their ids and names. Every orphan becomes a child of this process."""
+    found = {}
     with contextlib.suppress(OSError):
         # Opened as a plain file would be: once the tracer is dead, the calls that it watched fail.
         proc = os.open("/proc", os.O_RDONLY)
@@ -150,47 +172,54 @@ def children() -> list[int]:
         os.close(proc)
         for pid in filter(str.isdigit, names):
             with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
-                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    found.append(int(pid))
+                name, _, rest = stat.read().partition(b"(")[2].rpartition(b")")
+                if int(rest.split()[1]) == os.getpid():
+                    found[int(pid)] = name.decode(errors="replace")
     return found
 
 
-def end_what_is_left() -> None:
-    """Ends the orphans, which all become children of this process. strace would wait for them."""
-    for number, patience in _FAREWELL:
-        deadline = time.monotonic() + patience
-        told: set[int] = set()
-        while time.monotonic() < deadline:
-            try:
-                while os.waitpid(-1, os.WNOHANG)[0]:
-                    pass
-            except ChildProcessError:
-                return
-            for pid in set(children() if number else ()) - told:
-                told.add(pid)
-                with contextlib.suppress(OSError):
-                    os.kill(pid, number)
-            time.sleep(0.02)
+def all_end_within(seconds: float, number: int | None = None) -> bool:
+    """Waits for the orphans, having sent each the signal `number`."""
+    deadline = time.monotonic() + seconds
+    told: set[int] = set()
+    while time.monotonic() < deadline:
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return True
+        for pid in set(children() if number else ()) - told:
+            told.add(pid)
+            with contextlib.suppress(OSError):
+                send_signal(pid, number or 0)
+        time.sleep(0.02)
+    return False
+
+
+def see_to_orphans(control: Control, *, sandboxed: bool) -> None:
+    """Names what the harness left behind. It ends with the sandbox, or if the witnesses have failed."""
+    left = {} if all_end_within(_FLUSH_SECONDS) else children()
+    must_end = sandboxed or control.is_gone
+    control.send(left=sorted(left.values()))
+    if must_end and not all_end_within(_TERM_SECONDS, signal.SIGTERM):
+        all_end_within(_KILL_SECONDS, signal.SIGKILL)
 
 
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTTOU):
         signal.signal(number, signal.SIG_IGN)
     control = Control(int(sys.argv[1]))
-    plan = control.receive()
+    plan = control.plan()
     if plan is None:
         return
     for descriptor in plan["close"]:
         os.close(descriptor)
-    for port in plan["ports"]:
-        control.hand_out_listeners(port)
     if plan["witnessed"]:
         prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    harness = start(plan)
+    harness = start(plan, control.stderr)
     control.send(started=True)
     control.send(ended=watch(control, harness))
-    if plan["witnessed"]:
-        end_what_is_left()
+    see_to_orphans(control, sandboxed=plan["sandboxed"])
 
 
 if __name__ == "__main__":

@@ -8,20 +8,22 @@ the harness once: from the terminal, or through this module and the starter.
 
 import asyncio
 import contextlib
-import json
 import os
+import shutil
 import signal
-import socket
 import stat
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from firsthand.run.sandbox.bridge import Bridge
 from firsthand.run.sandbox.bubblewrap import Sandbox
+from firsthand.run.sandbox.control import Control
 from firsthand.run.sandbox.seccomp import terminal_filter
 from firsthand.run.sandbox.support import program, working_tracer
 from firsthand.run.sandbox.terminal import Terminal, disposition
@@ -56,11 +58,18 @@ async def supervise(
     cwd: Path,
     sandbox: Sandbox | None = None,
     witness: EnvironmentWitness | None = None,
+    bridge: Bridge | None = None,
+    left: list[str] | None = None,
 ) -> int:
-    """Returns the harness's exit code, or minus the signal that killed it. Ends the witness's chain."""
+    """Returns the harness's exit code, or minus the signal that killed it. Ends the witness's chain.
+
+    The programs that outlived the harness are added to `left`. They go on only if there is no sandbox.
+    """
     if sandbox and os.geteuid() == 0:  # root's tar would try to give files away, which it no longer may
         env = {"TAR_OPTIONS": "--no-same-owner", **env}
-    job = _Job(list(argv), dict(env), cwd, sandbox, witness)
+    job = _Job(
+        list(argv), dict(env), cwd, sandbox, witness, bridge or Bridge(sandbox.ports if sandbox else {})
+    )
     with job.signals_forwarded():
         try:
             if witness:
@@ -72,7 +81,10 @@ async def supervise(
         finally:
             job.terminal.close()
             if witness:
-                await asyncio.to_thread(witness.finish)
+                with _trace_discarded_after(witness) if job.is_outlived else contextlib.nullcontext():
+                    await asyncio.to_thread(witness.finish)
+            if left is not None:
+                left += job.left
 
 
 class _Job:
@@ -83,14 +95,20 @@ class _Job:
         cwd: Path,
         sandbox: Sandbox | None,
         witness: EnvironmentWitness | None,
+        bridge: Bridge,
     ) -> None:
         self._argv, self._env, self._cwd = argv, env, cwd
-        self._sandbox, self._witness = sandbox, witness
+        self._sandbox, self._witness, self._bridge = sandbox, witness, bridge
         self._ignored = [number for number in _FORWARDED if signal.getsignal(number) is signal.SIG_IGN]
-        self._control: socket.socket | None = None  # set while the harness runs
+        self._control: Control | None = None  # set while the harness runs
         self._early: list[int] = []
         self._stop_was_forwarded = self._is_stopped = False
         self.terminal = Terminal()
+        self.left: list[str] = []
+
+    @property
+    def is_outlived(self) -> bool:
+        return bool(self.left) and self._sandbox is None
 
     @contextlib.contextmanager
     def signals_forwarded(self) -> Iterator[None]:
@@ -106,21 +124,17 @@ class _Job:
                 signal.signal(number, handler)
 
     async def run(self) -> int:
-        ours, theirs = socket.socketpair()
-        bridge = Bridge(self._sandbox.ports if self._sandbox else {})
-        with ours, tempfile.TemporaryFile() as complaints:
-            with theirs:
-                wrappers, plan = self._spawn(theirs.fileno(), complaints)
-            ended = asyncio.create_task(asyncio.to_thread(wrappers.wait))
-            ended.add_done_callback(lambda _: _hang_up(ours))
+        with contextlib.closing(Control()) as control, tempfile.TemporaryFile() as complaints:
+            with control.theirs:
+                wrappers, plan = self._spawn(control.theirs.fileno(), complaints)
+            ended = _end_of(wrappers)
+            ended.add_done_callback(lambda _: control.hang_up())
             try:
-                status = await self._converse(ours, plan, bridge)
+                status = await self._converse(control, plan)
             finally:
                 started, self._control = self._control is not None, None
-                _hang_up(ours)
-                await asyncio.wait([ended], timeout=_WRAPPERS_END_SECONDS)
-                wrappers.kill()
-                await bridge.close()
+                control.hang_up()
+                await self._wind_up(wrappers, ended)
             complaints.seek(0)
             said = complaint(complaints.read(2000))
         if not started:
@@ -132,27 +146,34 @@ class _Job:
             print("firsthand: the tracer or the sandbox died, so the harness was ended.", file=sys.stderr)
         return -signal.SIGKILL if status is None else status
 
+    async def _wind_up(self, wrappers: subprocess.Popen[bytes], ended: asyncio.Future[None]) -> None:
+        if self._witness and self.is_outlived:
+            # strace stays for as long as they do: without it, the calls that it watches would fail.
+            deadline = time.monotonic() + _WRAPPERS_END_SECONDS
+            while not self._witness.saw_end and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+        else:
+            await asyncio.wait([ended], timeout=_WRAPPERS_END_SECONDS)
+            wrappers.kill()
+        await self._bridge.close()
+
     def _spawn(self, control: int, complaints: IO[bytes]) -> tuple[subprocess.Popen[bytes], dict[str, Any]]:
         inherited = _inherited_descriptors()
         trace = [self._witness.descriptor] if self._witness else []
         with contextlib.ExitStack() as stack:
-            stderr = os.dup(2)  # the wrappers' own messages go to `complaints`
-            stack.callback(os.close, stderr)
             command, passed = self._wrappers(stack)
             wrappers = subprocess.Popen(
                 [*command, *_STARTER, str(control)],
                 cwd=self._cwd,
                 env={name: os.environ[name] for name in _STARTER_NEEDS if name in os.environ} | _FIXED_ZONE,
                 stderr=complaints,
-                pass_fds=[control, stderr, *trace, *passed, *inherited],
+                pass_fds=[control, *trace, *passed, *inherited],
                 process_group=0,
             )
         return wrappers, {
             "argv": self._argv,
             "env": self._env,
-            "stderr": stderr,
             "close": trace,
-            "ports": list(self._sandbox.ports) if self._sandbox else [],
             "ignored": self._ignored,
             "foreground": self.terminal.lend(),
             "sandboxed": self._sandbox is not None,
@@ -174,29 +195,36 @@ class _Job:
             command.append("--")
         return command, passed
 
-    async def _converse(self, control: socket.socket, plan: dict[str, Any], bridge: Bridge) -> int | None:
+    async def _converse(self, control: Control, plan: dict[str, Any]) -> int | None:
         """Returns the status that the starter reports, or None if it goes without a word."""
-        control.setblocking(False)
-        buffer = b""
-        with contextlib.suppress(ConnectionError):
-            await asyncio.get_running_loop().sock_sendall(control, _line(plan))
-            while True:
-                data, listeners = await _receive(control)
-                if not data:
-                    break
-                for listener in listeners:
-                    await bridge.serve(listener)
-                *lines, buffer = (buffer + data).split(b"\n")
-                for message in map(json.loads, filter(None, lines)):
-                    if "started" in message:
-                        self._started(control)
-                    elif "stopped" in message:
-                        await self._stopped(message["stopped"])
-                    else:
-                        return self._ended(message["ended"])
-        return None
+        preparing = asyncio.create_task(self._prepare(control, plan))
+        status = None
+        async for message in control.messages():
+            if "started" in message:
+                self._started(control)
+            elif "stopped" in message:
+                await self._stopped(message["stopped"])
+            elif "ended" in message:
+                status = self._ended(message["ended"])
+            else:
+                self.left = message["left"]
+                break
+        control.hang_up()
+        await preparing
+        return status
 
-    def _started(self, control: socket.socket) -> None:
+    async def _prepare(self, control: Control, plan: dict[str, Any]) -> None:
+        try:
+            if self._sandbox:
+                await self._bridge.open(control.make_socket)
+            await control.send(plan)
+        except ConnectionError:  # the wrappers have ended, and say why
+            control.hang_up()
+        except BaseException:
+            control.hang_up()
+            raise
+
+    def _started(self, control: Control) -> None:
         self._control = control
         while self._early:
             self._forward(self._early.pop(0))
@@ -209,8 +237,7 @@ class _Job:
         self._is_stopped &= number != signal.SIGCONT
         foreground = number == signal.SIGCONT and self.terminal.lend()
         order = {"signal": number, "group": number in _FOR_THE_GROUP, "foreground": foreground}
-        with contextlib.suppress(OSError):
-            self._control.send(_line(order))
+        self._control.order(order)
 
     async def _stopped(self, number: int) -> None:
         """Stops too, so that the user's shell sees the job stop, and wakes the harness afterwards."""
@@ -238,13 +265,30 @@ class _Job:
         return status
 
 
-def _line(message: Mapping[str, object]) -> bytes:
-    return json.dumps(message).encode() + b"\n"
+def _end_of(process: subprocess.Popen[bytes]) -> asyncio.Future[None]:
+    """In a thread that nobody waits for, since strace can outlive this process."""
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[None] = loop.create_future()
+
+    def wait() -> None:
+        process.wait()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(ended.set_result, None)
+
+    threading.Thread(target=wait, name="wrappers", daemon=True).start()
+    return ended
 
 
-def _hang_up(control: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        control.shutdown(socket.SHUT_RDWR)
+@contextlib.contextmanager
+def _trace_discarded_after(witness: EnvironmentWitness) -> Iterator[None]:
+    """Keeps a reader on the trace once the witness has left it, or strace would die of that."""
+    with open(f"/proc/self/fd/{witness.descriptor}", "rb", buffering=0) as trace:
+        try:
+            yield
+        finally:
+            quiet = subprocess.DEVNULL
+            cat = shutil.which("cat", path=os.defpath) or "cat"
+            subprocess.Popen([cat], stdin=trace, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)
 
 
 def _holding(data: bytes) -> int:
@@ -266,15 +310,3 @@ def _inherited_descriptors() -> list[int]:
             if descriptor > 2 and os.get_inheritable(descriptor) and kind in (stat.S_IFIFO, stat.S_IFREG):
                 found.append(descriptor)
     return found
-
-
-async def _receive(control: socket.socket) -> tuple[bytes, list[int]]:
-    loop = asyncio.get_running_loop()
-    readable = asyncio.Event()
-    loop.add_reader(control, readable.set)
-    try:
-        await readable.wait()
-    finally:
-        loop.remove_reader(control)
-    data, descriptors, _, _ = socket.recv_fds(control, 1 << 16, 4)
-    return data, descriptors

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from firsthand.run.sandbox import apparmor
 from firsthand.run.sandbox.bubblewrap import NAMESPACES
 from firsthand.run.sandbox.tracer import Tracer, cheapest_first, complaint
 from firsthand_proto.errors import FirsthandError
@@ -23,8 +24,7 @@ _ADVICE = {
     "strace": "It must be version 5.15 or later, and allowed to use ptrace: in a container, "
     "add `--cap-add SYS_PTRACE`; otherwise see `sysctl kernel.yama.ptrace_scope`.",
     "bubblewrap": "It must be version 0.5 or later, and allowed to make namespaces: see `sysctl "
-    "user.max_user_namespaces` and, on Ubuntu, `kernel.apparmor_restrict_unprivileged_userns`. "
-    "A container has to allow them too.",
+    "user.max_user_namespaces`. A container has to allow them too.",
 }
 
 
@@ -125,7 +125,10 @@ def _feature(package: str, name: str, wrapper: list[str]) -> Feature:
     if not shutil.which(name):
         return Feature(package, f"{package} is not installed", install_advice(package))
     if failure := _failure(wrapper):
-        return Feature(package, f"{package} does not work here ({failure})", _ADVICE[package])
+        problem = f"{package} does not work here ({failure})"
+        if name == "bwrap" and apparmor.is_cause_of(failure):
+            return Feature(package, problem, apparmor.advice(program(name)))
+        return Feature(package, problem, _ADVICE[package])
     return Feature(package)
 
 

@@ -1,0 +1,34 @@
+"""An audit that gives up when its time is over, for the end of a run."""
+
+import signal
+from types import FrameType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from firsthand.sdk.ledger import Ledger
+    from firsthand_reconciler.report.report import Report
+
+
+class _TimeIsOver(BaseException):
+    """Not an Exception, which a reader of records might catch."""
+
+
+def audit_within(seconds: float, ledger: "Ledger", run: str) -> "Report | None":
+    """None if it takes longer, or the user presses Ctrl-C. Call it on the main thread."""
+    earlier = signal.signal(signal.SIGALRM, _give_up)
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            from firsthand.audit.auditor import Auditor  # which takes some of that time
+
+            return Auditor(ledger).audit(run)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    except (_TimeIsOver, KeyboardInterrupt):
+        return None
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+
+
+def _give_up(number: int, frame: FrameType | None) -> None:
+    raise _TimeIsOver

@@ -1,0 +1,56 @@
+"""Whether an address leads to a ledger whose keys this host has pinned."""
+
+from contextlib import closing
+from hashlib import sha256
+from typing import Any
+
+import grpc
+
+from firsthand.audit.evidence.fetching import claims_of
+from firsthand.audit.evidence.trust import TrustStore
+from firsthand.home import Home
+from firsthand.sdk.channel import Server, is_passing, unreachable
+from firsthand.sdk.keyring import saved_credentials
+from firsthand.sdk.ledger import connect
+from firsthand_proto.errors import FirsthandError
+from firsthand_proto.text import split_addresses
+from firsthand_proto.v1.conventions import LEDGER_TRAILER
+from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
+
+_SECONDS_TO_ANSWER = 10
+_HOW_TO_PIN = "Get the ledger's trust file from its owner, and type: firsthand trust import FILE"
+
+
+def require_pinned(addresses: str, home: Home) -> None:
+    """No token goes to a server that does not first name the ledger which the token is for."""
+    saved = {**saved_credentials(home.credentials), **saved_credentials(home.embedded_credentials)}
+    ours = {sha256(credential.ledger.encode()).hexdigest() for credential in saved.values()}
+    for address in split_addresses(addresses) or [addresses]:
+        if not ours or _ledger_named_by(address) not in ours:
+            raise FirsthandError(
+                f"settings can name only a server whose trust is pinned, and {address} does not serve a ledger "
+                f"that this host has credentials for. {_HOW_TO_PIN}"
+            )
+        with connect(address, home) as ledger:
+            claimed = claims_of(ledger)
+        pinned = TrustStore(home=home).find(claimed)
+        if pinned is None or pinned.pins != claimed.pins:
+            raise FirsthandError(
+                f"settings can name only a server whose trust is pinned, and the keys of {address} are not. "
+                f"{_HOW_TO_PIN}"
+            )
+
+
+def _ledger_named_by(address: str) -> str | None:
+    """A server says so when it refuses a call that has no token."""
+    server = Server(address)
+    with closing(server.channel):
+        try:
+            server.calls["GetWriter"](GetWriterRequest(), timeout=_SECONDS_TO_ANSWER)
+        except grpc.RpcError as error:
+            if is_passing(error):
+                raise unreachable(server, error) from None
+            trailers: Any = error.trailing_metadata() or ()
+            named: str | None = dict(trailers).get(LEDGER_TRAILER)
+            return named
+    return None
