@@ -86,8 +86,8 @@ def _dump_and_load(old: Cluster, new: Cluster) -> None:
         raise FirsthandError(f"{new.binaries} lacks {' and '.join(missing)}; install PostgreSQL's client too")
     environment = {**plain_environment(), "PGUSER": "postgres"}
     environment["PGPASSWORD"] = old.password_file.read_text().strip()
-    dumping = [new.binaries / "pg_dumpall", "-h", old.sockets]
-    loading = [
+    dumping: list[str | Path] = [new.binaries / "pg_dumpall", "-h", old.sockets]
+    loading: list[str | Path] = [
         new.binaries / "psql",
         "-h",
         new.sockets,
