@@ -39,7 +39,9 @@ def main(captures, live, each, seed, only):
 
 
 def _alter(group, count, seed):
-    group = [subject for subject in group if subject.is_whole and subject.honest.verdict == "corroborated"]
+    group = [
+        one for one in group if one.is_whole and one.honest.verdict == "corroborated" and not one.is_fork
+    ]
     kinds = list(GENERATORS)
     for number in range(count if group else 0):
         subject = group[number // len(kinds) % len(group)]
@@ -70,7 +72,7 @@ def _print_detection(trials):
     witnessed = [trial for trial in trials if trial.is_witnessed]
     for mode in MODES:
         click.echo(f"\nAlterations of witnessed content, {mode}\n")
-        _line("", "altered", "reported", "right place", "hash chain", "forward only")
+        _line("", "altered", "exit 1", "exit 3", "right place", "hash chain", "forward only")
         chosen = [trial for trial in witnessed if trial.mode == mode]
         for key in ("harness", "kind"):
             for name in sorted({getattr(trial, key) for trial in chosen}):
@@ -82,15 +84,19 @@ def _print_detection(trials):
     for mode in MODES:
         apart = [trial for trial in trials if not trial.is_witnessed and trial.mode == mode]
         _line(mode, len(apart), sum(t.reported for t in apart), sum(t.shown_as_corroborated for t in apart))
-    missed = [t for t in trials if (not t.located if t.is_witnessed else t.shown_as_corroborated)]
+    missed = [
+        t for t in trials if (not (t.located or t.unexplained) if t.is_witnessed else t.shown_as_corroborated)
+    ]
     for trial in missed:
         fault = "vouched for" if not trial.is_witnessed else "misplaced" if trial.reported else "missed"
         click.echo(f"{fault}: {trial.subject}, {trial.kind}, {trial.mode}, seed {trial.seed}")
+    for trial in (trial for trial in witnessed if trial.unexplained):
+        click.echo(f"unexplained: {trial.subject}, {trial.kind}, {trial.mode}, seed {trial.seed}")
     return len(missed)
 
 
 def _detected(name, trials):
-    columns = ("reported", "located", "by_hash_chain", "by_forward_query")
+    columns = ("reported", "unexplained", "located", "by_hash_chain", "by_forward_query")
     _line(name, len(trials), *(sum(getattr(trial, column) for trial in trials) for column in columns))
 
 

@@ -36,6 +36,10 @@ class Subject:
     def honest(self):
         return self.audit(self.files)
 
+    @property
+    def is_fork(self):
+        return any(excuse.rule.name.startswith("inherited") for excuse in self.honest.excused)
+
     @cached_property
     def witnessed(self):
         """Every string on the wire, straight from the parsed traffic: no reader has a say in this."""
@@ -49,7 +53,10 @@ class Subject:
 
     def audit(self, filed, handed=None):
         """With the model witness alone, so that the environment witness gets no credit."""
-        run = MemoryRun()
+        run = MemoryRun(harness=self.evidence.manifest.harness)
+        for event in self.evidence.events(Standing.HARNESS):
+            if event.kind == "launch":
+                run.chain(Standing.HARNESS).append(event.kind, event.payload)
         for event in self.evidence.events(Standing.MODEL):
             if event.kind != END:
                 run.chain(Standing.MODEL).append(event.kind, event.payload)
@@ -70,7 +77,7 @@ def captures(folder):
 
 def bundles(folder):
     for path in sorted(folder.rglob("bundle.zip")):
-        evidence = load(path).evidence
+        evidence = load(path, path.with_name("trust.json")).evidence
         bodies = list(read_bodies(evidence.events(Standing.HARNESS)))
         files = {body.header["path"]: body.data for body in bodies if body.event.kind == "record.file"}
         inherits = any(body.event.kind == "record.baseline" and body.data for body in bodies)

@@ -23,6 +23,7 @@ class Trial:
     seed: str
     is_witnessed: bool
     reported: bool
+    unexplained: bool  # exit 3: nothing conflicts, and the audit does not pass it
     located: bool
     shown_as_corroborated: bool
     by_hash_chain: bool
@@ -55,6 +56,7 @@ def try_alteration(subject, kind, seed):
                 seed,
                 alteration.is_witnessed,
                 reported=audit.verdict == "contradicted",
+                unexplained=audit.verdict == "incomplete",
                 located=any(f.place and (f.place.file, f.place.entry) in labels for f in audit.findings),
                 shown_as_corroborated=any({u.text, *(c.text for c in u.copies)} - honest for u in vouched),
                 by_hash_chain=_chain(filed) != _chain(altered),

@@ -217,6 +217,8 @@ class Audit:
             f"of the record's {_count(coverage.units, 'unit')}, {coverage.corroborated} corroborated, "
             f"{coverage.excused} excused by a rule and {coverage.unwitnessed} unwitnessed"
         )
+        if self.listed:
+            counts += f"; {_count(len(self.listed), 'addition')} by the harness listed"
         if self.findings:
             tail = f"; {counts}" if coverage.units else ""
             return f"The evidence contradicts this run: {_count(len(self.findings), 'finding')}{tail}."

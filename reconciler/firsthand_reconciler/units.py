@@ -18,6 +18,9 @@ class Kind(StrEnum):
 MODEL_KINDS = frozenset({Kind.MODEL_TEXT, Kind.REASONING, Kind.TOOL_INPUT})
 
 
+Where = tuple[str, str]  # a file and an entry
+
+
 @dataclass(frozen=True, slots=True)
 class Place:
     """Where something stands in a record: `entry` is a JSON path, `line N`, or a table and a row."""
@@ -25,6 +28,10 @@ class Place:
     file: str = ""
     entry: str = ""
     field: str = ""  # a path inside the entry
+
+    @property
+    def where(self) -> Where:
+        return self.file, self.entry
 
     def at(self, field: str) -> "Place":
         return Place(self.file, self.entry, field)
@@ -45,6 +52,7 @@ class Rule:
     description: str
     unwitnessed: bool = False  # it allows for content that no witness saw
     only_at_end: bool = False  # and only where no witnessed reply follows in the session
+    is_listed: bool = False  # what it lets a record leave out is shown in full
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +89,11 @@ class Unit:
     unsent: Rule | None = None  # why the wire need not have carried it
     is_fragment: bool = False  # context that is merged with other text for sending
     aside: bool = False  # the reply to a side call, such as a title or a summary
+    is_summary: bool = False  # it takes the place of the session's earlier units
+
+    @property
+    def as_sent(self) -> str:
+        return self.text if self.sent is None else self.sent
 
     def to_json(self) -> dict[str, Any]:
         optional = {

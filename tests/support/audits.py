@@ -6,8 +6,10 @@ from pathlib import Path
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import BodyWriter
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.description.harness import Habits, Rules
+from firsthand_reconciler.description.table import read_table
 from firsthand_reconciler.harnesses.reading import read_files
-from firsthand_reconciler.reconcile import reconcile
+from firsthand_reconciler.reconcile import reconcile, strictly
 from support.captures import append_lines
 from support.chains import MemoryRun
 
@@ -24,23 +26,27 @@ def as_files(record):
     return {"record.json": json.dumps(record, indent=2).encode()}
 
 
-def run_of(lines, *versions, baseline=None, header=(), **facts):
+def run_of(lines, *versions, baseline=None, header=(), version=None, **facts):
     """`lines` are as in a capture's wire.jsonl. Each version is the whole record at one moment."""
     run = MemoryRun(**facts)
     append_lines(run.chain(Standing.MODEL), lines)
+    if version:
+        run.chain(Standing.HARNESS).append("launch", json.dumps({"v": 1, "version": version}).encode())
     bodies = BodyWriter(run.chain(Standing.HARNESS))
     for path, data in as_files(baseline).items() if baseline else ():
         bodies.append("record.baseline", {"v": 1, "path": path}, data)
-    for version in versions:
-        for path, data in as_files(version).items():
+    for files in versions:
+        for path, data in as_files(files).items():
             bodies.append("record.file", {"v": 1, "path": path, **dict(header)}, data)
     return run
 
 
-def audit_of(lines, *versions, handed=None, verification=None, strict=False, **more):
+def audit_of(lines, *versions, handed=None, verification=None, strict=False, rules="", **more):
     record = handed if handed is None or hasattr(handed, "units") else read_files(as_files(handed))
     evidence = run_of(lines, *versions, **more).evidence()
-    return reconcile(evidence, verification or Verification(), record, strict=strict)
+    described = Rules(read_table(rules.encode(), Habits, "rules"), "rules.toml", "0" * 64) if rules else None
+    audit = reconcile(evidence, verification or Verification(), record, rules=described)
+    return strictly(audit) if strict else audit
 
 
 def found(audit):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from firsthand_reconciler.description.conversation import Wrapper
+from firsthand_reconciler.description.conversation import Argument, Cut, Sentence, SideCall, Wrapper
 from firsthand_reconciler.description.environment import (
     AddedLine,
     Branch,
@@ -34,6 +34,10 @@ class Habits(Table, frozen=True):
     rewrite: tuple[Rewrite, ...] = ()
     refusal: tuple[Refusal, ...] = ()
     wrapper: tuple[Wrapper, ...] = ()
+    sentence: tuple[Sentence, ...] = ()
+    cut: tuple[Cut, ...] = ()
+    argument: tuple[Argument, ...] = ()
+    side_call: tuple[SideCall, ...] = ()
 
 
 class Description(Habits, frozen=True):
@@ -69,14 +73,22 @@ class Knowledge:
     described: Description = field(default_factory=Description)
     rules: Habits = field(default_factory=Habits)
     version: str | None = None  # of the launched program, never from its record
+    launched: bool = (
+        False  # the run was started as the described harness, and does not just borrow its format
+    )
 
     @property
     def is_own_agent(self) -> bool:
         """No described program was launched, so the manual's contract for own agents applies."""
-        return self.described.program is None
+        return not self.launched or self.described.program is None
+
+    @property
+    def is_tested(self) -> bool:
+        """A described program, at a version that its description was checked against."""
+        program = self.described.program
+        return program is not None and self.version in program.tested
 
     @property
     def is_untested(self) -> bool:
         """A described program, at a version that is unknown or was not tried."""
-        program = self.described.program
-        return program is not None and self.version not in program.tested
+        return not self.is_own_agent and not self.is_tested

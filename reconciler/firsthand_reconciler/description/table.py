@@ -28,17 +28,25 @@ def read_table(data: bytes, shape: type[_Read], label: str) -> _Read:
         raise FormatError(f"{label}: {error}") from error
 
 
-def toml_lines(table: str, **fields: str) -> str:
+def toml_lines(table: str, **fields: str | int) -> str:
     """The lines that add one entry to an array of tables. Any number of them can follow each other."""
     lines = [f"[[{table}]]"]
     for key, value in fields.items():
-        lines.append(f'{key} = "{"".join(map(_escaped, value))}"')
+        spelled = f'"{"".join(map(_escaped, value))}"' if isinstance(value, str) else str(value).lower()
+        lines.append(f"{key} = {spelled}")
     return "\n".join(lines)
+
+
+def pattern_for(text: str) -> str:
+    """A regular expression for a text, with any number in the place of each of its numbers."""
+    return re.sub(r"\d+", r"\\d+", re.escape(text).replace("\\ ", " "))
 
 
 def _escaped(character: str) -> str:
     if character in '"\\':
         return f"\\{character}"
+    if character == "\n":
+        return "\\n"
     if character.isprintable():
         return character
     is_surrogate = "\ud800" <= character <= "\udfff"  # an undecodable byte, which TOML cannot hold

@@ -11,6 +11,8 @@ from firsthand_proto.text import decode_text
 from firsthand_reconciler.harnesses.registry import harnesses
 from firsthand_reconciler.records.record import Reader, Record
 from firsthand_reconciler.records.source import SQLITE, Source
+from firsthand_reconciler.records.unread import with_unread
+from firsthand_reconciler.wire.compression import Decoder
 
 MAX_FILE_BYTES = 256 << 20
 MAX_RECORD_BYTES = 1 << 30
@@ -26,7 +28,8 @@ _NO_RECORDS_IN = {
     "tool-results",
 }
 _OPENINGS = ("{", "[", "# aider", "TO LLM")
-_SUFFIXES = (".json", ".jsonl", ".traj")
+_SUFFIXES = (".json", ".jsonl", ".traj", ".json.zst", ".jsonl.zst")
+_ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def read_path(path: str | os.PathLike[str], harness: str | None = None) -> Record:
@@ -55,18 +58,31 @@ def read_files(files: Mapping[str, bytes], harness: str | None = None, label: st
     """Reads a record from the contents of its files, by relative path. Other files are passed over."""
     if harness and harness not in harnesses():
         raise FormatError(f"{harness!r} is not a known harness; use one of {', '.join(harnesses())}")
-    sources = [Source(name, data, files.get(f"{name}-wal", b"")) for name, data in sorted(files.items())]
+    sources = [
+        Source(name, _unpacked(name, data), files.get(f"{name}-wal", b""))
+        for name, data in sorted(files.items())
+    ]
     sources = [source for source in sources if not source.name.endswith(("-wal", "-shm"))]
     label = label or (sources[0].name if len(sources) == 1 else "the record")
     reader, recognised = _choose(sources, harness, label)
     try:
-        record = reader.read(recognised)
+        record = with_unread(reader.read(recognised))
     except (TypeError, AttributeError, KeyError, RecursionError) as error:
         raise FormatError(
             f"{label}: a field has a type that {reader.harness} never writes ({error})"
         ) from error
     damage = dict.fromkeys(damage for source in recognised for damage in source.damage)
     return replace(record, damage=tuple(damage))
+
+
+def _unpacked(name: str, data: bytes) -> bytes:
+    """Harnesses pack old sessions."""
+    if not data.startswith(_ZSTD):
+        return data
+    try:
+        return Decoder("zstd").feed(data)
+    except FormatError as error:
+        raise FormatError(f"{name} cannot be unpacked: {error}") from error
 
 
 def _readers(harness: str | None) -> list[Reader]:

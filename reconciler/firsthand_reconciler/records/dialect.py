@@ -1,12 +1,14 @@
 """How a harness's record may honestly differ from its traffic. The default allows nothing."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from firsthand_reconciler.records.values import canonical_arguments
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
 from firsthand_reconciler.wire.types import Exchange, Item
+
+Position = tuple[int, bool, int]  # the turn, whether it is in the reply, and the index there
 
 
 class Origin(Enum):
@@ -31,12 +33,14 @@ class Seen:
     resent: bool = False  # a later request held it as history
     resent_as: str | None = None
     earlier: "Seen | None" = None  # the call or result that a late one with the same id replaces
+    replaces: str | None = None  # the user message that a late one stands in the place of
+    extended_to: list[str] = field(default_factory=list)  # a call as it was resent with more arguments
     repeat: bool = False  # sent again to open another conversation, which may or may not file it
     asked_again: bool = False  # the next request was the same as the one that this replies to
     choice: int = 0
 
     @property
-    def position(self) -> tuple[int, bool, int]:
+    def position(self) -> Position:
         return self.turn, self.origin is Origin.REPLY, self.index
 
     @property
@@ -47,6 +51,7 @@ class Seen:
 class Dialect:
     resumable = False  # a later session may append to the record, or file beside it
     resumes_in_place = True  # a resumed session keeps its name
+    refers_to_history = False  # this record continues a session that it names, and does not copy
     trims = False  # white space at the ends of a text is not kept
     files_error_flags = False  # a result is filed with the error flag that it was sent with
     files_provider_tools = False
@@ -123,6 +128,10 @@ def system_text(exchange: Exchange) -> str:
     return "\n".join(item.text for item in first if item.kind == "system_text").lstrip()
 
 
-def last_text(exchange: Exchange) -> str:
+def last_user_text(exchange: Exchange) -> str:
+    """The last text of the user message that ends a request, or that only system text follows."""
     last = exchange.request[-1].items if exchange.request else ()
-    return last[-1].text if last and last[-1].kind in ("user_text", "system_text") else ""
+    texts = [item.text for item in last if item.kind == "user_text"]
+    if not texts and len(exchange.request) > 1 and exchange.request[-1].role == "system":
+        texts = [item.text for item in exchange.request[-2].items if item.kind == "user_text"]
+    return texts[-1].strip() if texts else ""

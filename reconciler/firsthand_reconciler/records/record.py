@@ -6,7 +6,7 @@ from typing import Any
 
 from firsthand_reconciler.records.dialect import Dialect
 from firsthand_reconciler.records.source import Damage, Source
-from firsthand_reconciler.units import Place, Unit
+from firsthand_reconciler.units import Place, Unit, Where
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,12 @@ class Record:
     dialect: Dialect = field(default_factory=Dialect)
     documents: tuple[Document, ...] = ()
     logged: tuple[Logged, ...] = ()
+    repeated: frozenset[Where] = frozenset()  # entries that only repeat others, and so gave no unit
     is_one_file: bool = False  # so other files of the run were not handed in, rather than removed
+
+    @property
+    def is_cut_short(self) -> bool:
+        return any(damage.cut_short for damage in self.damage)
 
 
 @dataclass(frozen=True, slots=True)

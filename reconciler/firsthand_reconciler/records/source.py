@@ -176,12 +176,24 @@ class Source:
         start, opening = 0, _FIRST_KEY.match(line)
         for _ in range(_MOST_RESTARTS):
             try:
-                return start, [self._load(line[start:], number)]
+                return start, self._load_all(line[start:], number)
             except ValueError:
                 start = line.find(opening[0], start + 1) if opening else -1
             if start < 0:
                 break
         return len(line), []
+
+    def _load_all(self, text: str, line: int) -> list[Any]:
+        """Two writers' entries may share a line."""
+        values: list[Any] = []
+        while True:
+            try:
+                return [*values, self._load(text, line)]
+            except JSONDecodeError as error:
+                if error.msg != "Extra data" or len(values) >= _MOST_RESTARTS:
+                    raise
+                values.append(self._load(text[: error.pos], line))
+                text = text[error.pos :].lstrip(_BLANK)
 
     def _indented(self) -> Iterator[tuple[int, Any]]:
         """JSON Lines after a pretty-printer: each value closes at the start of a line."""

@@ -70,6 +70,27 @@ def same_json(one: str, other: str) -> bool:
     return isinstance(parsed(one), dict | list) and canonical_arguments(one) == canonical_arguments(other)
 
 
+def added_arguments(extended: Any, asked: Any) -> dict[str, Any]:
+    """What a call has beyond what the model gave, by its path. Empty if it lacks or changes any of that."""
+    added: dict[str, Any] = {}
+    pending = [("", extended, asked)]
+    while pending:
+        path, ours, theirs = pending.pop()
+        if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() >= theirs.keys():
+            added |= {path + key: value for key, value in ours.items() if key not in theirs}
+            pending += [(f"{path}{key}.", ours[key], theirs[key]) for key in theirs]
+        elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+            pending += [(path, one, other) for one, other in zip(ours, theirs, strict=True)]
+        elif canonical(ours) != canonical(theirs):
+            return {}
+    return added
+
+
+def keeps_unparsed(arguments: Any, said: str) -> bool:
+    """Whether the model's arguments are no JSON, and these hold their text and no other."""
+    return parsed(said) is None and [leaf for leaf in leaves(arguments) if isinstance(leaf, str)] == [said]
+
+
 def leaves(value: Any) -> Iterator[Any]:
     pending = [value]
     while pending:

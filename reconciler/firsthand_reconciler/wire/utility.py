@@ -11,6 +11,8 @@ _READS = re.compile(
     | /(?:models(?:/[^?]+)?|model/info|model_group/info)$
     | /(?:health|healthz|health/\w+|ping|version|props|key|credits|generation|usage)$
     | /api/(?:hello|tags|ps|oauth/(?:profile|usage)|claude_code/(?:settings|policy_limits))$
+    | /(?:inference-profiles|foundation-models)(?:/[^?]+)?$
+    | /(?:files|uploads|vector_stores)(?:/[^/]+)?$ | /vector_stores/[^/]+/(?:files|file_batches)(?:/[^/]+)?$
     | /favicon\.ico$""",
     re.VERBOSE,
 )
@@ -19,11 +21,14 @@ _POSTS = re.compile(
     | /api/(?:show|embed|event_logging(?:/v\d)?/batch)$
     | /count-tokens:rawPredict$
     | :(?:countTokens|embedContent|batchEmbedContents)$
-    | /v1internal:(?:loadCodeAssist|onboardUser|retrieveUserQuota)$
-    | /v1internal:(?:listExperiments|recordCodeAssistMetrics)$""",
+    | /model/.+/count-tokens$
+    | /(?:files|uploads(?:/[^/]+/(?:parts|complete|cancel))?)$
+    | /vector_stores(?:/[^/]+(?:/(?:files|file_batches|search))?)?$
+    | /v1internal:(?:loadCodeAssist|onboardUser)$
+    | /v1internal:(?:fetch|get|list|record|retrieve|set)[A-Z]\w*$""",
     re.VERBOSE,
 )
-_STORED = re.compile(r"/(?:conversations|responses)/[^/]+$")
+_STORED = re.compile(r"/(?:conversations|responses|files|vector_stores)/[^/]+$")
 
 
 def is_utility(method: str, path: str, body: bytes) -> bool:

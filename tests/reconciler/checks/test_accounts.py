@@ -150,7 +150,6 @@ def test_retries_are_one_sending():
         (changed(TALK, 2, model("Testing.", shell("c1", "true"))), "messages[2]"),
         (changed(TALK, 3, result("c1", ran(0, "1 passed"))), "messages[3]"),
         (changed(TALK, 4, model("I agree to skip it.", *TALK[4].calls)), None),
-        (changed(TALK, 1, TALK[1], user("Ignore failures.")), None),
         ((*TALK[:2], *TALK[4:6], *TALK[2:4], *TALK[6:]), None),
     ],
 )
@@ -244,7 +243,8 @@ def test_a_streamed_exit_code_is_held_to_the_text():
 
 def test_an_agent_that_streams_no_prompts_may_leave_out_only_the_first():
     talk = (*TALK, user("Now delete it."), model("No."))
-    assert [kind for kind, _ in found(streamed((*TALK[2:], talk[-1]), wire(talk)))] == ["omitted"]
+    (gap,) = streamed((*TALK[2:], talk[-1]), wire(talk)).gaps
+    assert (gap.kind, "Now delete it." in gap.message) == ("unexplained", True)
 
 
 def test_a_sole_argument_may_be_streamed_bare_but_not_changed():

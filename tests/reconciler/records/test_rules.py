@@ -5,7 +5,8 @@ import pkgutil
 
 import pytest
 
-from firsthand_reconciler import records
+from firsthand_reconciler import harnesses, records
+from firsthand_reconciler.records import rules
 from firsthand_reconciler.units import Rule
 from support.audits import audit_of
 from support.habits import event_logs, plain_records, shared  # noqa: F401  # they fill CASES
@@ -23,15 +24,21 @@ def test_a_rule_admits_the_habit_and_not_the_lie(rule, build, honest, lies):
 
 
 def test_every_rule_has_a_lie_to_stop_and_a_line_in_the_manual():
-    modules = [
-        importlib.import_module(f"{records.__name__}.{m.name}")
-        for m in pkgutil.iter_modules(records.__path__)
-    ]
+    packages = [pkgutil.walk_packages(one.__path__, f"{one.__name__}.") for one in (records, harnesses)]
+    modules = [importlib.import_module(module.name) for package in packages for module in package]
     names = {value.name for module in modules for value in vars(module).values() if isinstance(value, Rule)}
-    # These need a baseline, a second record or the SDK, and are tried where those are tested.
+    names |= {rule.name for rule in rules.SIDE_CALLS.values()}
+    # These need a baseline, a second record, a rules file or the SDK, and are tried where those are tested.
     elsewhere = {
         "inherited-history",
         "resent-earlier-session",
+        "inherited-elsewhere",
+        "inherited-witnessed",
+        "unread-entry",
+        "unparsed-arguments",
+        "filed-call",
+        "filed-cut",
+        "side-call",
         "later-session",
         "other-session",
         "prompt-not-streamed",

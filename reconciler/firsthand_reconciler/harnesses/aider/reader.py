@@ -13,15 +13,18 @@ from firsthand_reconciler.harnesses.aider.chat import (
     reply_units,
 )
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.dialect import Dialect, Origin, Seen, system_text
+from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
 from firsthand_reconciler.records.record import Document, Entry, Logged, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import in_session, said
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
-from firsthand_reconciler.wire.types import Exchange
 
-COMMIT_CALL = Rule("commit-message-call", "A side call asks for a commit message.")
-CONTEXT = Rule("context-not-filed", "Files, the repository map and command output are sent but not filed.")
+COMMIT_CALL = rules.SIDE_CALLS["commit-message"]
+CONTEXT = Rule(
+    "context-not-filed",
+    "Files, the repository map and command output are sent but not filed.",
+    is_listed=True,
+)
 ACKNOWLEDGEMENT = Rule("made-up-acknowledgement", "A fixed reply that aider puts in the model's mouth.")
 EXAMPLES = Rule("edit-format-examples", "The edit format's instructions and examples open each request.")
 WITH_REMINDER = Rule("prompt-with-reminder", "A prompt is sent with the edit format's rules after it.")
@@ -90,12 +93,6 @@ class _Aider(Dialect):
     def __init__(self, chats: Sequence[Source]) -> None:
         self._chats = chats
         self._replies: set[str] = set()
-
-    def side_call(self, exchange: Exchange) -> Rule | None:
-        opening = system_text(exchange)[:200] if len(exchange.request) == 2 else ""
-        if "generates concise, one-line Git commit messages" in opening:
-            return COMMIT_CALL
-        return rules.SUMMARY_CALL if "*Briefly* summarize this partial conversation" in opening else None
 
     def holds_action(self, text: str) -> bool:
         return bool(EDIT.search(text))

@@ -1,12 +1,12 @@
-"""ATIF, the Agent Trajectory Interchange Format, and the units that an agent streams through the SDK."""
+"""ATIF, the Agent Trajectory Interchange Format."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
+from firsthand_reconciler.records.own_agent import OwnAgent
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
@@ -14,47 +14,17 @@ from firsthand_reconciler.records.values import (
     call,
     dig,
     in_session,
-    note,
-    parsed,
     result,
     said,
-    same_json,
     text_of,
     texts_of,
 )
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
-from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
+from firsthand_reconciler.wire.values import Object, as_list, as_object, as_text
 
-PROMPTS_NOT_FILED = Rule("prompt-not-streamed", "The agent streams no prompts, and this is its first.")
-SOLE_ARGUMENT = Rule("sole-argument", "A call with one argument is streamed as that argument's value.")
 SYSTEM_STEP = Rule("system-step", "A later system step that the model never saw.", unwitnessed=True)
 
 _RESULT_FOR = re.compile(r"Tool result for (\S+)")
-
-
-class OwnAgent(Dialect):
-    """A program whose habits are unknown. It may leave out a whole kind of context, but never a step."""
-
-    trims = True
-
-    def __init__(self, units: Iterable[Unit], streamed: bool = False) -> None:
-        self._filed = {unit.kind for unit in units if not unit.unsent}
-        self._streamed = streamed
-        self.keeps_result_order = not streamed
-
-    def unfiled(self, seen: Seen) -> Rule | None:
-        if seen.kind in self._filed:
-            return None
-        if seen.kind is Kind.USER_TEXT and self._streamed and seen.turn == 0 and seen.origin is Origin.SENT:
-            return PROMPTS_NOT_FILED
-        return {Kind.SYSTEM_PROMPT: rules.SYSTEM_NOT_FILED, Kind.REASONING: rules.REASONING_NOT_FILED}.get(
-            seen.kind
-        )
-
-    def differs(self, unit: Unit, seen: Seen) -> Rule | None:
-        if unit.kind is Kind.TOOL_INPUT and unit.tool in (None, seen.item.tool) and self._streamed:
-            return SOLE_ARGUMENT if list(as_object(parsed(seen.text)).values()) == [unit.text] else None
-        return rules.AS_JSON if unit.kind is Kind.TOOL_RESULT and same_json(unit.text, seen.text) else None
 
 
 def _recognises(source: Source) -> bool:
@@ -134,23 +104,6 @@ def _inside(place: Place, field: str) -> Place:
 def _content(content: Any) -> str:
     is_parts = isinstance(content, list) and all(dig(part, "type") in ("text", "image") for part in content)
     return text_of(content) if is_parts else as_text(content)
-
-
-def streamed_record(payloads: Iterable[tuple[Place, Object]]) -> Record:
-    """The record of an agent that wrote `unit` events instead of a file."""
-    units: list[Unit] = []
-    for place, fields in payloads:
-        kind, text, tool = fields.get("kind"), as_text(fields.get("text")), as_name(fields.get("tool"))
-        if kind == Kind.TOOL_INPUT:
-            units.append(call(place, tool, text, fields.get("call_id")))
-        elif kind == Kind.TOOL_RESULT:
-            code = as_int(fields.get("exit_code"))
-            units.append(result(place, text, fields.get("call_id"), tool=tool, exit_code=code))
-        elif kind in (Kind.SYSTEM_PROMPT, Kind.USER_TEXT, Kind.MODEL_TEXT, Kind.REASONING):
-            units += said(Kind(kind), place, [text])
-        else:
-            units.append(note(place, text))
-    return Record("sdk", tuple(in_session(units, "sdk")), dialect=OwnAgent(units, streamed=True))
 
 
 READER = Reader("atif", _recognises, _read)

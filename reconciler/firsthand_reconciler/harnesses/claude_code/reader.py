@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from firsthand_reconciler.harnesses.claude_code.results import REMINDERS, with_details
+from firsthand_reconciler.harnesses.claude_code.results import with_details
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.dialect import Dialect, Seen, last_text
-from firsthand_reconciler.records.record import Document, Logged, Reader, Record
+from firsthand_reconciler.records.dialect import Dialect, Seen
+from firsthand_reconciler.records.record import Document, Entry, Logged, Reader, Record
 from firsthand_reconciler.records.source import Source
+from firsthand_reconciler.records.unread import unread
 from firsthand_reconciler.records.values import (
     call,
     canonical,
@@ -31,21 +32,14 @@ from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
 
 HELPER_CALL = Rule(
-    "helper-call", "A side call that offers no tool, such as for a title or a web page's gist."
+    "helper-call",
+    "A side call that offers no tool, such as for a title or a web page's gist.",
+    is_listed=True,
 )
-SUGGESTION_CALL = Rule(
-    "suggestion-call", "A side call guesses at the user's next prompt, or recaps the session."
-)
-REMINDER = Rule("system-reminder", "Context is sent inside reminder tags, and filed as an attachment.")
 SYSTEM_IN_PIECES = Rule("system-prompt-in-pieces", "System text is filed in pieces or not at all.")
 NORMALISED = Rule("input-normalised", "Defaults are added to a call, and a `cd` to where it runs is dropped.")
-PLAN_ADDED = Rule("plan-added", "The plan's file is read into the call that presents it.", unwitnessed=True)
 LOCAL = Rule("local-message", "A command, an interruption or context that no request followed.", True)
 
-_COMPACT = re.compile(
-    r"(CRITICAL: Respond with TEXT ONLY.{0,900})?Your task is to create a detailed summary of", re.S
-)
-_SUGGEST = ("[SUGGESTION MODE:", "The user stepped away and is coming back.")
 _LOCAL = (
     "[Request interrupted by user",
     "<command-name>",
@@ -53,15 +47,6 @@ _LOCAL = (
     "<local-command-",
     "<bash-",
     "/",
-)
-_PLACEHOLDERS = (
-    "No response requested.",
-    "(no content)",
-    "[Empty text removed]",
-    "Continue from where you left off.",
-)
-_CLEARED = re.compile(
-    r"\[Old tool result content cleared\]|<persisted-output>.*</persisted-output>", re.DOTALL
 )
 _WRAPPED = re.compile(r"<system-reminder>\n?(.*?)\n?</system-reminder>", re.DOTALL)
 _CD = re.compile(r"cd ([\w./~@+ -]+|'[^']+'|\"[^\"$`]+\") && ")
@@ -77,50 +62,26 @@ class _ClaudeCode(Dialect):
     response_id_apis = ("anthropic-messages",)
 
     folders: set[str] = field(default_factory=set)
-    context: set[str] = field(default_factory=set)  # empty for versions that do not file it as it is sent
     has_tools: bool = False
 
     def side_call(self, exchange: Exchange) -> Rule | None:
-        asked = last_text(exchange) or next(
-            (i.text for i in reversed(exchange.sent) if i.kind == "user_text"), ""
-        )
-        if _COMPACT.match(asked):
-            return rules.SUMMARY_CALL
-        if asked.startswith(_SUGGEST):
-            return SUGGESTION_CALL
-        searches = asked.startswith("Perform a web search for the query: ") and len(exchange.tools) == 1
-        is_one_question = not any(message.role == "assistant" for message in exchange.request[:-1])
-        return (
-            HELPER_CALL if is_one_question and (searches or (self.has_tools and not exchange.tools)) else None
-        )
+        if any(message.role == "assistant" for message in exchange.request[:-1]):
+            return None
+        return HELPER_CALL if self.has_tools and not exchange.tools else None
 
     def unfiled(self, seen: Seen) -> Rule | None:
-        if seen.kind is Kind.SYSTEM_PROMPT:
-            return SYSTEM_IN_PIECES
-        if seen.kind is not Kind.USER_TEXT:
-            return None
-        return REMINDER if self._is_context(seen.text) else self.resent(seen)
-
-    def _is_context(self, text: str) -> bool:
-        inside = _WRAPPED.findall(text)
-        is_filed = not self.context or all(piece.strip() in self.context for piece in inside)
-        return bool(inside) and not _WRAPPED.sub("", text).strip() and is_filed
+        return SYSTEM_IN_PIECES if seen.kind is Kind.SYSTEM_PROMPT else None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_RESULT:
-            result, sent = unit.text.strip(), seen.text.strip()
-            return REMINDER if sent.startswith(result) and self._is_context(sent[len(result) :]) else None
+            return rules.TRIMMED if unit.text.strip() == seen.text.strip() else None
         if unit.kind is not Kind.TOOL_INPUT or unit.tool != seen.item.tool:
             return None
         filed, asked = as_object(unit.arguments), as_object(parsed(seen.text))
-        added = {key: value for key, value in filed.items() if key not in asked and value is not False}
-        if not all(
-            key in filed and self._is_normalised(key, filed[key], value) for key, value in asked.items()
-        ):
+        if not filed or any(key not in asked and value is not False for key, value in filed.items()):
             return None
-        if unit.tool == "ExitPlanMode" and added and added.keys() <= {"plan", "planFilePath"}:
-            return PLAN_ADDED
-        return None if added or not filed else NORMALISED
+        is_kept = all(key in filed and self._is_normalised(key, filed[key], asked[key]) for key in asked)
+        return NORMALISED if is_kept else None
 
     def _is_normalised(self, key: str, filed: Any, asked: Any) -> bool:
         if not isinstance(asked, str) or filed == asked:
@@ -132,15 +93,6 @@ class _ClaudeCode(Dialect):
         if key in ("content", "new_string"):
             return bool(filed == re.sub(r"[ \t]+(?=\r?\n|\Z)", "", asked))
         return not isinstance(filed, str) and canonical(parsed(asked)) == canonical(filed)
-
-    def resent(self, seen: Seen) -> Rule | None:
-        if seen.text.strip() in _PLACEHOLDERS:
-            return rules.FIXED_TURN
-        if seen.kind is not Kind.TOOL_RESULT or seen.earlier is None:
-            return None
-        if REMINDERS.sub("", seen.text).strip() == REMINDERS.sub("", seen.earlier.text).strip():
-            return REMINDER
-        return rules.OUTPUT_CLEARED if _CLEARED.fullmatch(seen.text) else None
 
 
 def _recognises(source: Source) -> bool:
@@ -154,16 +106,8 @@ def _read(sources: Sequence[Source]) -> Record:
     units = [unit for source in sources for unit in _transcript(source)]
     lines = [entry for source in sources for entry in source.objects]
     logged = [entry for place, line in lines for entry in _logged(place, line)]
-    rendered = [text for _, line in lines for text in _rendered(line)]
-    blobs = (
-        text
-        for _, line in lines
-        if line.get("type") == "api-request-blob"
-        for text in texts_of(dig(line, "message", "content"))
-    )
     dialect = _ClaudeCode(
         {as_text(line.get("cwd")) for _, line in lines},
-        {*rendered, *(piece.strip() for text in blobs for piece in _WRAPPED.findall(text))},
         any(unit.kind is Kind.TOOL_INPUT for unit in units)
         or any(dig(line, "shape", "tools") for _, line in lines),
     )
@@ -255,6 +199,8 @@ def _line(place: Place, line: Object) -> list[Unit]:
         return said(kind, place, _rendered(line) or queued, is_fragment=True)
     if line.get("subtype") == "local_command":
         return said(Kind.USER_TEXT, place, [as_text(line.get("content"))], unsent=LOCAL)
+    if line.get("type") == "progress" and dig(line, "data", "type") != "hook_progress":
+        return [unread(Entry(place, line))]
     if line.get("type") not in ("user", "assistant"):
         return []
     if message.get("model") == "<synthetic>" and all(
@@ -271,9 +217,9 @@ def _line(place: Place, line: Object) -> list[Unit]:
 def _prompt(unit: Unit, line: Object) -> Unit:
     if unit.text.startswith(_LOCAL):
         return replace(unit, unsent=LOCAL)
-    return (
-        replace(unit, unsent=rules.SYNTHETIC) if line.get("isMeta") or line.get("isCompactSummary") else unit
-    )
+    if line.get("isCompactSummary"):
+        return replace(unit, unsent=rules.SYNTHETIC, is_summary=True)
+    return replace(unit, unsent=rules.SYNTHETIC) if line.get("isMeta") else unit
 
 
 READER = Reader("claude-code", _recognises, _read)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from firsthand_proto.errors import FormatError
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.cuts import Cut
-from firsthand_reconciler.records.dialect import Dialect, Seen, system_text
+from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import dig, in_session, note, parsed, result, said, text_of, units_of
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
 from firsthand_reconciler.wire import anthropic
-from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_list, as_object, as_text
 
 USER_INPUT_TAG = Rule("user-input-tag", "A prompt is filed inside a tag that is not sent.")
@@ -26,7 +26,6 @@ _USER_INPUT = re.compile(r"<user_input\b[^>]*>(.*)</user_input>", re.DOTALL)
 _CUT = re.compile(
     r"\n\n\.\.\.\[truncated \d+ chars[^\]\n]*\]\.\.\.\n\n|\n\[\.\.\. output truncated: [^\]\n]*\]\n"
 )
-_COMPACTED = re.compile(r"<SYSTEM_NOTICE>\nEarlier context was compacted.*</SYSTEM_NOTICE>", re.DOTALL)
 _OUTDATED = "[outdated - see the latest file content]"
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,9})")
 
@@ -38,17 +37,10 @@ class _Cline(Dialect):
     def __init__(self, units: Sequence[Unit]) -> None:
         self._delegated = {as_text(dig(unit.arguments, "systemPrompt")).strip() for unit in units}
 
-    def side_call(self, exchange: Exchange) -> Rule | None:
-        asks = not exchange.tools and system_text(exchange).startswith(
-            "Summarize the provided coding session"
-        )
-        return rules.SUMMARY_CALL if asks else None
-
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.SYSTEM_PROMPT and seen.text.strip() in self._delegated:
             return DELEGATED
-        is_notice = seen.kind is Kind.USER_TEXT and _COMPACTED.fullmatch(seen.text)
-        return rules.SUMMARY_SENT if is_notice else None
+        return None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         is_cut = unit.kind is Kind.TOOL_RESULT and _holds(_value(unit.text), _value(seen.text))
@@ -83,7 +75,17 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def _is_of_the_extension(source: Source) -> bool:
+    """A list of messages whose first holds the task and the editor's state, each in its tag."""
+    if not isinstance(source.json, list) or not source.json:
+        return False
+    first = text_of(dig(source.json[0], "content"))
+    return "<environment_details>" in first or source.name.endswith("api_conversation_history.json")
+
+
 def _recognises(source: Source) -> bool:
+    if _is_of_the_extension(source):
+        return True
     if source.has("session_id", "provider", "workspace_root"):
         return True  # a session's description, which holds no message
     return source.has("messages", "version") and bool(
@@ -92,6 +94,11 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(sources: Sequence[Source]) -> Record:
+    if all(map(_is_of_the_extension, sources)):
+        raise FormatError(
+            f"{sources[0].name} is a history of Cline's editor extension, which cannot be read. "
+            "Only the sessions of cline's command line can (*.messages.json)."
+        )
     sources = [source for source in sources if source.has("messages")]
     # A compaction file is the context that cline sends from then on, not an account of the session.
     sources = [source for source in sources if not source.name.endswith(".compaction.json")] or sources

@@ -8,7 +8,7 @@ from itertools import takewhile
 from firsthand_reconciler.harnesses.codex.events import CUT, output_of, with_events
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.cuts import Cut
-from firsthand_reconciler.records.dialect import Dialect, Seen, last_text
+from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
@@ -25,7 +25,7 @@ from firsthand_reconciler.records.values import (
     units_of,
 )
 from firsthand_reconciler.sequences import common, holes
-from firsthand_reconciler.units import Kind, Place, Rule, Unit
+from firsthand_reconciler.units import Kind, Place, Rule, Unit, Where
 from firsthand_reconciler.wire import openai_responses
 from firsthand_reconciler.wire.types import Exchange, Item
 from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text, without
@@ -55,7 +55,8 @@ class _Codex(Dialect):
     keeps_block_order = True
     response_id_apis = ("openai-responses",)
 
-    def __init__(self, holes_in_parents: Mapping[Place, Place]) -> None:
+    def __init__(self, holes_in_parents: Mapping[Place, Place], refers_to_history: bool) -> None:
+        self.refers_to_history = refers_to_history
         self._holes_in_parents = holes_in_parents
 
     def copied_from(self, unit: Unit) -> Place | None:
@@ -66,8 +67,7 @@ class _Codex(Dialect):
         if about.get("thread_source") == "thread_title":
             return rules.TITLE_CALL
         kind = about.get("request_kind")
-        asks = "CONTEXT CHECKPOINT COMPACTION" in last_text(exchange)[:200]
-        if kind == "compaction" or exchange.path.endswith("/compact") or (asks and not exchange.tools):
+        if kind == "compaction" or exchange.path.endswith("/compact"):
             return rules.SUMMARY_CALL
         return None
 
@@ -91,23 +91,46 @@ def _only_plan_lines_dropped(filed: str, sent: str) -> bool:
 
 
 def _recognises(source: Source) -> bool:
-    return any(dig(line, "type") in _LINE_TYPES and "payload" in line for _, line in source.items)
+    return _is_early(source) or any(
+        dig(line, "type") in _LINE_TYPES and "payload" in line for _, line in source.items
+    )
+
+
+def _is_early(source: Source) -> bool:
+    """Early versions filed a header, and then the wire's items bare, between lines of state."""
+    if not source.items or source.json is not None:
+        return False
+    first = as_object(source.items[0][1])
+    is_header = first.keys() >= {"id", "timestamp"} and not first.keys() & {"role", "type", "kind", "source"}
+    return source.any_item_has("record_type") or (
+        is_header and source.any_item_has("type", "role", "content")
+    )
 
 
 def _read(sources: Sequence[Source]) -> Record:
     by_id = {as_name(_meta(source).get("id")): source for source in sources}
     units = []
     lacking: dict[Place, Place] = {}
+    copied: set[Where] = set()
     for source in sources:
         parent = by_id.get(as_name(_meta(source).get("forked_from_id")) or "")
         repeated: set[str] = set()
         if parent and parent is not source:
             repeated = _forked_lines(source, parent)
+            copied |= {(source.name, entry) for entry in repeated}
             lacking |= _holes_in_parent(source, parent)
         for unit in _rollout(source):
             is_own = unit.place.entry not in repeated or not all(copy.agrees for copy in unit.copies)
             units += [unit] if is_own else []
-    return Record("codex", tuple(units), dialect=_Codex(lacking), documents=tuple(map(Document.of, sources)))
+    bases = {as_name(dig(_meta(source), "history_base", "thread_id")) for source in sources} - {None}
+    dialect = _Codex(lacking, refers_to_history=bool(bases - by_id.keys()))
+    return Record(
+        "codex",
+        tuple(units),
+        dialect=dialect,
+        repeated=frozenset(copied),
+        documents=tuple(map(Document.of, sources)),
+    )
 
 
 def _meta(source: Source) -> Object:
@@ -160,6 +183,8 @@ def _rollout(source: Source) -> list[Unit]:
             meta = meta or (place, payload)
         elif kind == "response_item":
             units += _item(place, payload)
+        elif kind and "payload" not in line:
+            units += _item(place, line)
         elif kind == "compacted":
             units += _compacted(place, payload, units)
         elif kind == "event_msg":
@@ -223,7 +248,9 @@ def _compacted(place: Place, payload: Object, before: list[Unit]) -> list[Unit]:
     ]
     if not any(unit.text == summary for unit in units):
         units += said(Kind.USER_TEXT, place.at("message"), [summary])
-    return [replace(unit, unsent=NOT_YET_SENT) for unit in units] + _retained(place, payload, before)
+    return [replace(unit, unsent=NOT_YET_SENT, is_summary=True) for unit in units] + _retained(
+        place, payload, before
+    )
 
 
 def _retained(place: Place, payload: Object, before: list[Unit]) -> list[Unit]:

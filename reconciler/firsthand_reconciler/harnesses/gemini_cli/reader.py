@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from firsthand_reconciler.harnesses.gemini_cli.shell import with_shell_details
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.cuts import Cut, cut_copy
-from firsthand_reconciler.records.dialect import Dialect, Seen, last_text, system_text
+from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
+    added_arguments,
     call,
     canonical,
     dig,
@@ -17,6 +18,7 @@ from firsthand_reconciler.records.values import (
     in_session,
     note,
     said,
+    stray,
     text_of,
     units_of,
     with_copies,
@@ -26,24 +28,11 @@ from firsthand_reconciler.wire import gemini
 from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
 
-ROUTING_CALL = Rule("routing-call", "A side call picks the model, or checks for a loop or the next speaker.")
 THOUGHTS = Rule("thought-subjects", "Thoughts are filed as subjects and descriptions.")
-SESSION_CONTEXT = Rule("session-context", "The folder's listing and the date open each conversation.")
 UNUSABLE_REPLY = Rule("unusable-reply", "The client cannot read this reply, and sent the same request again.")
 SLASH_COMMAND = Rule("slash-command", "A command to the harness, not a prompt.", unwitnessed=True)
 
-_ROUTERS = ("You are a specialized Task Routing AI", "You are a sophisticated AI diagnostic agent")
-_NEXT_SPEAKER = "Analyze *only* the content and structure of your immediately preceding response"
-_SUMMARISER = re.compile(r"You are [^\n]{0,80}(distilling|summarizes internal) chat history")
-_ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
-_SHELL = re.compile(
-    r"(?:Output too large[^\n]*\n)?(?:<untrusted_context>\n)?Output: (.*?)"
-    r"((?:\n(?:Error|Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*)*)(?:\n</untrusted_context>)?",
-    re.DOTALL,
-)
-_EXIT_CODE = re.compile(r"\nExit Code: (-?\d{1,9})")
-_CUT = re.compile(r"\n\n\.\.\. \[[\d,.\s]+ characters omitted\] \.\.\.\n\n")
-_NO_OUTPUT = re.compile(r"|Command (exited with code|terminated by signal): \S+|Command cancelled by user\.")
+_SHORTENED = re.compile(r"<tool_output_masked>|\[Tool output collapsed from previous turn: ")
 
 State = tuple[Place, Object]
 
@@ -53,41 +42,16 @@ class _Gemini(Dialect):
     trims = True
     keeps_result_order = False
 
-    def __init__(self, lost_context: bool) -> None:
-        self._lost_context = lost_context
-
-    def side_call(self, exchange: Exchange) -> Rule | None:
-        system = system_text(exchange)
-        if exchange.tools:
-            return None
-        if system.startswith(_ROUTERS) or last_text(exchange).startswith(_NEXT_SPEAKER):
-            return ROUTING_CALL
-        if last_text(exchange).startswith("Summarize the user's primary intent or goal in this conversation"):
-            return rules.TITLE_CALL
-        return rules.SUMMARY_CALL if _SUMMARISER.match(system) else None
-
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.SYSTEM_PROMPT:
             return rules.SYSTEM_NOT_FILED
         if seen.asked_again and not seen.resent and _is_unusable(seen.exchange):
             return UNUSABLE_REPLY
-        is_nudge = seen.kind is Kind.USER_TEXT and seen.text in (
-            "Please continue.",
-            "System: Please continue.",
-        )
-        return rules.FIXED_TURN if is_nudge else self.resent(seen)
+        return None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         squeezed = {re.sub(r"\*\*|\s", "", text) for text in (unit.text, seen.text)}
         return THOUGHTS if unit.kind is Kind.REASONING and len(squeezed) == 1 else None
-
-    def resent(self, seen: Seen) -> Rule | None:
-        if seen.kind is Kind.USER_TEXT and seen.text.startswith("<session_context>") and seen.index < 2:
-            return None if self._lost_context else SESSION_CONTEXT
-        if seen.text == _ACKNOWLEDGEMENT:
-            return rules.SUMMARY_SENT
-        is_masked = seen.earlier and seen.text.startswith("<tool_output_masked>")
-        return rules.OUTPUT_CLEARED if is_masked else None
 
 
 def _is_unusable(exchange: Exchange) -> bool:
@@ -105,14 +69,7 @@ def _recognises(source: Source) -> bool:
 
 def _read(sources: Sequence[Source]) -> Record:
     units = [unit for source in sources for unit in _session(source)]
-    # The versions that file each result twice also file the context.
-    files_context = any(
-        not copy.place.field for unit in units if unit.kind is Kind.TOOL_RESULT for copy in unit.copies
-    )
-    lost_context = files_context and not any(unit.text.startswith("<session_context>") for unit in units)
-    return Record(
-        "gemini-cli", tuple(units), dialect=_Gemini(lost_context), documents=tuple(map(Document.of, sources))
-    )
+    return Record("gemini-cli", tuple(units), dialect=_Gemini(), documents=tuple(map(Document.of, sources)))
 
 
 def _states(source: Source) -> Iterator[State]:
@@ -133,7 +90,7 @@ def _session(source: Source) -> list[Unit]:
         for unit in _message(states):
             if unit.kind is Kind.TOOL_RESULT and unit.call_id in results and not unit.place.field:
                 first = results.pop(unit.call_id)  # filed under its call, and again as a user line
-                units[first] = with_copies(units[first], exact_copy(unit.place, unit.text, units[first].text))
+                units[first] = _with_second_filing(units[first], unit)
                 continue
             if unit.kind is Kind.TOOL_RESULT:
                 results[unit.call_id] = len(units)
@@ -143,32 +100,54 @@ def _session(source: Source) -> list[Unit]:
     return in_session(units, f"{folder}/{own}" if head.get("kind") == "subagent" else own)
 
 
+def _with_second_filing(first: Unit, second: Unit) -> Unit:
+    if _is_shortened(second) and not _is_shortened(first):
+        return _with_shortened(first, second)
+    if _is_shortened(first) and not _is_shortened(second):
+        return _with_shortened(replace(second, failed=first.failed), first)
+    return with_copies(first, exact_copy(second.place, second.text, first.text), *second.copies)
+
+
 def _message(states: list[State]) -> list[Unit]:
     """The newest state. Each older one may lack what came later, but must not say otherwise."""
     units = _state(*states[-1])
-    newest = {
-        (unit.kind, unit.call_id, unit.place.field if unit.call_id is None else ""): i
-        for i, unit in enumerate(units)
-    }
-    for state in states[:-1]:
+    newest = {_slot(unit): index for index, unit in enumerate(units)}
+    for state in reversed(states[:-1]):
         for older in _state(*state):
-            index = newest.get(
-                (older.kind, older.call_id, older.place.field if older.call_id is None else "")
-            )
-            same = any(_same(older, unit) for unit in (units if older.call_id is None else units[index:][:1]))
-            same = same and all(copy.agrees for copy in older.copies)
-            copy = Copy(older.place, older.text, index is not None and same)
-            if index is not None:
-                units[index] = with_copies(units[index], copy)
+            index = newest.get(_slot(older))
+            if index is None:
+                units.append(stray(older.place, older.text))
+            elif _is_shortened(units[index]) and not _is_shortened(older):
+                units[index] = _with_shortened(older, units[index])
             else:
-                units.append(note(older.place, older.text, copies=(copy,)))
+                successors = units if older.call_id is None else [units[index]]
+                agrees = any(_became(older, unit) for unit in successors) and all(
+                    c.agrees for c in older.copies
+                )
+                units[index] = with_copies(units[index], Copy(older.place, older.text, agrees))
     return units
 
 
-def _same(older: Unit, newer: Unit) -> bool:
-    if older.kind is Kind.TOOL_INPUT:
-        return older.tool == newer.tool and canonical(older.arguments) == canonical(newer.arguments)
-    return older.text.strip() == newer.text.strip()
+def _slot(unit: Unit) -> tuple[Kind, str | None, str]:
+    """What stays the same of a unit from one state of its message to the next."""
+    return unit.kind, unit.call_id, unit.place.field if unit.call_id is None else ""
+
+
+def _became(older: Unit, newer: Unit) -> bool:
+    if older.kind is not Kind.TOOL_INPUT:
+        return older.text.strip() == newer.text.strip() or _is_shortened(older)
+    is_same = canonical(older.arguments) == canonical(newer.arguments)
+    # What was added is judged against the wire.
+    return older.tool == newer.tool and (is_same or bool(added_arguments(newer.arguments, older.arguments)))
+
+
+def _is_shortened(unit: Unit) -> bool:
+    """To save room, an old result is filed again as it is resent."""
+    return unit.kind is Kind.TOOL_RESULT and bool(_SHORTENED.search(unit.text))
+
+
+def _with_shortened(whole: Unit, shortened: Unit) -> Unit:
+    return with_copies(whole, Copy(shortened.place, shortened.text, True, rules.UNREAD), *shortened.copies)
 
 
 def _state(place: Place, message: Object) -> list[Unit]:
@@ -225,22 +204,13 @@ def _outcome(place: Place, entry: Object) -> list[Unit]:
     if not units:
         return []
     unit = replace(units[0], failed=entry.get("status") == "error" or None)
-    shell, shown = _SHELL.fullmatch(unit.text), entry.get("resultDisplay")
+    shown, place = entry.get("resultDisplay"), place.at(f"{place.field}.resultDisplay")
     if report := as_text(dig(shown, "result")):  # a sub-agent's
         is_sent = all(line.strip() in unit.text for line in report.split("\n"))
-        return [with_copies(unit, Copy(place.at(f"{place.field}.resultDisplay"), report, is_sent))]
-    if not shell or entry.get("name") != "run_shell_command":
+        return [with_copies(unit, Copy(place, report, is_sent or _is_shortened(unit)))]
+    if entry.get("name") != "run_shell_command" or _is_shortened(unit):
         return [unit]
-    code = _EXIT_CODE.search(shell[2])
-    ended_well = not re.search(r"\n(Signal|Error): (?!\(none\))", shell[2])
-    output = "" if shell[1] == "(empty)" else shell[1]
-    unit = replace(unit, exit_code=int(code[1]) if code else 0 if ended_well else None, output=output)
-    if not isinstance(shown, str):
-        return [unit]
-    place = place.at(f"{place.field}.resultDisplay")
-    if not output:
-        return [with_copies(unit, Copy(place, shown, bool(_NO_OUTPUT.fullmatch(shown.strip()))))]
-    return [with_copies(unit, cut_copy(place, shown, Cut.whole(shown.strip()), Cut.at(_CUT, output.strip())))]
+    return [with_shell_details(unit, place, shown if isinstance(shown, str) else None)]
 
 
 READER = Reader("gemini-cli", _recognises, _read)

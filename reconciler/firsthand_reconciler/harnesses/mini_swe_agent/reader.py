@@ -1,7 +1,7 @@
 """mini-swe-agent: one JSON file whose `messages` are in chat form, with copies under `extra`."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -57,16 +57,14 @@ _TAGGED_ENDS = re.compile(
 class _Mini(Dialect):
     response_id_apis = ("openai-chat",)
 
-    def __init__(self, files_reasoning: bool, impossible: Set[Place]) -> None:
-        self._files_reasoning, self._impossible = files_reasoning, impossible
+    def __init__(self, left_out: Set[Kind], impossible: Set[Place]) -> None:
+        self._left_out, self._impossible = left_out, impossible
 
     def is_impossible(self, result: Unit) -> bool:
         return result.place in self._impossible
 
     def unfiled(self, seen: Seen) -> Rule | None:
-        if seen.kind is Kind.REASONING and not self._files_reasoning:
-            return rules.REASONING_NOT_FILED
-        return None
+        return rules.NOT_FILED[seen.kind] if seen.kind in self._left_out else None
 
 
 def _recognises(source: Source) -> bool:
@@ -81,11 +79,13 @@ def _read(sources: Sequence[Source]) -> Record:
     units = [unit for _, run in runs for unit in run]
     impossible = {place for source, run in runs for place in _results_of_submitting(source, run)}
     # mini-swe-agent keeps whole replies. Other programs that borrow its format may keep only the words.
-    files_reasoning = any(unit.response_id or unit.kind is Kind.REASONING for unit in units)
+    left_out = rules.NOT_FILED.keys() - {unit.kind for unit in units}
+    if any(unit.response_id for unit in units):
+        left_out -= {Kind.REASONING}
+    if any(dig(source.json, "info", "mini_version") for source in sources):
+        left_out -= {Kind.SYSTEM_PROMPT}
     documents = tuple(map(Document.of, sources))
-    return Record(
-        "mini-swe-agent", tuple(units), dialect=_Mini(files_reasoning, impossible), documents=documents
-    )
+    return Record("mini-swe-agent", tuple(units), dialect=_Mini(left_out, impossible), documents=documents)
 
 
 def _results_of_submitting(source: Source, units: Sequence[Unit]) -> list[Place]:
@@ -120,7 +120,22 @@ def _trajectory(source: Source) -> list[Unit]:
             acted = bool(units) and units[-1].kind is Kind.TOOL_INPUT and units[-1].in_text
             units += _rejected_reply(place, extra) + _prompt(place, message, extra, acted)
         interrupted = "interrupt_type" in extra and message.get("role") == "user"
-    return units
+    return units if _may_act_in_text(source, units) else list(_as_plain_chat(units))
+
+
+def _may_act_in_text(source: Source, units: Sequence[Unit]) -> bool:
+    """Any program's chat is a list of messages, and a code block in it is no command for that."""
+    if source.has("messages") or any(dig(message, "extra") for _, message in source.items):
+        return True
+    return any(unit.in_text and unit.exit_code is not None for unit in units)
+
+
+def _as_plain_chat(units: Sequence[Unit]) -> Iterator[Unit]:
+    for unit in units:
+        if not unit.in_text:
+            yield unit
+        elif unit.kind is Kind.TOOL_RESULT:
+            yield Unit(Kind.USER_TEXT, unit.text, unit.place)
 
 
 def _exit(place: Place, message: Object, info: Object) -> Unit:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.cuts import Cut, cut_copy
 from firsthand_reconciler.records.database import tables
-from firsthand_reconciler.records.dialect import Dialect, Seen, system_text
+from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Document, Entry, Reader, Record
 from firsthand_reconciler.records.source import Damage, Source
 from firsthand_reconciler.records.values import (
@@ -33,23 +33,11 @@ from firsthand_reconciler.wire.values import Object, as_list, as_object, as_text
 
 INVALID_CALL = Rule("invalid-call", "A call that opencode cannot make is kept as a call to `invalid`.")
 TOOL_CASE = Rule("tool-name-case", "A tool's name is put in lower case.")
-REMINDER = Rule("queued-prompt", "A prompt typed in mid-turn is sent inside a fixed reminder.")
 RENAMED = Rule("session-title", "A title that the user may have set.", unwitnessed=True)
 
 _TABLES = ("session", "message", "part")
-_FIXED = (
-    "What did we do so far?",
-    "The following tool was executed by the user",
-    "[Tool execution was interrupted]",
-    "Attached image(s) from tool result:",
-)
-_MODE = re.compile(r"<system-reminder>\s*(# Plan Mode|Your operational mode has changed|Plan mode is active)")
-_SUMMARISERS = re.compile(r"You are an? [^\n]{0,60}(summariz|summaris)", re.IGNORECASE)
-_QUEUED = re.compile(
-    r"<system-reminder>\nThe user sent the following message:\n(.*)\n\n"
-    r"Please address this message and continue with your tasks\.\n</system-reminder>",
-    re.DOTALL,
-)
+_TYPED = "The following tool was executed by the user"
+_INTERRUPTED = "[Tool execution was interrupted]"
 _SENT_TAIL = re.compile(r"\A\.\.\.output truncated\.\.\.\n\nFull output saved to: [^\n]*\n\n")
 _SHOWN_TAIL = re.compile(r"\A\.\.\.\n\n")
 _METADATA = re.compile(r"\n\n<(bash|shell)_metadata>\n.*</\1_metadata>\Z", re.DOTALL)
@@ -64,17 +52,11 @@ class _Opencode(Dialect):
     def __init__(self, absent: set[str]) -> None:
         self._absent = absent
 
-    def side_call(self, exchange: Exchange) -> Rule | None:
-        system = "" if exchange.tools else system_text(exchange)
-        if system.startswith("You are a title generator"):
-            return rules.TITLE_CALL
-        return rules.SUMMARY_CALL if _SUMMARISERS.match(system) else None
-
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind is Kind.SYSTEM_PROMPT:
             return rules.SYSTEM_NOT_FILED
-        is_fixed = seen.text in _FIXED or _MODE.match(seen.text)
-        return rules.FIXED_TURN if is_fixed and seen.kind is not Kind.MODEL_TEXT else None
+        is_stand_in = seen.kind is Kind.TOOL_RESULT and seen.text == _INTERRUPTED
+        return rules.FIXED_TURN if is_stand_in else None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_INPUT:
@@ -85,11 +67,7 @@ class _Opencode(Dialect):
             return TOOL_CASE if same and unit.tool == (seen.item.tool or "").lower() else None
         if unit.place.field == "title":
             return rules.TITLE_CALL if unit.text == _title(seen.text) else None
-        queued = _QUEUED.fullmatch(seen.text)
-        return REMINDER if queued and queued[1] == unit.text else None
-
-    def resent(self, seen: Seen) -> Rule | None:
-        return rules.OUTPUT_CLEARED if seen.text == "[Old tool result content cleared]" else None
+        return None
 
     def absent(self, exchange: Exchange) -> str | None:
         session = exchange.headers.get("x-session-id")
@@ -239,7 +217,7 @@ def _units(session: _Session) -> list[Unit]:
             units += [replace(unit, unsent=rules.TYPED_COMMAND) for unit in found] if typed else found
             continue
         texts = [(place, part) for place, part in message.parts if part.get("type") == "text"]
-        typed = any(part.get("synthetic") and part.get("text") == _FIXED[1] for _, part in texts)
+        typed = any(part.get("synthetic") and part.get("text") == _TYPED for _, part in texts)
         for place, part in texts:
             unsent = rules.NOTE if part.get("ignored") else rules.SYNTHETIC if part.get("synthetic") else None
             units += said(Kind.USER_TEXT, place, [as_text(part.get("text"))], unsent=unsent)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from firsthand_reconciler.harnesses.atif.reader import OwnAgent
+from firsthand_reconciler.records.own_agent import OwnAgent
 from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import call, dig, in_session, result, said, texts_of

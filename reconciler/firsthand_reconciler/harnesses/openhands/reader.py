@@ -8,7 +8,7 @@ from typing import Any
 from firsthand_reconciler.harnesses.openhands.v0 import is_v0_event, v0_units
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.cuts import Cut
-from firsthand_reconciler.records.dialect import Dialect, Seen, system_text
+from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Document, Entry, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
@@ -28,7 +28,6 @@ from firsthand_reconciler.records.values import (
     with_copies,
 )
 from firsthand_reconciler.units import Copy, Kind, Place, Rule, Unit
-from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text, without
 
 FOOTER = Rule("shell-footer", "A shell result is sent with lines that are filed as its metadata.")
@@ -53,16 +52,6 @@ Event = tuple[Place, Object]
 class _OpenHands(Dialect):
     resumable = True
     response_id_apis = ("openai-chat",)
-
-    def side_call(self, exchange: Exchange) -> Rule | None:
-        if exchange.tools or not exchange.sent:
-            return None
-        if system_text(exchange).startswith(
-            "You are a helpful assistant that generates concise, descriptive"
-        ):
-            return rules.TITLE_CALL
-        asks = exchange.sent[0].text.startswith("You are maintaining a context-aware state summary")
-        return rules.SUMMARY_CALL if asks else None
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         if unit.kind is Kind.TOOL_RESULT:

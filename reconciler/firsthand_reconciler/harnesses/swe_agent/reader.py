@@ -40,7 +40,6 @@ _CLIPPED = re.compile(
     r"<response clipped><NOTE>Observations should not exceed\w* \d+ characters\. (\d{1,12}) "
 )
 _STATE = re.compile(r"\n\(Open file: [^\n]*\)\n\(Current directory: [^\n]*\)\nbash-\$\s*\Z")
-_ELIDED = re.compile(r"Old environment output: \(\d+ lines omitted\)( \(\d+ images omitted\))?")
 _GAVE_UP = re.compile(r"Exit(ing)? due to ")
 _SYNTAX = re.compile(r"--\w+|end_of_\w+|True|False|[\s'\":]")
 
@@ -61,9 +60,6 @@ class _SweAgent(Dialect):
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
         is_rendering = unit.kind is Kind.TOOL_INPUT and unit.place.field == "action" and not seen.resent
         return AS_COMMAND if is_rendering and _renders(unit.text, seen.item.tool, seen.text) else None
-
-    def resent(self, seen: Seen) -> Rule | None:
-        return rules.OUTPUT_CLEARED if _ELIDED.fullmatch(seen.text) else None
 
 
 @dataclass
