@@ -12,6 +12,9 @@ _STRIDE = 3
 _SHORTEST = _GRAM + _STRIDE - 1  # a shorter secret is masked only where a rule finds it
 _SHORTEST_PART = 12
 _ELLIPSES = ("…", "...")
+# These bound the memory that a log full of tokens takes.
+_GRAMS_AT_EACH_END = 64
+_MOST_ENCODED = 200
 _MOST_PER_GRAM = 64  # keys of one issuer share a prefix, and their other grams still find them
 
 
@@ -27,9 +30,11 @@ class Known:
         if value in self.what:
             return
         self.what[value] = what
-        encoded = (form for form in encodings(value) if len(form) >= _SHORTEST_PART)
+        forms = encodings(value) if len(self.what) <= _MOST_ENCODED else ()
+        encoded = (form for form in forms if len(form) >= _SHORTEST_PART)
         for spelling in {*spellings(value), *encoded} if len(value) >= _SHORTEST else ():
-            for at in range(len(spelling) - _GRAM + 1):
+            starts = range(len(spelling) - _GRAM + 1)
+            for at in {*starts[:_GRAMS_AT_EACH_END], *starts[-_GRAMS_AT_EACH_END:]}:
                 holders = self._grams[spelling[at : at + _GRAM]]
                 if len(holders) < _MOST_PER_GRAM:
                     holders.append((spelling, at, what))

@@ -22,7 +22,7 @@ _ABOUT_A_SECRET = re.compile(
 _OPEN_QUALIFIER = re.compile(
     r"""ask | bos | cache | config | continuation | dict | eos | foreign | gpg | group | host | idempotency
     | index | lookup | mask | max | meta | next | no | object | pad | page | partition | prefix | primary | pub
-    | public | publishable | row | sep | show | site | sort | start | stop | storage | unique | unk""",
+    | public | publishable | row | sep | show | site | sort | start | stop | storage | unique | unk | websocket""",
     re.VERBOSE,
 )
 _HINT = re.compile(r"auth|key|token(?!s)|secret|cookie|passw|credential|^sig$|signature|jwt", re.IGNORECASE)

@@ -32,7 +32,7 @@ KEY_SHAPES = {
     "a JSON web token": r"eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",
 }
 _KEY = re.compile(
-    r"\b(?<![\w-]-)(?:" + "|".join(f"({shape})" for shape in KEY_SHAPES.values()) + ")", re.ASCII
+    r"\b(?=\S{19})(?<![\w-]-)(?:" + "|".join(f"({shape})" for shape in KEY_SHAPES.values()) + ")", re.ASCII
 )
 _LOWER_CASE_WORDS = re.compile(r"[a-z]+(?:[-_]+[a-z]{1,15})+")
 _PRIVATE_KEY = re.compile(
@@ -126,6 +126,8 @@ _Span = tuple[int, int]
 
 def _is_variable(text: str, named: re.Match[str]) -> bool:
     """NAME=value as a shell or a `.env` file has it, and not as a call's keyword argument."""
+    if (quoted := _QUOTED.match(text, named.end())) and text.startswith((",", ")"), quoted.end()):
+        return False
     before = text[max(0, named.start() - 2) : named.start()]
     if named["joint"] != "=" or before.endswith(("(", ", ")):
         return False
@@ -164,7 +166,8 @@ def _setting_value(text: str, named: re.Match[str], name: str) -> _Span | None:
         return None
     span = _value(text, named.end(), _LITERAL)
     value = text[span[0] : span[1]] if span else ""
-    is_code = bool(_ATTRIBUTE.fullmatch(value)) and not is_random(value)
+    is_argument = bool(span) and text.startswith((",", ")"), named.end() + len(value)) and value.isidentifier()
+    is_code = (is_argument or bool(_ATTRIBUTE.fullmatch(value))) and not is_random(value)
     return span if is_credible(value) and " " not in value and not is_code else None
 
 

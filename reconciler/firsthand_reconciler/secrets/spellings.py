@@ -29,13 +29,12 @@ def encodings(value: str) -> Iterator[str]:
 
 
 def readings(text: str) -> Iterator[str]:
-    """The text, and then the text without each layer of JSON's escapes and of a terminal's colours."""
+    """The text, and then its lines that hold JSON's escapes or a terminal's colours, a layer less each time."""
     for _ in range(_DEEPEST):
         yield text
-        unescaped = _ESCAPE.sub(_unescaped, text)
-        if unescaped == text:
+        if not _ESCAPE.search(text):
             return
-        text = unescaped
+        text = _ESCAPE.sub(_unescaped, "\n".join(filter(_ESCAPE.search, text.split("\n"))))
 
 
 def as_bytes(text: str) -> bytes:

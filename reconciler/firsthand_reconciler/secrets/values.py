@@ -10,7 +10,7 @@ _SHORTEST_VARIABLE = 8
 _STAND_IN = re.compile(
     r"""\$(?:[({].*|(?-i:[A-Z_][A-Z\d_]*|[a-z_]+)(?:\W.*)?) | [<{].*[>}] | \{\{.* | %[(s].* | %\w+%
     | \[(?:secret|withheld|redacted).* | .*(?:\0|firsthand-placeholder-).*
-    | [\w-]{0,16}(?:\.\.\.|…|\*\*\*+) | (?:[a-z]+[-_]){0,3}x{3,} | \W+
+    | [\w$-]{0,16}(?:\.\.\.|…|\*\*\*+) | 0x[\da-f]{1,8} | (?:[a-z]+[-_]){0,3}x{3,} | \W+
     | (?:[a-z]+[-_])?(?:your|insert|replace|enter)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
     | (?:sk-)?(?:change[-_]?(?:me|it|this)|dummy|example|fake|placeholder|redacted|test|unused)(?:[-_]?key)?
     | true|false|none|null|nil|undefined|empty|unset|required|optional|string|value|default|enabled|disabled

@@ -65,6 +65,7 @@ def test_a_secret_is_masked_and_nothing_else(template, secret):
         'key = "name"\nkey=lambda x: x\nSORT_KEY=name\nKEY=value',
         "password = input()\npassword=getpass.getpass()\n    password=password,\ntoken = self.next_token2",
         'User(username="a", password="password123")\nsettings(SECRET_KEY="abcdef", X=1)',
+        "    SECRET_KEY='test-secret-key',\n    private_key: PKCS7PrivateKeyTypes,\nSEC_E_INVALID_TOKEN = 0x80090308",
         "api_key: str | None = None\nif token == other_token1: pass",
         "API_KEY=$OTHER\nAPI_KEY=${OTHER}\nTOKEN=$(cat file)\nAPI_KEY=<your key>\nAPI_KEY=your-api-key-here",
         "API_KEY=\nAPI_KEY=changeme\nAPI_KEY=sk-...\nAPI_KEY=xxxxxxxx\nUSE_AUTH=true\nPWD=/work\nOLDPWD=/tmp/a",
