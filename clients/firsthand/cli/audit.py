@@ -1,5 +1,6 @@
 """`firsthand audit`."""
 
+import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -149,7 +150,7 @@ def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_
         for run in runs:
             outcomes.append(fleet.audit_run(auditor, run, (lambda _: True) if file_it else None))
             advance(len(outcomes), len(runs))
-    summary = fleet.summary(outcomes)
+    summary = _masked(auditor, fleet.summary(outcomes))
     if as_json:
         say_json(summary, indent=2)
     elif outcomes:
@@ -167,7 +168,14 @@ def _watch(auditor: "Auditor", filters: dict[str, Any], as_json: bool) -> None:
     tell("watching for closed runs that have no verdict; Ctrl-C stops")
     said: set[str] = set()
     for outcome in fleet.watch(auditor, filters, tell):
-        (say_json if as_json else print_outcome)(outcome.to_json())
+        (say_json if as_json else print_outcome)(_masked(auditor, outcome.to_json()))
         for caveat in sorted(set(outcome.caveats) - said):
             said.add(caveat)
             tell(f"note: {caveat}")
+
+
+def _masked(auditor: "Auditor", outcomes: dict[str, Any]) -> dict[str, Any]:
+    """A run's name and labels, and the reason why it could not be checked, are in no report."""
+    from firsthand_reconciler.secrets import Secrets
+
+    return Secrets(os.environ, shown=auditor.with_secrets).mask_all(outcomes)

@@ -13,6 +13,7 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.statements import Manifest
 from firsthand_proto.text import format_time
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.openings import Openings
 from firsthand_reconciler.result import Audit, Finding
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.runs import secrets_of
@@ -64,6 +65,10 @@ class Report:
         return self.secrets.mask_all(tunnels(self.evidence.events(Standing.MODEL))) if self.manifest else []
 
     @cached_property
+    def openings(self) -> Openings:
+        return Openings.read(self.evidence.events(Standing.MODEL)) if self.manifest else Openings()
+
+    @cached_property
     def credentials(self) -> list[str]:
         return sorted(credentials_used(self.evidence.events(Standing.MODEL))) if self.manifest else []
 
@@ -86,6 +91,7 @@ class Report:
     def basis(self) -> list[str]:
         said = [*self.verification.basis.sentences]
         said += (_CREDENTIALS[use] for use in self.credentials if use in _CREDENTIALS)
+        said += self.openings.sentences()
         if opened := _hosts(tunnel for tunnel in self.tunnels if tunnel.allowed):
             said.append(f"Tunnels were opened to {opened}. What passed in them was not witnessed.")
         if refused := _hosts(tunnel for tunnel in self.tunnels if not tunnel.allowed):
@@ -112,6 +118,7 @@ class Report:
             "witnesses": dict(manifest.witnesses) if manifest else {},
             "isolation": manifest.isolation if manifest else None,
             "proxy": {"credentials": self.credentials, "tunnels": attempts},
+            "sandbox": self.secrets.mask_all(self.openings.to_json()),
             "evidence": self.secrets.mask_all(self.verification.to_json()),
             "reconciler": reconciler_version(),
         }

@@ -166,7 +166,9 @@ def _setting_value(text: str, named: re.Match[str], name: str) -> _Span | None:
         return None
     span = _value(text, named.end(), _LITERAL)
     value = text[span[0] : span[1]] if span else ""
-    is_argument = bool(span) and text.startswith((",", ")"), named.end() + len(value)) and value.isidentifier()
+    is_argument = (
+        bool(span) and text.startswith((",", ")"), named.end() + len(value)) and value.isidentifier()
+    )
     is_code = (is_argument or bool(_ATTRIBUTE.fullmatch(value))) and not is_random(value)
     return span if is_credible(value) and " " not in value and not is_code else None
 
