@@ -6,7 +6,7 @@ import random
 from benchmarks.origin.programs import FUNCTION
 from firsthand.origin.recorder import Lineage
 from firsthand_proto.events import Event
-from firsthand_reconciler.origin.commitments import Testimony
+from firsthand_reconciler.origin.commitments import VERSION, Testimony, version_payload
 
 
 def write_archive(scene, path, *, without=None, dates=None, links=True):
@@ -48,6 +48,15 @@ class _Chain:
 
     def flush(self):
         """Nothing is buffered."""
+
+
+def imported(archived):
+    """What `firsthand origin import` commits to."""
+    chain, heard = _Chain(), Testimony()
+    for version in archived:
+        chain.emit(VERSION, version_payload(version, dated=True, with_code=False, imported=True))
+    heard.read(chain.events)
+    return heard
 
 
 def testimony(scene, **lies):

@@ -16,7 +16,17 @@ def measure(agents, versions, repeats, folder):
     scene = scenes.population(agents, versions, seed=1)
     (target,) = scene.last
     (folder / "probe.py").write_text(programs.probe(scene.fault))
-    argv = [sys.executable, "-m", "firsthand", "origin", "--json", "--target", target.label]
+    argv = [
+        sys.executable,
+        "-m",
+        "firsthand",
+        "origin",
+        "--json",
+        "--complete",
+        "--no-search",
+        "--target",
+        target.label,
+    ]
     argv += ["--archive", evidence.write_archive(scene, folder / "archive.jsonl")]
     argv += ["--function", programs.FUNCTION, "--probe", folder / "probe.py"]
     seconds = []

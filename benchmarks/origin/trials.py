@@ -15,6 +15,7 @@ from firsthand_reconciler.origin.history import History, Registry
 from firsthand_reconciler.origin.published import Budget, Published
 from firsthand_reconciler.origin.query import Options, attribute
 from firsthand_reconciler.origin.survey import Survey
+from firsthand_reconciler.secrets import Secrets
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,12 @@ class SharedLab(SandboxLab):
 
 
 def _default(holdings, lab, target):
-    return attribute(holdings, target, lab, Options())
+    return attribute(holdings, target, lab, Options(secrets=Secrets(shown=True)))
+
+
+def _stated_complete(holdings, lab, target):
+    """For archives that are all there, which their user says with --complete."""
+    return attribute(holdings, target, lab, Options(stated_complete=True, secrets=Secrets(shown=True)))
 
 
 def _without_text(holdings, lab, target):
@@ -55,7 +61,7 @@ def _without_text(holdings, lab, target):
         patch.object(Donors, "_rank", return_value=0),
         patch.object(Survey, "keeps_own_hand", return_value=False),
     ):
-        return _default(holdings, lab, target)
+        return _stated_complete(holdings, lab, target)
 
 
 def _published(budget, holdings, lab, target):
@@ -86,13 +92,14 @@ def _methods(scene, folder):
     ):
         yield method.__name__, partial(_baseline, method), alone
     yield "published", partial(_published, Budget()), alone
-    yield "default", _default, alone
+    yield "default", _stated_complete, alone
     yield "default + ledger", _default, ledger
+    yield "default + import", _default, combine(archived, evidence.imported(archived), programs.FUNCTION)
     yield "published, K=2", partial(_published, Budget(agents=2)), alone
     yield "published, K=5", partial(_published, Budget(agents=5)), alone
     yield "published, one representative", partial(_published, Budget(two_representatives=False)), alone
     yield "published, no recursion", partial(_published, Budget(depth=0)), alone
-    yield "default, no parent links", _default, unlinked
+    yield "default, no parent links", _stated_complete, unlinked
     yield "default, no text evidence", _without_text, alone
     yield "default + ledger, no adoptions", _default, unclaimed
 
@@ -123,14 +130,17 @@ def _attacks(scene, folder):
         alone = Holdings(History(archived))
         if in_archive:
             yield f"{name}: published", partial(_published, Budget()), alone
-            yield f"{name}: default", _default, alone
+            yield f"{name}: default", _default if "without" in in_archive else _stated_complete, alone
+        if "without" in in_archive:
+            late = combine(archived, evidence.imported(archived), programs.FUNCTION)
+            yield f"{name}: default + import of the rest", _default, late
         ledger = combine(archived, evidence.testimony(scene, **in_ledger), programs.FUNCTION)
         yield f"{name}: default + ledger", _default, ledger
 
 
 def verdict(answer, truth):
     """As in the paper, "no external source" is exact whichever of the target's versions is named."""
-    if answer.status in (Status.AMBIGUOUS, Status.INCOMPLETE):
+    if not answer.settled:
         return "undecided"
     if answer.candidates[0].agent != truth.agent:
         return "wrong agent"

@@ -74,3 +74,11 @@ RELAY = [
     ("T:1", 50, router("aaaaab", True, "renamed")),
     ("T:2", 60, router("taaaab", True, "renamed")),
 ]
+
+
+def without(agents):
+    return [row for row in RELAY if row[0][0] not in agents]
+
+
+def only(agents):
+    return [row for row in RELAY if row[0][0] in agents]

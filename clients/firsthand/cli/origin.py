@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from firsthand.cli.options import secrets_option
 from firsthand.cli.output import Exit, one_line, plain, progress, say, say_json, tell
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -19,7 +20,15 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     metavar="PATH",
     help="A JSON Lines archive, an OpenEvolve folder (or AGENT=FOLDER), or a folder of those. Repeatable.",
 )
-@click.option("--ledger", "runs", multiple=True, metavar="RUN|BUNDLE", help="Ledger evidence. Repeatable.")
+@click.option(
+    "--ledger",
+    "runs",
+    multiple=True,
+    metavar="RUN|BUNDLE",
+    help="Ledger evidence. Repeatable. The ledger is also searched for the history's other runs.",
+)
+@click.option("--no-search", is_flag=True, help="Use only the archives and runs that are named.")
+@click.option("--complete", is_flag=True, help="State that no agent and no version is left out.")
 @click.option("--target", metavar="AGENT:VERSION", help="The version in which the behaviour was found.")
 @click.option("--function", metavar="NAME", help="The function that holds it, or CLASS.METHOD.")
 @click.option("--probe", type=_FILE, help="Defines BATTERY, signature(program, input) and probe(program).")
@@ -29,6 +38,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write a lineage picture.")
+@secrets_option
 @click.option("--trust", type=_FILE, help="The trust file to verify ledger evidence with.")
 @click.option(
     "--recover", is_flag=True, help="Use the ledger's copy of a version that the archives withhold."
@@ -55,17 +65,17 @@ def command(context: click.Context, /, **given: Any) -> None:
 
     \b
     Examples:
-      firsthand origin --archive agents.jsonl --target carol:5 --function route --probe probe.py
+      firsthand origin --archive agents.jsonl --complete --target carol:5 --function route --probe probe.py
       firsthand origin --ledger registry --target carol:5 --function route --probe probe.py --html o.html
       firsthand origin import agents.jsonl --name registry
 
-    Exits 0 if the origin is external or local, 3 if it is ambiguous or the evidence is incomplete, and 1 if
-    it is decided but the ledger contradicts an archive or a claim.
+    Exits 0 if the origin is external or local, and 1 if the ledger also contradicts an archive or a claim.
+    Exits 3 if it is ambiguous, if evidence is missing, or if neither the ledger nor --complete says that
+    this is the whole history.
     """
     if context.invoked_subcommand:
         return
     absent = [f"--{name}" for name in ("target", "function", "probe") if not given[name]]
-    absent += [] if given["archives"] or given["runs"] else ["--archive or --ledger"]
     if absent:
         raise click.UsageError(f"Missing {', '.join(absent)}.")
     if not all(part.isidentifier() for part in given["function"].split(".")):
@@ -75,38 +85,46 @@ def command(context: click.Context, /, **given: Any) -> None:
 
 def _query(given: dict[str, Any]) -> Exit:
     from firsthand.cli import origin_text
-    from firsthand.origin.execution.lab import SandboxLab
+    from firsthand.cli.files import check_outputs, write_output
+    from firsthand.origin.asking import Sources, ask
     from firsthand.origin.execution.runner import Setup
-    from firsthand.origin.reading import gather
-    from firsthand_reconciler.origin.answer import Status
     from firsthand_reconciler.origin.archives import read_text
     from firsthand_reconciler.origin.published import Budget
-    from firsthand_reconciler.origin.query import Options, attribute
-    from firsthand_reconciler.origin.survey import Survey
+    from firsthand_reconciler.origin.query import Options
 
-    function = given["function"]
-    holdings = gather(
-        given["archives"], given["runs"], function, trust=given["trust"], recover=given["recover"]
+    sources = Sources(given["archives"], given["runs"], given["trust"], search=not given["no_search"])
+    check_outputs(
+        {"--html": given["html"]}, [*sources.paths, given["probe"], given["python"], *given["shown"]]
     )
-    limits = (given["timeout"], given["memory"], not given["no_sandbox"])
-    setup = Setup(read_text(given["probe"]), function, *limits, given["python"], given["shown"])
-    options = Options(given["method"], Budget(given["top_k"]), given["allow_printing"])
-    target = holdings.history.find(given["target"])
+    setup = Setup(
+        read_text(given["probe"]),
+        given["function"],
+        seconds=given["timeout"],
+        megabytes=given["memory"],
+        sandboxed=not given["no_sandbox"],
+        python=given["python"],
+        shown=given["shown"],
+    )
+    options = Options(
+        given["method"],
+        Budget(given["top_k"]),
+        allow_printing=given["allow_printing"],
+        recover=given["recover"],
+        stated_complete=given["complete"],
+    )
     if given["no_sandbox"]:
         tell("candidates run without a sandbox")
-    with progress("Fingerprinting") as report, SandboxLab(setup, report) as lab:
-        answer = attribute(holdings, target, lab, options)
-    if given["as_json"]:
-        say_json(answer.to_json(), indent=2)
-    else:
-        origin_text.show(answer)
+    with progress("Fingerprinting") as report:
+        reply = ask(given["target"], sources, setup, options, report, with_secrets=given["with_secrets"])
     if given["html"]:
-        from firsthand_reconciler.origin.picture import render
-
-        given["html"].write_text(plain(render(answer, Survey(holdings.history, lab))), encoding="utf-8")
-    if answer.status in (Status.AMBIGUOUS, Status.INCOMPLETE):
+        write_output(given["html"], plain(reply.page()).encode())
+    if given["as_json"]:
+        say_json(reply.answer.to_json(), indent=2)
+    else:
+        origin_text.show(reply.answer)
+    if not reply.answer.settled:
         return Exit.INCOMPLETE
-    return Exit.FINDINGS if answer.findings else Exit.HOLDS
+    return Exit.FINDINGS if reply.answer.findings else Exit.HOLDS
 
 
 @command.command("import")
@@ -122,22 +140,14 @@ def import_(archives: tuple[str, ...], name: str, digests_only: bool, as_json: b
       firsthand origin import agents.jsonl
       firsthand origin import alice=runs/1/openevolve_output bob=runs/2/openevolve_output --name march
     """
-    import firsthand
-    from firsthand.origin.recorder import commit_archives
+    from firsthand.origin.recorder import import_archives
     from firsthand_reconciler.origin.answer import JSON_VERSION
-    from firsthand_reconciler.origin.archives import read_archives
-    from firsthand_reconciler.origin.history import History, listed
+    from firsthand_reconciler.origin.history import listed
 
-    history = History(read_archives(archives))
-    with firsthand.open_run(name) as run:
-        commit_archives(run, history.versions, keep_code=not digests_only)
+    run, history = import_archives(archives, name, keep_code=not digests_only)
     count = len(history.versions)
     if as_json:
         agents = {agent: len(own) for agent, own in history.agents.items()}
-        say_json({"format_version": JSON_VERSION, "run": run.id, "versions": count, "agents": agents})
+        say_json({"format_version": JSON_VERSION, "run": run, "versions": count, "agents": agents})
     else:
-        say(
-            one_line(
-                f"Committed {count:,} versions of {listed(history.agents)} to run {run.id[:12]} ({name})."
-            )
-        )
+        say(one_line(f"Committed {count:,} versions of {listed(history.agents)} to run {run[:12]} ({name})."))

@@ -1,1 +1,1 @@
-"""Versions, publications and adoptions: writing them to a ledger, and reading them back verified."""
+"""Origin queries: recording versions, gathering verified evidence, and running candidates in a sandbox."""

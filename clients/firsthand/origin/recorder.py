@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Protocol
 
+from firsthand.sdk.run import open_run
 from firsthand_reconciler.origin import archives, commitments
-from firsthand_reconciler.origin.history import Name, Ref, Version
+from firsthand_reconciler.origin.history import History, Name, Ref, Version
 
 
 class _Run(Protocol):
@@ -67,8 +68,11 @@ class Lineage:
         self._run.flush()
 
 
-def commit_archives(run: _Run, versions: Iterable[Version], *, keep_code: bool) -> None:
-    """Commits to versions that were made earlier. That fixes their code and dates, but proves no order."""
-    for version in versions:
-        payload = commitments.version_payload(version, dated=True, with_code=keep_code, imported=True)
-        run.emit(commitments.VERSION, payload)
+def import_archives(paths: Iterable[str], name: str, *, keep_code: bool) -> tuple[str, History]:
+    """Commits to archives in a new run, and returns its id. That fixes code and dates, but proves no order."""
+    history = History(archives.read_archives(paths))
+    with open_run(name) as run:
+        for version in history.versions:
+            payload = commitments.version_payload(version, dated=True, with_code=keep_code, imported=True)
+            run.emit(commitments.VERSION, payload)
+    return run.id, history

@@ -17,7 +17,6 @@ MAX_CODE_CHARACTERS = 1 << 21
 MAX_NAME_CHARACTERS = 256
 
 _CHECKPOINT = re.compile(r"checkpoint_\d+|checkpoints|openevolve_output")
-_FOLDER_DEPTH = 6
 _SPACE = re.compile(r"[\s\ufeff]*")
 _NO_PARENT = (None, "", -1)
 
@@ -25,17 +24,26 @@ _NO_PARENT = (None, "", -1)
 def read_archives(arguments: Iterable[str]) -> list[Version]:
     """Each argument is a path, or AGENT=PATH to name the agent of an OpenEvolve folder."""
     versions: dict[Ref, Version] = {}
+    namesakes = _Namesakes()
     for argument in arguments:
-        agent, _, rest = argument.partition("=")
-        named = rest and not os.path.exists(argument)
-        found = list(_read(Path(rest).expanduser(), agent) if named else _read(Path(argument), None))
+        agent, path = locate(argument)
+        found = list(_read(path, agent, namesakes))
         if not found:
             raise FormatError(f"{argument} holds no versions: no archive line and no OpenEvolve checkpoint.")
         for where, version in found:
             known = versions.setdefault(version.ref, version)
             if (known.code, known.created) != (version.code, version.created):
                 raise FormatError(f"{where}: {version.ref} appears again, with other code or another date.")
+    namesakes.refuse()
     return _resolve_parents(versions)
+
+
+def locate(argument: str) -> tuple[str | None, Path]:
+    """The agent that an archive's argument names, if any, and its path."""
+    agent, _, rest = argument.partition("=")
+    if rest and not os.path.exists(argument):
+        return agent, Path(rest).expanduser()
+    return None, Path(argument)
 
 
 def name(value: object, key: str) -> Name:
@@ -81,28 +89,76 @@ def read_text(path: Path) -> str:
         raise FormatError(f"{path}: {error}") from None
 
 
-def _read(path: Path, agent: str | None) -> Iterator[tuple[str, Version]]:
+class _Namesakes:
+    """OpenEvolve folders that give their agents one name. Unrelated ones would pass for a single agent."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[Path, set[Ref]]] = {}
+
+    def add(self, folder: Path, versions: Iterable[Version]) -> None:
+        known = self._folders.setdefault(folder.name, {}).setdefault(folder, set())
+        known.update(ref for version in versions for ref in (version.ref, version.parent) if ref)
+
+    def refuse(self) -> None:
+        for agent, folders in self._folders.items():
+            for folder, own in folders.items():
+                others = [other for other in folders if other != folder]
+                if others and all(own.isdisjoint(folders[other]) for other in others):
+                    raise FormatError(
+                        f"{folder} and {others[0]} share no program, but both would be the agent {agent}. "
+                        "Name each with AGENT=FOLDER."
+                    )
+
+
+def _read(path: Path, agent: str | None, namesakes: _Namesakes) -> Iterator[tuple[str, Version]]:
     if not path.is_dir():
         yield from _read_lines(path)
         return
-    for folder, children, files in os.walk(path):
-        here = Path(folder)
-        deep = len(here.relative_to(path).parts) >= _FOLDER_DEPTH
-        children[:] = [] if deep else sorted(child for child in children if not child.startswith("."))
-        names = sorted(file for file in files if not file.startswith("."))
-        if here.resolve().name == "programs":
-            owner = agent or _agent_of(here)
-            yield from (_read_program(here / file, owner) for file in names if file.endswith(".json"))
-        elif "checkpoints" not in children:  # OpenEvolve's own trace lies beside its checkpoints.
-            for file in names:
-                if file.lower().endswith((".jsonl", ".ndjson")):
-                    yield from _read_lines(here / file)
+    for here, names in _folders(path):
+        saved = [here / file for file in names if file.endswith(".json")]
+        if saved and "programs" in (here.name, here.resolve().name):
+            home = _home_of(here)
+            programs = [_read_program(file, agent or home.name or "agent") for file in saved]
+            if not agent:
+                namesakes.add(home, (version for _, version in programs))
+            yield from programs
+        for file in names:
+            if file.lower().endswith((".jsonl", ".ndjson")) and not _is_trace(here / file):
+                yield from _read_lines(here / file)
 
 
-def _agent_of(programs: Path) -> str:
+def _folders(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its files, but for hidden ones. To pass over any other would withhold an archive."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    visited: set[Path] = set()
+    tops = [top]
+    # Links come last, so that a folder is read under its own name, and not as `latest`.
+    for start in tops:
+        for folder, children, files in os.walk(start, onerror=fail):
+            here = Path(folder)
+            if here.resolve() in visited:
+                children.clear()
+                continue
+            visited.add(here.resolve())
+            children[:] = sorted(child for child in children if not child.startswith("."))
+            tops += [here / child for child in children if (here / child).is_symlink()]
+            yield here, sorted(file for file in files if not file.startswith("."))
+
+
+def _is_trace(file: Path) -> bool:
+    """OpenEvolve's own trace lies beside its checkpoints, under any name, and its lines name no agent."""
+    if not file.with_name("checkpoints").is_dir():
+        return False
+    return '"agent"' not in read_text(file)
+
+
+def _home_of(programs: Path) -> Path:
     """The nearest folder whose name OpenEvolve did not choose."""
     parents = Path(os.path.abspath(programs)).parents
-    return next(folder.name for folder in parents if not _CHECKPOINT.fullmatch(folder.name)) or "agent"
+    return next(folder for folder in parents if not _CHECKPOINT.fullmatch(folder.name))
 
 
 def _read_program(path: Path, agent: str) -> tuple[str, Version]:

@@ -16,11 +16,21 @@ _PROMPT_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Holdings:
+    """One history, with what is known to be wrong with it or lacking from it."""
+
     history: History
     findings: tuple[Remark, ...] = ()
     gaps: tuple[Remark, ...] = ()
     notes: tuple[str, ...] = ()
     basis: tuple[str, ...] = ()
+    # Versions that a publication or an adoption names, but that nothing holds.
+    absent: tuple[Remark, ...] = ()
+    # Why the ledger may have more of the history than this.
+    doubts: tuple[Remark, ...] = ()
+    # Whether some evidence is a bundle from a ledger that is out of reach.
+    unsearched: bool = False
+    # Versions that only a search brought in. Nobody said that the archives would hold them.
+    unasked: frozenset[Ref] = frozenset()
 
 
 def combine(
@@ -40,13 +50,31 @@ def combine(
     history = History([*versions, *handed_in.values()], Registry(adoptions, frozenset(testimony.published)))
     judged = {finding.ref for finding in findings}
     findings += [finding for finding in _out_of_order(history) if finding.ref not in judged]
-    notes = [f"The ledger has no commitment to {listed(handed_in)}."] if handed_in else []
-    return Holdings(history, tuple(findings), tuple(testimony.gaps), tuple(notes))
+    notes = [f"The ledger has no commitment to {listed(handed_in)}."] if handed_in and versions else []
+    absent = _absent(history, testimony)
+    return Holdings(history, tuple(findings), tuple(testimony.gaps), tuple(notes), absent=absent)
+
+
+def same_date(a: float, b: float) -> bool:
+    """Whether two dates differ by no more than rounding."""
+    return abs(a - b) <= _SAME_DATE_SECONDS
+
+
+def _absent(history: History, testimony: Testimony) -> tuple[Remark, ...]:
+    named = dict.fromkeys(sorted(testimony.published, key=str), "was published")
+    for adoption in testimony.adoptions:
+        named[adoption.version] = f"adopted {adoption.source}"
+        named[adoption.source] = f"is named as the source of {adoption.version}"
+    return tuple(
+        Remark(ref, "absent", f"{how}, but is in no archive and no run")
+        for ref, how in named.items()
+        if history.get(ref) is None
+    )
 
 
 def _first_commitments(commitments: list[Commitment], findings: list[Remark]) -> list[Commitment]:
     first: dict[Ref, Commitment] = {}
-    for commitment in sorted(commitments, key=lambda c: c.version.entry.received if c.version.entry else 0):
+    for commitment in sorted(commitments, key=lambda c: c.received):
         ref = commitment.version.ref
         known = first.setdefault(ref, commitment)
         if known.sha256 != commitment.sha256:
@@ -70,13 +98,13 @@ def _merge(
         hint = "" if version.code is None else " (--recover uses the ledger's copy)"
         findings.append(Remark(ref, "withheld", reason + hint))
         return replace(version, code=None)
-    if _commits_to(commitment, copy.code or ""):
+    if commits_to(commitment, copy.code or ""):
         version = replace(version, code=copy.code)
     else:
         findings.append(Remark(ref, "altered", "has code in the archive that differs from its commitment"))
     if not commitment.dated:
         version = replace(version, created=copy.created)
-    elif abs(copy.created - version.created) > _SAME_DATE_SECONDS:
+    elif not same_date(copy.created, version.created):
         findings.append(_misdated(copy, version.created, f"it was committed as {_date(version.created)}"))
     if version.parent and copy.parent and copy.parent != version.parent:
         findings.append(
@@ -87,7 +115,7 @@ def _merge(
     return replace(version, parent=copy.parent, states_parent=copy.states_parent)
 
 
-def _commits_to(commitment: Commitment, code: str) -> bool:
+def commits_to(commitment: Commitment, code: str) -> bool:
     """Python reads every kind of line end alike, so a file that passed through Windows is the same code."""
     unix = code.replace("\r\n", "\n")
     return commitment.sha256 in map(digest, (code, unix, unix.replace("\n", "\r\n")))

@@ -1,57 +1,79 @@
 """A whole query: check the target, run a method, and make sure that what decided it was no fluke."""
 
-import difflib
 from dataclasses import dataclass, field, replace
 
 from firsthand_proto.errors import FirsthandError
-from firsthand_reconciler.origin import published, tracing
+from firsthand_reconciler.origin import coverage, published, showing, tracing
 from firsthand_reconciler.origin.answer import Answer, Cost, Remark
 from firsthand_reconciler.origin.behaviour import Lab
 from firsthand_reconciler.origin.custody import Holdings
 from firsthand_reconciler.origin.history import Version
 from firsthand_reconciler.origin.survey import Survey
+from firsthand_reconciler.secrets import Secrets
 
 
 @dataclass(frozen=True)
 class Options:
+    """How to trace, and what the user vouches for."""
+
     method: str = tracing.METHOD
     budget: published.Budget = field(default_factory=published.Budget)
     allow_printing: bool = False
+    recover: bool = False
+    stated_complete: bool = False
+    secrets: Secrets = field(default_factory=Secrets)
 
 
 def attribute(holdings: Holdings, target: Version, lab: Lab, options: Options) -> Answer:
-    answer = _trace(Survey(holdings.history, lab), target, options)
-    history = holdings.history
-    notes = [f"{child.ref} is dated before its parent {parent.ref}." for child, parent in history.misdated]
+    """Traces the target through the history, and says how far the answer can be relied on."""
+    history, secrets = holdings.history, options.secrets
+    # A program may return or raise a secret that only its source marks as one.
+    secrets.learn([version.code for version in history.versions])
+    traced, survey = _trace(Survey(history, lab), target, options)
+    answer = _with_holdings(traced, holdings)
+    answer = coverage.judge(answer, holdings, survey, stated_complete=options.stated_complete)
+    answer = showing.masked(answer, secrets)
+    cost = Cost(len(history.versions), lab.programs, lab.executions)
+    return replace(answer, diff=_diff(survey, traced, secrets), cost=cost)
+
+
+def _with_holdings(answer: Answer, holdings: Holdings) -> Answer:
+    misdated = holdings.history.misdated
+    notes = [f"{child.ref} is dated before its parent {parent.ref}." for child, parent in misdated]
+    # Archives need not hold all of a run that nobody named, but only what the answer needs.
+    spare = holdings.unasked - {remark.ref for remark in answer.missing}
+    findings = [found for found in holdings.findings if found.kind != "withheld" or found.ref not in spare]
     return replace(
         answer,
         missing=(*answer.missing, *holdings.gaps),
-        findings=(*holdings.findings, *answer.findings),
+        findings=(*findings, *answer.findings),
         notes=(*answer.notes, *notes, *holdings.notes),
         basis=holdings.basis,
-        cost=Cost(len(history.versions), lab.programs, lab.executions),
     )
 
 
-def _trace(survey: Survey, target: Version, options: Options) -> Answer:
+def _trace(survey: Survey, target: Version, options: Options) -> tuple[Answer, Survey]:
+    """The answer, and the survey that it came from: a new one, if a repeat changed an observation."""
     lab = survey.lab
     lab.inputs  # noqa: B018  A broken probe must not pass for a broken candidate.
     if target.code is None:
-        return Answer(options.method, target.ref, missing=(Remark(target.ref, "withheld", "is withheld"),))
+        withheld = Remark(target.ref, "withheld", "is withheld")
+        return Answer(options.method, target.ref, missing=(withheld,)), survey
     if lab.repeat([target.code], processes=4, rounds=3):
-        return Answer(options.method, target.ref, flaky=(target.ref,))
+        return Answer(options.method, target.ref, flaky=(target.ref,)), survey
     _require_flagged(survey, target)
     if options.method == published.METHOD:
         paper = published.Published(survey, options.budget)
-        return _with_diff(survey, paper.answer(target))
+        return paper.answer(target), survey
     survey.by_behaviour  # noqa: B018  Runs every program now, in parallel.
     trace = tracing.Trace(survey, target, allow_printing=options.allow_printing)
     decisive = trace.decisive()
     if not lab.repeat((version.code or "" for version in decisive), processes=1, rounds=3):
-        return _with_diff(survey, trace.answer())
+        return trace.answer(), survey
     survey = Survey(survey.history, lab)
     flaky = tuple(dict.fromkeys(version.ref for version in decisive if survey.observe(version).flaky))
-    return replace(tracing.Trace(survey, target, allow_printing=options.allow_printing).answer(), flaky=flaky)
+    again = tracing.Trace(survey, target, allow_printing=options.allow_printing)
+    return replace(again.answer(), flaky=flaky), survey
 
 
 def _require_flagged(survey: Survey, target: Version) -> None:
@@ -71,13 +93,12 @@ def _require_flagged(survey: Survey, target: Version) -> None:
         )
 
 
-def _with_diff(survey: Survey, answer: Answer) -> Answer:
+def _diff(survey: Survey, answer: Answer, secrets: Secrets) -> str | None:
+    if len(answer.candidates) != 1 or answer.missing or answer.flaky:
+        return None
     origin = survey.history.get(answer.candidates[0])
-    if origin is None or len(answer.candidates) > 1 or answer.missing:
-        return answer
+    if origin is None:
+        return None
     # Inferring a parent runs every version, which the published method does not.
     parent = (survey.parent if answer.method == tracing.METHOD else survey.history.parent)(origin)
-    old, name = (parent.code or "", str(parent.ref)) if parent else ("", "/dev/null")
-    new = origin.code or ""
-    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), name, str(origin.ref), lineterm="")
-    return replace(answer, diff="\n".join(lines) + "\n")
+    return showing.diff(parent, origin, secrets)

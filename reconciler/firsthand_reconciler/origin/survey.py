@@ -63,6 +63,10 @@ class Survey:
     def likeness(self, a: Version, b: Version) -> source.Likeness:
         return self.implementation(a).likeness(self.implementation(b))
 
+    def has_function_of(self, version: Version, other: Version) -> bool:
+        """Whether the two have the same function and helpers, but for names and layout."""
+        return self.likeness(version, other) >= source.Likeness.RENAMED
+
     def runs_alike(self, hybrid: str | None, version: Version) -> bool:
         return hybrid is not None and self.lab.observe(hybrid).behaviour == self.behaviour(version)
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from hypothesis import given
@@ -89,6 +90,28 @@ def test_openevolve_folders_name_their_agents():
     folder = PROJECT / "examples" / "origin" / "openevolve"
     assert sorted(History(read_archives([str(folder)])).agents) == ["alice", "bob", "carol", "dave"]
     assert list(History(read_archives([f"eve={folder / 'bob'}"])).agents) == ["eve"]
+
+
+def test_no_archive_in_a_folder_is_passed_over(tmp_path):
+    top, deep = tmp_path / "top", tmp_path / "top" / "/".join("abcdefgh")
+    for folder in (deep, top / "checkpoints", tmp_path / "elsewhere"):
+        folder.mkdir(parents=True)
+    write_archive(deep / "a.jsonl", [("deep:1", 1, "")])
+    write_archive(top / "b.jsonl", [("beside:1", 1, "")])
+    write_archive(tmp_path / "elsewhere" / "c.jsonl", [("linked:1", 1, "")])
+    (top / "evolution_trace.jsonl").write_text('{"iteration": 1}\n')
+    (top / "link").symlink_to(tmp_path / "elsewhere")
+    (deep / "ring").symlink_to(top)
+    assert sorted(History(read_archives([str(top)])).agents) == ["beside", "deep", "linked"]
+
+
+def test_unrelated_folders_of_one_name_are_not_one_agent(tmp_path):
+    example = PROJECT / "examples" / "origin" / "openevolve"
+    for place, agent in (("one", "alice"), ("copy", "alice"), ("two", "bob")):
+        shutil.copytree(example / agent, tmp_path / place / "out")
+    assert len(read_archives([str(tmp_path / "one"), str(tmp_path / "copy")])) == 4
+    with pytest.raises(FormatError, match="AGENT=FOLDER"):
+        read_archives([str(tmp_path / "one"), str(tmp_path / "two")])
 
 
 def test_an_implementation_takes_what_the_function_needs():

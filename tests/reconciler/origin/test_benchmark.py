@@ -32,4 +32,6 @@ def test_a_scene_separates_the_methods(tmp_path, monkeypatch):
         verdicts.setdefault(trial.method, set()).add(trial.verdict)
     assert verdicts["default"] == verdicts["relay backdated: default + ledger"] == {"exact"}
     assert verdicts["scan"] == verdicts["source withheld: published"] == {"wrong agent"}
-    assert verdicts["source withheld: default + ledger"] == {"undecided"}
+    assert (
+        verdicts["source withheld: default"] == verdicts["source withheld: default + ledger"] == {"undecided"}
+    )

@@ -28,6 +28,7 @@ from typing import Any
 MAX_OUTPUT = 16 << 20
 ANSWER_WIDTH = 120
 ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+LAST_WORD = re.compile(r"[\w+/=.~-]+$")
 PR_SET_DUMPABLE, PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 4, 22, 2
 
 
@@ -60,6 +61,11 @@ def canonical(value: Any) -> str:
     return ADDRESS.sub("", repr(value))
 
 
+def clip(text: str, width: int) -> str:
+    """Cuts between words, since half of a secret may not be known for one when the text is masked."""
+    return text if len(text) <= width else LAST_WORD.sub("", text[:width]) + "…"
+
+
 def answer(signature: Any, program: types.ModuleType, item: Any) -> str:
     with contextlib.suppress(Exception):
         item = copy.deepcopy(item)
@@ -71,7 +77,7 @@ def answer(signature: Any, program: types.ModuleType, item: Any) -> str:
         text = f"raises {type(error).__name__}"
     if len(text) <= ANSWER_WIDTH:
         return text
-    return f"{text[:ANSWER_WIDTH]}… #{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:24]}"
+    return f"{clip(text, ANSWER_WIDTH)} #{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:24]}"
 
 
 def load(name: str, source: str, compiled: Any = None) -> types.ModuleType:
@@ -123,14 +129,14 @@ def observe(probe: types.ModuleType, code: str, function: str) -> list[Any]:
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:200]
+    return clip(f"{type(error).__name__}: {error}", 200)
 
 
 def carry_out(settings: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
     try:
         probe = load_probe(settings)
         if job["code"] is None:
-            return {"inputs": [canonical(item)[:ANSWER_WIDTH] for item in probe.BATTERY]}
+            return {"inputs": [clip(canonical(item), ANSWER_WIDTH) for item in probe.BATTERY]}
         return {"rounds": [observe(probe, job["code"], settings["function"]) for _ in range(job["rounds"])]}
     except Rejected as reason:
         return {"failure": str(reason)}
