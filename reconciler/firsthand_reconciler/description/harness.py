@@ -73,9 +73,7 @@ class Knowledge:
     described: Description = field(default_factory=Description)
     rules: Habits = field(default_factory=Habits)
     version: str | None = None  # of the launched program, never from its record
-    launched: bool = (
-        False  # the run was started as the described harness, and does not just borrow its format
-    )
+    launched: bool = False  # false for a program that only borrows the described format
 
     @property
     def is_own_agent(self) -> bool:

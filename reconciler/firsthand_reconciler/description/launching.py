@@ -26,7 +26,7 @@ class Program(Table, frozen=True):
 class RecordFiles(Table, frozen=True):
     """Its record. Without `folder`, the place is worked out at the launch, or named with --record."""
 
-    format: str | None = None  # the harness whose reader reads it, if it has none of its own
+    format: str = "atif"  # the harness whose reader reads it, if it has none of its own
     folder: str | None = None
     files: tuple[str, ...] = ()  # globs under the folder
     session: str | None = None  # where all sessions lie together: a pattern whose group names a path's

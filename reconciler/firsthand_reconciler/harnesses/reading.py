@@ -72,7 +72,7 @@ def read_files(files: Mapping[str, bytes], harness: str | None = None, label: st
             f"{label}: a field has a type that {reader.harness} never writes ({error})"
         ) from error
     damage = dict.fromkeys(damage for source in recognised for damage in source.damage)
-    return replace(record, damage=tuple(damage))
+    return replace(record, harness=harness or record.harness, damage=tuple(damage))
 
 
 def _unpacked(name: str, data: bytes) -> bytes:
@@ -87,10 +87,14 @@ def _unpacked(name: str, data: bytes) -> bytes:
 
 def _readers(harness: str | None) -> list[Reader]:
     """The readers to try, in order."""
-    wanted = harness and (harnesses()[harness].description.record.format or harness)
-    readers = [
-        each.reader for name, each in harnesses().items() if wanted in (None, "", name) and each.reader
-    ]
+    if harness:
+        named = harnesses()[harness]
+        lender = harnesses().get(named.description.record.format)
+        reader = named.reader or (lender and lender.reader)
+        if not reader:
+            raise FormatError(f"{harness} has no reader, and its `format` is none that can be read")
+        return [reader]
+    readers = [each.reader for each in harnesses().values() if each.reader]
     return sorted(readers, key=lambda reader: reader.is_last_resort)
 
 
