@@ -21,7 +21,7 @@ from firsthand_reconciler.secrets.streams import find_in_chunks
 def event_in_full(evidence: RunEvidence, writer: str, seq: int, secrets: Secrets) -> dict[str, Any] | None:
     """`text` is as much of the body as can be shown, and `base64` is its exact bytes.
 
-    If the body holds a secret, `masked` is true and `base64` is only the masked text again.
+    If the body or its whole reply holds a secret, `masked` is true and `base64` is the masked text again.
     """
     body = next((body for body in _bodies(evidence, writer, seq) if body.event.seq == seq), None)
     if body is None:
@@ -39,7 +39,7 @@ def event_in_full(evidence: RunEvidence, writer: str, seq: int, secrets: Secrets
     found = [*secrets.find(whole), *(find_in_chunks(whole, secrets) if reply else ())]
     start = sum(len(text) for other, text in texts.items() if other < seq)
     text = secrets.mask_at(texts[seq], _within(found, start, start + len(texts[seq])))
-    is_masked = text != texts[seq]
+    is_masked = bool(found)  # also another part's: compressed bytes can hold more than they have yet given
     details = {
         "hash": event.hash.hex(),
         "erased": event.payload is None,

@@ -15,7 +15,8 @@ _ABOUT_A_SECRET = re.compile(
     | error | expir[a-z]+ | fields? | files? | format | header | helper | ids? | label | len | length | limit
     | method | mode | model | ms | names? | path | pattern | policy | prefix | prompt | provider | re | regex
     | required | seconds | size | sock | source | stdin | store | timeout | ttl | type | ur[il] | usage | user
-    | username | var | version""",
+    | username | var | version | checksum | commit | digest | hash | hostname | image | ref | rev | revision | run
+    | sha | tag | uuid""",
     re.VERBOSE,
 )
 # SORT_KEY and NEXT_PAGE_TOKEN are keys and tokens of another sort.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from firsthand_reconciler.secrets.names import is_about_something, is_secret_name, words_of
-from firsthand_reconciler.secrets.values import is_credible, is_random, is_stand_in
+from firsthand_reconciler.secrets.values import could_be_key, is_credible, is_random, is_stand_in
 
 # Keys whose issuers give them a prefix. What follows it is matched loosely, since lengths change.
 KEY_SHAPES = {
@@ -61,9 +61,11 @@ _WORDS_TO_END_OF_LINE = re.compile(r"\w++(?: \w++){1,24}+(?=\r?$)", re.M)
 _SHELL_WORD = re.compile(r"[^\s\\\"'`;&|()<>]{1,4096}+(?!\()")
 _LITERAL = re.compile(r"[\w+/.!@#$%^*~-]++=*+(?![(\[])")
 _ATTRIBUTE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[a-z_]+\d{0,3}(?:_[a-z]+\d{0,3})+|[A-Z][A-Z_]+\d*")
-_ENV_LINE = re.compile(r"(?:export )?[A-Z][A-Z\d_]*=")
+# A line may open a JSON string, or stand behind its number or a diff's sign.
+_LINE_START = r"(?:.*[\"\t→]|[-+ ])?(?:export )?"
+_ENV_LINE = re.compile(_LINE_START + r"[A-Z][A-Z\d_]*=")
 _SHORTEST = 4
-_SHORTEST_UNNAMED = 16
+_SHORTEST_UNNAMED = 12
 
 
 class Found(NamedTuple):
@@ -146,7 +148,8 @@ def _variable_value(text: str, named: re.Match[str], name: str) -> _Span | None:
     if is_secret:
         return None if is_code else span
     is_one_word = _LITERAL.fullmatch(value) and len(value) >= _SHORTEST_UNNAMED
-    return span if is_one_word and is_random(value) else None
+    is_likely = is_random(value) or (could_be_key(value) and _is_among_variables(text, named))
+    return span if is_one_word and is_likely else None
 
 
 def _option_value(text: str, named: re.Match[str], name: str, any_option: bool) -> _Span | None:
@@ -186,4 +189,5 @@ def _is_among_variables(text: str, named: re.Match[str]) -> bool:
     """Among other such lines a value may hold spaces. Alone, a command would follow it."""
     near = text[max(0, named.start() - 500) : named.start()].split("\n")
     after = text[named.end() : named.end() + 500].split("\n")
-    return near[-1] == "" and any(_ENV_LINE.match(line) for line in (*near[-2:-1], *after[1:2]))
+    starts_line = bool(re.fullmatch(_LINE_START, near[-1]))
+    return starts_line and any(_ENV_LINE.match(line) for line in (*near[-2:-1], *after[1:2]))

@@ -7,6 +7,7 @@ from firsthand_reconciler.secrets.names import is_secret_name
 
 # A shorter value of a variable is a switch or a dummy, and masking it would garble commands.
 _SHORTEST_VARIABLE = 8
+_SHORTEST_HEX_KEY = 24
 _STAND_IN = re.compile(
     r"""\$(?:[({].*|(?-i:[A-Z_][A-Z\d_]*|[a-z_]+)(?:\W.*)?) | [<{].*[>}] | \{\{.* | %[(s].* | %\w+%
     | \[(?:secret|withheld|redacted).* | .*(?:\0|firsthand-placeholder-).*
@@ -42,6 +43,14 @@ def is_credible(value: str) -> bool:
 def is_random(value: str) -> bool:
     """Whether it holds a run of letters and digits that nobody would have typed. Hashes do not count."""
     return any(_is_jumbled(run) and not _HEX.fullmatch(run) for run in _RUN.findall(value))
+
+
+def could_be_key(value: str) -> bool:
+    """Long hex, or one word with capitals, small letters and digits. By itself this says little."""
+    is_mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d")) and not re.search(
+        "[./]", value
+    )
+    return is_mixed or (len(value) >= _SHORTEST_HEX_KEY and bool(_HEX.fullmatch(value)))
 
 
 def secret_variables(environ: Mapping[str, str]) -> dict[str, str]:

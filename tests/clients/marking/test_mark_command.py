@@ -111,3 +111,27 @@ def test_records_of_one_name_each_get_a_file(marked, tmp_path):
     (tmp_path / "0.traj.json").write_text(mini_record(["ls"]))
     mark("simulate", "records/0.traj.json", "0.traj.json", "--key", "key", "--owner", 1, "--out", "two")
     assert len(list((tmp_path / "two").iterdir())) == 2
+
+
+def test_no_record_in_a_folder_is_passed_over(marked, tmp_path):
+    (tmp_path / "linked").mkdir()
+    (tmp_path / "linked/unmarked.json").write_text(mini_record(commands(1)))
+    (tmp_path / "out/more").symlink_to(tmp_path / "linked")
+    (tmp_path / "out/preds.json").write_text("{}")
+    code, report = verify("out")
+    assert (code, [one["path"] for one in report["trajectories"] if one["alarms"]]) == (
+        1,
+        ["out/more/unmarked.json"],
+    )
+    marked[0].write_text("damaged\n" + marked[0].read_text())
+    with pytest.raises(FirsthandError, match=marked[0].name):
+        verify("out")
+
+
+def test_a_simulation_overwrites_neither_its_key_nor_a_record(marked, tmp_path):
+    for source in (tmp_path / "key", tmp_path / "records/3.traj.json"):
+        marked[0].unlink()
+        marked[0].hardlink_to(source)
+        before = source.read_text()
+        done = mark("simulate", "records", "--key", "key", "--owner", 1, "--out", "out")
+        assert (done.exit_code, source.read_text()) == (2, before) and "would overwrite" in done.output

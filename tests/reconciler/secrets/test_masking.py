@@ -42,6 +42,8 @@ KEY_LINE = "MIIEvQIBADANBgkq" + JUMBLE + "hkiG9w0B"
         (".env:3:PGPASSWORD={} psql", "swordfish"),
         ("db_password={}\n", "swordfish"),
         ("MAILER={}\n", JUMBLE),
+        ("PORT=80\nMAILER={}\n", "0123456789abcdef" * 2),
+        ("MAILER={}\nLANG=en_US.UTF-8", "Orange7-Harbour"),
         ("aws_secret_access_key = {}", JUMBLE[:20] + "/" + JUMBLE[21:]),
         ("  password: {}", "hunter2hunter2"),
         ('{{"clientSecret": "{}"}}', "hunter2hunter2"),
