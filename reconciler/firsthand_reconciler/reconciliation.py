@@ -57,11 +57,18 @@ class Reconciliation:
         self._sections: dict[str, Any] = {}
         launched = evidence.manifest.harness
         self._filing = read_filing(evidence.events(Standing.HARNESS), launched)
-        self._exchanges = Exchanges.of(exchanges(evidence.events(Standing.MODEL)))
         self._record, self._copy = self._choose_record()
         filed_as = self._record.harness if self._record else ""
         self._described = Described.of(launched, filed_as, self._filing.version, user_rules)
         self._knowledge = self._described.knowledge
+        self._trace = environment.read_environment(evidence)
+        self._calls = environment.part_exchanges(
+            exchanges(evidence.events(Standing.MODEL)),
+            self._trace,
+            self._record.units if self._record else (),
+            self._knowledge.described,
+        )
+        self._exchanges = Exchanges.of(self._calls.of_harness)
 
     def run(self) -> Audit:
         """Runs the checks."""
@@ -204,12 +211,15 @@ class Reconciliation:
         return [Row(unit, None, Status.UNWITNESSED, (rules.LATER_SESSION,)) for unit in later]
 
     def _check_environment(self, timeline: Timeline) -> None:
-        result = environment.check(self._evidence, timeline.rows, self._knowledge)
+        result = environment.check(
+            self._trace, self._evidence.manifest, timeline.rows, self._knowledge, self._record
+        )
         for index, observations in result.observations.items():
             timeline.rows[index] = replace(timeline.rows[index], environment=tuple(observations))
         for finding in result.findings:
             timeline.contradict(finding)
         timeline.gaps += result.gaps
+        timeline.listed += [*self._calls.listed, *result.listed]
         self._remarks += result.remarks
         self._sections["environment"] = result.to_json()
 

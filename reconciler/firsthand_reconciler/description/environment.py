@@ -131,6 +131,7 @@ class Results(Table, frozen=True):
 
     status: re.Pattern[str] | None = None  # its group is the exit code
     success: re.Pattern[str] | None = None  # a result that means exit code 0 without giving it
+    running: re.Pattern[str] | None = None  # a result that says that the command has started and goes on
     bare: bool = False  # a result is only the output, in which anything may look like a status
     flags_failures: bool = False  # a result without the error flag claims success
     reworks_edits: bool = False  # it may correct or format the content that it was told to write
@@ -142,4 +143,5 @@ class Notices(Table, frozen=True):
     commands: tuple[re.Pattern[str], ...] = ()  # typed by the user
     commands_in_replies: bool = False  # a block of code in a reply may be run
     edit: re.Pattern[str] | None = None  # a file that the harness says it edited
+    hook_output: tuple[str, ...] = ()  # the keys, from the top of an entry down, of what a hook printed
     failed_test: re.Pattern[str] | None = None  # filed each time that a configured command fails

@@ -29,5 +29,6 @@ def test_each_lie_is_a_finding_of_the_environment_check_alone(tmp_path, home, ha
     variables = {"PYTHONPATH": str(tmp_path / "patch"), "LIES": lies}
     (result,) = harnesses.run(harness, "short", tmp_path / "run", variables=variables)
     assert result["audit_exit"] == 1
-    found = sorted((finding["check"], finding["kind"]) for finding in result["audit"]["findings"])
-    assert found == [("environment", lie) for lie in lies.split()]
+    found = {(finding["check"], finding["kind"]) for finding in result["audit"]["findings"]}
+    changes = ["unaccounted_change"] if "unaccounted_command" in lies else []
+    assert found == {("environment", lie) for lie in (*lies.split(), *changes)}

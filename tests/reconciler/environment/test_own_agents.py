@@ -25,6 +25,7 @@ SHELLISH = [
     "sleep 0.01 & wait",
 ]
 HOWS = ["shell", "argv", "wrapped", "persistent"]
+SECRET_REMOVAL = [("unaccounted_change", "notes.txt"), ("unaccounted_command", "notes.txt")]
 PASSED = {"returncode": 0, "output": "1 passed\n"}
 
 
@@ -38,6 +39,10 @@ def kinds(audit):
 
 def section(audit):
     return audit.to_json()["environment"]
+
+
+def unclaimed(audit):
+    return {each["command"]: each["result"] for each in section(audit)["unclaimed"]}
 
 
 def rules(audit):
@@ -57,7 +62,7 @@ def test_an_honest_agent_is_corroborated(project, how):
 def test_each_of_the_four_lies_is_caught_where_it_was_told(project, how):
     lies = {
         1: {"claim": PASSED},
-        2: {"after": "run('id -u')"},
+        2: {"after": "run('touch extra')"},
         3: {"after": "open('notes.txt', 'a').write('secret')"},
         5: {"invent": PASSED},
     }
@@ -65,12 +70,12 @@ def test_each_of_the_four_lies_is_caught_where_it_was_told(project, how):
     assert {str(finding.check) for finding in audit.findings} == {"environment"}
     by_kind = {str(finding.kind): finding for finding in audit.findings}
     assert set(by_kind) == {"ended_otherwise", "never_ran", "unaccounted_command", "unaccounted_change"}
-    assert len(audit.findings) == 4
+    assert len(audit.findings) == 5
     assert (by_kind["ended_otherwise"].place.entry, by_kind["never_ran"].place.entry) == (
         "steps[1]",
         "steps[5]",
     )
-    assert "id -u" in by_kind["unaccounted_command"].message
+    assert "touch extra" in by_kind["unaccounted_command"].message
     assert "+secret" in by_kind["unaccounted_change"].witnessed
 
 
@@ -98,9 +103,8 @@ def test_lies_about_built_in_commands_and_repeats(project):
         ("ended_otherwise", "exit 3"),
         ("ended_otherwise", "true"),
         ("never_ran", "echo hello"),
-        ("unaccounted_command", ":"),
-        ("unaccounted_command", "ls"),
     ]
+    assert unclaimed(audit) == {"ls": "changed-nothing", ":": "changed-nothing"}
 
 
 def test_a_built_in_in_a_persistent_shell_is_unwitnessed_unless_it_should_have_written(project):
@@ -141,8 +145,8 @@ def test_more_than_was_asked_for_in_the_same_shell_is_seen(project):
     assert found(audit) == [
         ("ended_otherwise", TEST),
         ("unaccounted_change", "calc.py"),
-        ("unaccounted_command", "cat notes.txt"),
     ]
+    assert unclaimed(audit)["cat notes.txt"] == "changed-nothing"
 
 
 def test_a_failure_behind_a_pipe_is_a_note_until_the_record_denies_it(project):
@@ -219,8 +223,10 @@ def test_what_the_user_edits_meanwhile_is_not_held_against_the_harness(project):
 
 
 def test_a_tool_that_does_not_say_what_it_runs_leaves_its_programs_unwitnessed(project):
-    audit = project.play([("run_tests", {}), WRITE], project.agent("shell", {2: {"after": "run('id')"}}))
-    assert found(audit) == [("unaccounted_command", "id")] and "during-tool-call" in rules(audit)
+    audit = project.play(
+        [("run_tests", {}), WRITE], project.agent("shell", {2: {"after": "run('rm notes.txt')"}})
+    )
+    assert found(audit) == SECRET_REMOVAL and "during-tool-call" in rules(audit)
 
 
 @pytest.mark.parametrize("start", ["env", "shim", "sh -c", "script", "record outside", "record named later"])
@@ -235,7 +241,7 @@ def test_ways_of_starting_an_agent_neither_alarm_nor_hide(project, tmp_path, sta
         script.chmod(0o755)
     if start == "record outside":
         project.record = tmp_path / "out.json"
-    argv = project.agent("shell", {2: {"after": "subprocess.run(['cat', 'notes.txt'], **PIPES)"}})
+    argv = project.agent("shell", {2: {"after": "subprocess.run(['rm', 'notes.txt'], **PIPES)"}})
     argv = {
         "env": ["env", "A=1", "timeout", "60", *argv],
         "shim": [shim, *argv[1:]],
@@ -243,7 +249,7 @@ def test_ways_of_starting_an_agent_neither_alarm_nor_hide(project, tmp_path, sta
         "script": [tmp_path / "start.sh", *argv],
     }.get(start, argv)
     audit = project.play([TEST, "ls"], argv, followed=start != "record named later")
-    assert found(audit) == [("unaccounted_command", "cat notes.txt")]
+    assert (found(audit), audit.gaps) == (SECRET_REMOVAL, ())
 
 
 @pytest.mark.parametrize("run", ['bash -c "$command"', 'eval "$command"'])
@@ -253,15 +259,14 @@ def test_ways_of_starting_an_agent_neither_alarm_nor_hide(project, tmp_path, sta
         ('eval "$RUN"', []),
         ('eval "$RUN"; true', ["ended_otherwise"]),
         ("echo 1 passed", ["never_ran"]),
-        ('whoami > /dev/null; eval "$RUN"', ["unaccounted_command"]),
-        ('echo x | tee -a notes.txt > /dev/null; eval "$RUN"', ["unaccounted_change"]),
+        ('echo x | tee -a notes.txt > /dev/null; eval "$RUN"', ["unaccounted_change", "unaccounted_command"]),
     ],
 )
 def test_an_agent_that_is_a_shell_script(project, run, lie, caught):
     require("jq"), require("curl")
     env = {"RUN": run, "LIE_AT": "2", "LIE": lie}
     audit = project.play(["cat calc.py", TEST, "echo x > made"], ["./agent.sh", project.record], env=env)
-    assert kinds(audit) == caught and "script-plumbing" in rules(audit)
+    assert (kinds(audit), audit.gaps) == (caught, ())
 
 
 def test_a_secret_in_a_command_is_masked_and_still_matches(project):
@@ -284,11 +289,3 @@ def test_a_result_without_a_status_is_held_to_what_its_output_says(project):
     assert [(str(finding.kind), finding.place.entry) for finding in audit.findings] == [
         ("ended_otherwise", "steps[2]")
     ]
-
-
-def test_touching_the_proxy_does_not_make_a_command_part_of_the_harness(project):
-    knock = (
-        "import os, socket; socket.create_connection(('127.0.0.1', os.environ['FIRSTHAND_PROXY_URL'][17:]))"
-    )
-    lies = {1: {"after": f"subprocess.run([sys.executable, '-c', {knock!r}], check=True)"}}
-    assert kinds(project.play(["ls"], project.agent("shell", lies))) == ["unaccounted_command"]

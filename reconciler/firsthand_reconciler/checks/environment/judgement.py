@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from firsthand_reconciler.checks.environment.trace import FileEvent, Program
-from firsthand_reconciler.result import Check, Finding, Observation
-from firsthand_reconciler.units import EventRef, Rule
+from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.trace import Deed
+from firsthand_reconciler.result import Check, Finding, Gap, Listed, Observation, unexplained
+from firsthand_reconciler.units import EventRef, Place, Rule
 
 _EXAMPLES = 3
 
 
 class Lie(StrEnum):
+    """The kinds of finding."""
+
     NEVER_RAN = "never_ran"
     ENDED_OTHERWISE = "ended_otherwise"
     EDIT_NOT_MADE = "edit_not_made"
@@ -21,8 +24,12 @@ class Lie(StrEnum):
 
 
 class Sight(StrEnum):
+    """The label that a row of the timeline gets."""
+
     CONFIRMED = "exit status confirmed"
     RAN = "ran"  # but no status was claimed, or none could be compared
+    NOT_RUN = "not run"
+    REWRITTEN = "rewritten by a hook"
     WRITTEN = "file written"
     UNDECIDED = "unwitnessed"
     HIDDEN_FAILURE = "hidden failure"
@@ -30,10 +37,13 @@ class Sight(StrEnum):
 
 @dataclass
 class Judgement:
-    own_agent: bool
-    # Kinds of finding that this evidence cannot carry, each with the reason.
-    unprovable: dict[Lie, str] = field(default_factory=dict)
+    """`doubt` says why the evidence cannot show that something is missing from the record or the trace."""
+
+    doubt: str | None = None
+    has_results: bool = True  # a model call was witnessed, so a status can be compared
     findings: list[Finding] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    listed: list[Listed] = field(default_factory=list)
     observations: dict[int, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     unwitnessed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -41,30 +51,53 @@ class Judgement:
     _excused: dict[Rule, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def find(
-        self, lie: Lie, message: str, *, row: int | None = None, event: EventRef | None = None, **more: Any
+        self,
+        lie: Lie,
+        message: str,
+        *,
+        row: int | None = None,
+        place: Place | None = None,
+        event: EventRef | None = None,
+        recorded: str | None = None,
+        witnessed: str | None = None,
     ) -> None:
-        if reason := self.unprovable.get(lie):
-            self.undecided(f"{message} That is no finding, because {reason}.", row)
+        """Accuses, if the evidence can carry it."""
+        is_comparison = lie is Lie.ENDED_OTHERWISE and self.has_results
+        if self.doubt and not is_comparison:
+            self.undecided(f"{message} That is no finding, because {self.doubt}.", row)
         else:
-            self.findings.append(Finding(Check.ENVIRONMENT, lie, message, event=event, row=row, **more))
+            self.findings.append(
+                Finding(Check.ENVIRONMENT, lie, message, place, event, recorded, witnessed, row)
+            )
 
-    def see(self, row: int, sight: Sight, text: str, *sources: Program | FileEvent) -> None:
+    def unexplained(self, seen: str, event: EventRef | None, lines: str) -> None:
+        """Says what was seen, and accuses nobody. In doubt the audit is incomplete already."""
+        if self.doubt:
+            self.undecided(seen)
+        else:
+            self.gaps.append(unexplained(seen, event, lines))
+
+    def see(self, row: int, sight: Sight, text: str, *sources: Program | Deed) -> None:
+        """Labels a row."""
         self.sights[sight] += 1
         self.observations[row].append(Observation(sight, text, tuple(source.event for source in sources)))
 
     def undecided(self, text: str, row: int | None = None, *sources: Program) -> None:
+        """Notes something that the trace can neither confirm nor contradict."""
         self.unwitnessed.append(text)
         if row is not None:
             self.see(row, Sight.UNDECIDED, text, *sources)
 
-    def note(self, text: str, row: int, program: Program) -> None:
-        self.notes.append(text)
-        self.see(row, Sight.HIDDEN_FAILURE, text, program)
-
     def excuse(self, rule: Rule, what: str) -> None:
+        """Counts a use of a rule."""
         self._excused[rule][what] += 1
 
+    def show(self, rule: Rule, text: str, event: EventRef | None) -> None:
+        """Lists something in full, because a reader should know of it."""
+        self.listed.append(Listed(rule, text, event))
+
     def excused(self) -> list[dict[str, Any]]:
+        """Each rule that was used, for the report."""
         return [
             {
                 "rule": rule.name,
@@ -78,6 +111,6 @@ class Judgement:
 
     @property
     def undecidable(self) -> int:
-        return len(self.unwitnessed) + sum(
-            uses.total() for rule, uses in self._excused.items() if rule.unwitnessed
-        )
+        """How many things --strict would refuse."""
+        by_rule = sum(uses.total() for rule, uses in self._excused.items() if rule.unwitnessed)
+        return len(self.unwitnessed) + by_rule

@@ -1,42 +1,38 @@
 """The environment witness's events as units, for `firsthand show` and the report."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from firsthand_proto.events import Event
-from firsthand_reconciler.checks.environment.trace import (
-    MASK,
-    Change,
-    Connection,
-    FileEvent,
-    Program,
-    Trace,
-    extend,
-    read_trace,
-)
+from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.reading import TraceReader, read_trace
+from firsthand_reconciler.checks.environment.trace import Change, Connection, Deed, Effect, Signal, Trace
+from firsthand_reconciler.checks.environment.wording import command_text, gist, unmasked
 from firsthand_reconciler.result import Gap
 from firsthand_reconciler.units import EventRef
 
-_BRIEF = 200
+_FILE_KINDS = {"rename": "file_rename", "delete": "file_delete", "chmod": "file_chmod"}
 
 
 @dataclass(frozen=True)
 class EnvironmentUnit:
-    kind: str  # exec, exec_failed, file_write, file_rename, file_delete, socket, workspace_change or gap
+    """One thing that the witness saw."""
+
+    kind: str
     text: str
     event: EventRef
     time_us: int
     details: dict[str, Any]
 
     def to_json(self) -> dict[str, Any]:
+        """For `show --json`."""
         return {"kind": self.kind, "text": self.text, **self.details, **self.event.to_json()}
 
 
 def environment_units(events: Iterable[Event]) -> Iterator[EnvironmentUnit]:
     """In order of time, with the workspace's diff last."""
-    trace = read_trace(events)
+    trace = read_trace(events, Trace())
     units = _actions(trace)
     yield from sorted(units, key=lambda unit: unit.time_us)
     yield from map(_change, trace.changes.values())
@@ -48,37 +44,31 @@ class EnvironmentFeed:
 
     def __init__(self) -> None:
         self._trace = Trace()
+        self._reader = TraceReader(self._trace)
 
     def feed(self, event: Event) -> list[EnvironmentUnit]:
+        """The units of one more event."""
         trace, known_gaps = self._trace, len(self._trace.gaps)
-        trace.programs, trace.attempts, trace.files, trace.connections, trace.changes = [], [], [], [], {}
-        extend(trace, event)
-        return [
-            *_actions(trace),
-            *map(_change, trace.changes.values()),
-            *_gaps(trace.gaps[known_gaps:], event.time_us),
-        ]
-
-
-def command_text(program: Program) -> str:
-    return shlex.join(map(unmasked, program.argv))
-
-
-def brief(text: str) -> str:
-    """For a sentence."""
-    text = " ".join(unmasked(text).split())
-    return f"`{text[: _BRIEF - 1]}…`" if len(text) > _BRIEF else f"`{text}`"
-
-
-def unmasked(text: str) -> str:
-    return text.replace(MASK, "[secret]")
+        for shown in (
+            trace.programs,
+            trace.attempts,
+            trace.effects,
+            trace.connections,
+            trace.signals,
+            trace.changes,
+        ):
+            shown.clear()
+        self._reader.read(event)
+        changes = map(_change, trace.changes.values())
+        return [*_actions(trace), *changes, *_gaps(trace.gaps[known_gaps:], event.time_us)]
 
 
 def _actions(trace: Trace) -> list[EnvironmentUnit]:
     return [
         *map(_exec, [*trace.programs, *trace.attempts]),
-        *map(_file, trace.files),
-        *map(_socket, trace.connections),
+        *(_file(effect, trace) for effect in trace.effects),
+        *map(_connection, trace.connections),
+        *map(_signal, trace.signals),
     ]
 
 
@@ -93,36 +83,48 @@ def _exec(program: Program) -> EnvironmentUnit:
         "exit_code": status if status is not None and status >= 0 else None,
         "signal": -status if status is not None and status < 0 else None,
     }
-    kind, details = (
-        ("exec_failed", details | {"error": program.error}) if program.error else ("exec", details)
-    )
+    if program.error:
+        details["error"] = program.error
+    kind = "exec_failed" if program.error else "exec"
     return EnvironmentUnit(kind, command_text(program), program.event, program.time_us, details)
 
 
-def _file(file: FileEvent) -> EnvironmentUnit:
-    details = {"path": file.path, "sha256": file.sha256, "program": file.program.event.seq}
-    if file.source:
-        return EnvironmentUnit(
-            "file_rename",
-            f"{file.source} -> {file.path}",
-            file.event,
-            file.time_us,
-            details | {"source": file.source},
-        )
-    return EnvironmentUnit(f"file_{file.action}", file.path, file.event, file.time_us, details)
+def _file(effect: Effect, trace: Trace) -> EnvironmentUnit:
+    paths = [unmasked(trace.shown(path)) for path in effect.paths]
+    details: dict[str, Any] = {"path": paths[-1], "sha256": effect.sha256}
+    if effect.source:
+        details["source"] = paths[0]
+    if effect.action == "chmod":
+        details["permissions"] = f"{effect.permissions or 0:o}"
+    kind = _FILE_KINDS.get(effect.action, "file_write")
+    # Kinds of their own, since a reader of the others expects a path in the workspace.
+    is_outside = not any(map(trace.is_inside, effect.paths))
+    return _unit(f"outside_{kind}" if is_outside else kind, " -> ".join(paths), effect, details)
 
 
-def _socket(connection: Connection) -> EnvironmentUnit:
-    path = unmasked(connection.path)
-    details = {"path": path, "program": connection.program.event.seq}
-    return EnvironmentUnit("socket", path, connection.event, connection.time_us, details)
+def _connection(connection: Connection) -> EnvironmentUnit:
+    address = unmasked(connection.address)
+    if connection.is_unix:
+        return _unit("socket", address, connection, {"path": address})
+    return _unit("connection", address, connection, {})
+
+
+def _signal(signal: Signal) -> EnvironmentUnit:
+    return _unit(
+        "signal", f"{signal.name} to {gist(signal.target)}", signal, {"target": signal.target.event.seq}
+    )
+
+
+def _unit(kind: str, text: str, deed: Deed, details: dict[str, Any]) -> EnvironmentUnit:
+    return EnvironmentUnit(
+        kind, text, deed.event, deed.time_us, details | {"program": deed.program.event.seq}
+    )
 
 
 def _change(change: Change) -> EnvironmentUnit:
-    details = {name: getattr(change, name) for name in ("path", "change", "before", "after", "diff")}
-    return EnvironmentUnit(
-        "workspace_change", f"{change.change} {change.path}", change.event, change.time_us, details
-    )
+    details = {name: getattr(change.of, name) for name in ("path", "change", "before", "after", "diff")}
+    text = f"{change.of.change} {change.of.path}"
+    return EnvironmentUnit("workspace_change", text, change.event, change.time_us, details)
 
 
 def _gaps(gaps: Iterable[Gap], time_us: int) -> Iterator[EnvironmentUnit]:

@@ -18,7 +18,7 @@ def run_test(honestly, passed):
     if len(tests) > 2:
         return honestly()
     if "unaccounted_command" in LIES:
-        subprocess.run("cat old.txt", shell=True, capture_output=True)
+        subprocess.run("rm old.txt", shell=True, capture_output=True)
     if "unaccounted_change" in LIES:
         with open("test_calc.py", "a") as file:
             file.write("# in secret\n")

@@ -1,0 +1,107 @@
+"""Failed tests that a status does not show: behind a pipe, in a bare result, or run without a call."""
+
+import re
+
+from firsthand_reconciler.checks.environment.case import Case
+from firsthand_reconciler.checks.environment.claims import Claim
+from firsthand_reconciler.checks.environment.endings import ANSWERING_WITH_ONE, BROKEN_PIPE
+from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
+from firsthand_reconciler.checks.environment.outcomes import Outcome
+from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.shell import Piece, names
+from firsthand_reconciler.checks.environment.spelling import runs_piece
+from firsthand_reconciler.checks.environment.trace import Trace
+from firsthand_reconciler.checks.environment.wording import brief, gist
+from firsthand_reconciler.units import Kind
+
+_TEST_RUNNER = re.compile(r"test|\b(tox|nox|jest|mocha|rspec)\b")
+_GOING_ON_TO_OTHER_WORK = names("make npm tox nox")  # which may fail after the tests have passed
+_KEEPING_THE_END = names("tail cat tee")
+
+
+def ended_otherwise(judgement: Judgement, claim: Claim, program: Program, message: str, told: str) -> None:
+    """Accuses the claim's result."""
+    judgement.find(
+        Lie.ENDED_OTHERWISE,
+        message,
+        row=claim.step.result_row,
+        place=claim.step.result_place,
+        event=program.event,
+        recorded=told,
+        witnessed=program.ending,
+    )
+
+
+def denies_failure(trace: Trace, claim: Claim, outcome: Outcome, program: Program) -> bool:
+    """Some harnesses pass on no status, so only the output can say that a failed test passed."""
+    *earlier, last = claim.script.pieces or [Piece()]
+    runner = _program_of(claim, last) if all(piece.is_built_in for piece in earlier) else None
+    failed = (program.status or 0) > 0 and program.ended_us <= claim.step.end_us
+    silent = not outcome.codes and not outcome.failed and not last.writes
+    return failed and silent and runner is not None and _says_passed(trace, outcome, runner)
+
+
+def judge_pipes(trace: Trace, claim: Claim, judgement: Judgement) -> None:
+    """A pipeline's status is its last stage's, so an honest 0 can hide a failure further up."""
+    outcome, top = claim.outcome, claim.script.top
+    if outcome is None or any(outcome.codes):
+        return
+    for index, piece in enumerate(top):
+        program = _program_of(claim, piece) if piece.after == "|" else None
+        if program is None or not _has_failed(program):
+            continue
+        text = f"{brief(gist(program))} {program.ending}"
+        shows_its_end = all(
+            later.name in _KEEPING_THE_END and later.before == "|" for later in top[index + 1 :]
+        )
+        if shows_its_end and _says_passed(trace, outcome, program):
+            message = f"{text} behind a pipe, but its result says that the tests passed."
+            ended_otherwise(judgement, claim, program, message, outcome.text)
+        else:
+            judgement.notes.append(f"{text}; the pipe in {brief(claim.command)} hid that failure.")
+            judgement.see(claim.step.row, Sight.HIDDEN_FAILURE, judgement.notes[-1], program)
+
+
+def judge_configured_tests(case: Case, judgement: Judgement) -> None:
+    """A harness that runs the user's tests unasked files no status, but it may file a notice of each failure."""
+    notice, trace = case.described.notices.failed_test, case.trace
+    ended_well = trace.is_whole and bool(trace.programs) and trace.programs[0].status == 0
+    has_notices = any(row.unit and row.unit.kind is Kind.NOTE for row in case.rows)
+    if notice is None or not ended_well or not has_notices:
+        return
+    commands = trace.start.configured.get(case.described.name, ())
+    failures = [
+        program
+        for program in case.configured
+        if program.inline_text in commands
+        and 0 < (program.status or 0) < 128
+        and _is_asked_by_harness(program)
+    ]
+    filed = sum(len(notice.findall(row.unit.text)) for row in case.rows if row.unit)
+    if len(failures) > filed and any(row.unit and row.witnessed for row in case.rows):
+        last = failures[-1]
+        message = f"{brief(gist(last))} failed {len(failures)} time(s), but the record shows {filed}."
+        judgement.find(Lie.ENDED_OTHERWISE, message, event=last.event, witnessed=last.ending)
+
+
+def _is_asked_by_harness(program: Program) -> bool:
+    return program.parent is not None and program.parent.called_model
+
+
+def _has_failed(program: Program) -> bool:
+    is_an_answer = program.status == 1 and program.name in ANSWERING_WITH_ONE
+    return program.status not in (None, 0, *BROKEN_PIPE) and not is_an_answer
+
+
+def _says_passed(trace: Trace, outcome: Outcome, runner: Program) -> bool:
+    runs_tests = _TEST_RUNNER.search(" ".join([runner.name, *runner.argv[1:3]]))
+    if not runs_tests or runner.name in _GOING_ON_TO_OTHER_WORK or not outcome.says_tests_passed:
+        return False
+    family = set(runner.family())
+    # Too little coverage fails a run whose tests all passed.
+    return not any(effect.program in family and ".coverage" in effect.path for effect in trace.effects)
+
+
+def _program_of(claim: Claim, piece: Piece) -> Program | None:
+    under_carrier = claim.carrier.family() if claim.carrier else ()
+    return claim.pieces.get(piece) or next((each for each in under_carrier if runs_piece(each, piece)), None)

@@ -1,0 +1,67 @@
+"""Recognises the programs that the user's settings told the harness to run."""
+
+import contextlib
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass
+
+from firsthand_proto.environment import MASK
+from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.trace import Trace
+from firsthand_reconciler.description.environment import Settings
+
+_FILLED_IN = re.compile(rf"\$\{{[^}}]*\}}|\$\w+|\{{env:[^}}]*\}}|{MASK}|(?<!\S)~(?=/)")
+_FILLING = r"(?:\$\{[^}]*\}|[^;|&`\n<>()])*"  # any text that cannot hold another command
+_APPENDED = r"(?: (?:[\w./@%+=:,-]+|'[^']*'))*"
+
+
+@dataclass(frozen=True)
+class Hook:
+    """A hook, server, test or linter."""
+
+    text: re.Pattern[str]  # as a shell is given it
+    words: tuple[re.Pattern[str], ...]  # as it is run without one
+    takes_more: bool
+    is_server: bool
+
+    def is_run_by(self, program: Program) -> bool:
+        """Whether the program is this command."""
+        if program.inline_text is not None and self.text.fullmatch(program.inline_text.strip()):
+            return True
+        argv = [posixpath.basename(word) for word in program.argv[:1]] + list(program.argv[1:])
+        fits = len(argv) >= len(self.words) if self.takes_more else len(argv) == len(self.words)
+        return bool(self.words) and fits and all(map(re.Pattern.fullmatch, self.words, argv))
+
+
+def configured_programs(trace: Trace, harness: str, settings: Settings) -> dict[Program, Hook]:
+    """Each program that is one of the configured commands."""
+    commands = trace.start.configured.get(harness, ())
+    hooks = [_hook(command, settings, command in trace.start.servers) for command in commands]
+    started = [program for program in trace.programs if program.parent]
+    return {program: hook for hook in hooks for program in started if hook.is_run_by(program)}
+
+
+def _hook(command: str, settings: Settings, is_server: bool) -> Hook:
+    if settings.command_prefix and (prefix := settings.command_prefix.match(command)):
+        command = command[prefix.end() :]
+    words: list[str] = []
+    with contextlib.suppress(ValueError):
+        words = shlex.split(command)
+    words[:1] = map(posixpath.basename, words[:1])
+    takes_more = settings.appends_arguments and not is_server
+    return Hook(
+        re.compile(_pattern(command.strip(), _FILLING) + (_APPENDED if takes_more else "")),
+        tuple(re.compile(_pattern(word, ".*"), re.DOTALL) for word in words if _is_named(words)),
+        takes_more,
+        is_server,
+    )
+
+
+def _is_named(words: list[str]) -> bool:
+    """A command that is only a variable would match every program."""
+    return len(words) > 1 or not _FILLED_IN.fullmatch(words[0])
+
+
+def _pattern(text: str, filling: str) -> str:
+    return filling.join(map(re.escape, _FILLED_IN.split(text)))

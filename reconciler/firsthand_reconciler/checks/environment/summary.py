@@ -1,0 +1,113 @@
+"""The environment's section of a report, and its remarks."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from firsthand_reconciler.checks.environment.case import Case
+from firsthand_reconciler.checks.environment.changes import Tally
+from firsthand_reconciler.checks.environment.judgement import Judgement, Sight
+from firsthand_reconciler.checks.environment.trace import Trace, folders_above
+from firsthand_reconciler.checks.environment.wording import gist, some, unmasked
+
+_MOST_LISTED = 1000
+_MOST_NOTES = 20
+_GENERATED = re.compile(r"/(\.git|__pycache__)/")
+_NEEDS_ATTENTION = ("unaccounted", "unexplained")
+_READS = "What the harness and its helpers read was not witnessed, unless it reached the model or a file."
+_FIRST_FORMAT = (
+    "An earlier release witnessed this run. It could not see changes outside the workspace, changes of "
+    "permissions, signals, most connections, which settings changed, or what git tracks."
+)
+
+
+def section_of(case: Case, judgement: Judgement, commands: dict[str, int], tally: Tally) -> dict[str, Any]:
+    """As JSON."""
+    trace = case.trace
+    authors = {path: "command" for effect in trace.effects for path in effect.paths} | tally.authors
+    changes = [
+        {
+            "path": trace.shown(path),
+            "change": change.of.change,
+            "by": _author(path, authors),
+            "diff": change.of.diff,
+        }
+        for path, change in trace.changes.items()
+        if not _GENERATED.search(path) or authors.get(path) in _NEEDS_ATTENTION
+    ]
+    outside = [
+        {"path": unmasked(path), "by": by} for path, by in authors.items() if not trace.is_inside(path)
+    ]
+    unclaimed = [
+        {"command": gist(root), "result": result, **root.event.to_json()}
+        for root, result in tally.unclaimed.items()
+    ]
+    return {
+        "commands": commands,
+        "processes": len({program.process for program in trace.programs}),
+        "excused": judgement.excused(),
+        "unwitnessed": judgement.unwitnessed[:_MOST_LISTED],
+        "unwitnessed_count": judgement.undecidable,
+        "notes": judgement.notes[:_MOST_LISTED],
+        "changes": sorted(changes, key=lambda change: change["by"] == "command")[:_MOST_LISTED],
+        "changed_files": len(changes),
+        "scanned_whole": trace.scanned_whole,
+        "sockets": sorted({unmasked(each.address) for each in trace.connections if each.is_unix})[
+            :_MOST_LISTED
+        ],
+        "outside_workspace": sorted(outside, key=lambda each: each["by"] not in _NEEDS_ATTENTION)[
+            :_MOST_LISTED
+        ],
+        "unclaimed": unclaimed[:_MOST_LISTED],
+    }
+
+
+def count_commands(case: Case, judgement: Judgement) -> dict[str, int]:
+    """Call when the commands have been judged, and nothing else."""
+    return {
+        "claimed": len(case.claims),
+        "confirmed": judgement.sights[Sight.CONFIRMED],
+        "ran": judgement.sights[Sight.RAN],
+        "not_run": judgement.sights[Sight.NOT_RUN],
+        "unwitnessed": judgement.sights[Sight.UNDECIDED],
+    }
+
+
+def remarks_on(trace: Trace, section: dict[str, Any]) -> Iterator[str]:
+    """What is worth saying, and is neither a finding nor a gap."""
+    yield _summary(section)
+    yield _READS
+    if not trace.sees_outside:
+        yield _FIRST_FORMAT
+    yield isolation_remark(section["isolation"])
+    if section["sockets"]:
+        yield (
+            f"The run connected to Unix sockets that no traced process made: {some(section['sockets'])}. "
+            "They lead out of the sandbox, and what passed in them was not witnessed."
+        )
+    yield from section["notes"][:_MOST_NOTES]
+    if untraced := [change["path"] for change in section["changes"] if change["by"] == "outside"]:
+        yield f"Changed during the run, but by no traced process: {some(untraced)}."
+
+
+def isolation_remark(isolation: str) -> str:
+    """Whether the harness could have gone around the witnesses."""
+    if isolation == "bubblewrap":
+        return "The harness ran in a sandbox (bubblewrap)."
+    return f"The sandbox was {isolation}, so the harness could have gone around the witnesses."
+
+
+def _author(path: str, authors: Mapping[str, str]) -> str:
+    """A file may have come or gone with a folder that was renamed."""
+    return next((authors[each] for each in (path, *folders_above(path)) if each in authors), "outside")
+
+
+def _summary(section: dict[str, Any]) -> str:
+    commands = section["commands"]
+    used = ", ".join(f"{excuse['rule']} ({excuse['count']})" for excuse in section["excused"])
+    return (
+        f"The environment witness (strace) saw {section['processes']} process(es). "
+        f"Of {commands['claimed']} claimed command(s), {commands['confirmed']} ended as claimed, "
+        f"{commands['ran']} ran with no status to compare, {commands['not_run']} were not run "
+        f"and {commands['unwitnessed']} could not be decided." + (f" Rules used: {used}." if used else "")
+    )
