@@ -6,6 +6,7 @@ It errs on the side of knowing less: what it does not understand makes the scrip
 import posixpath
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -177,6 +178,8 @@ class _Sequence:
             if child not in redirects:
                 self._substitutions(child)
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        if _runs_into_next_line(node):
+            self._script.branches = self._script.opaque = True
         piece = self._begin()
         piece.words = _without_prefixes(_words(parts))
         for redirect in redirects:
@@ -209,6 +212,18 @@ class _Sequence:
                 inner.read(child)
             else:
                 self._substitutions(child)
+
+
+def _runs_into_next_line(command: Node) -> bool:
+    """The grammar takes a line that begins with a backslash for more words of the line before."""
+    text, start = command.text or b"", command.start_byte
+    gaps = (
+        text[one.end_byte - start : other.start_byte - start + 1] for one, other in pairwise(command.children)
+    )
+    is_glued = any(b"\n" in gap.replace(b"\\\n", b"") for gap in gaps)
+    return is_glued or any(
+        child.type == "command_name" and "\n" in _text(child) for child in command.children
+    )
 
 
 def _has_backquotes(document: Node) -> bool:
