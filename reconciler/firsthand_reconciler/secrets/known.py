@@ -42,16 +42,27 @@ class Known:
     def find(self, text: str, *, parts: bool = True) -> Iterator[Found]:
         """With `parts`, also what is left of a secret that was cut, wrapped or slightly changed."""
         probes = range(0, len(text), _STRIDE) if self._grams else ()
-        reached: dict[tuple[str, int], int] = {}  # how far each alignment of a secret has been followed
+        covered = 0
         for probe in [at for at in probes if text[at : at + _GRAM] in self._grams]:
-            for spelling, at, what in self._grams[text[probe : probe + _GRAM]]:
-                origin = probe - at
-                if reached.get((spelling, origin), 0) > probe:
-                    continue
-                start, end = _common(text, probe, spelling, origin)
-                reached[spelling, origin] = end
-                if end - start == len(spelling) or (parts and _is_telling(text, start, end, spelling)):
-                    yield Found(start, end, what)
+            if probe + _GRAM > covered:
+                for found in self._at(text, probe, parts):
+                    covered = max(covered, found.end)
+                    yield found
+
+    def _at(self, text: str, probe: int, parts: bool) -> list[Found]:
+        laid = [
+            (spelling, probe - at, what) for spelling, at, what in self._grams[text[probe : probe + _GRAM]]
+        ]
+        found = [
+            Found(origin, origin + len(spelling), what)
+            for spelling, origin, what in laid
+            if origin >= 0 and text.startswith(spelling, origin)
+        ]
+        for spelling, origin, what in laid if parts and not found else ():
+            start, end = _common(text, probe, spelling, origin)
+            if _is_telling(text, start, end, spelling):
+                found.append(Found(start, end, what))
+        return found
 
 
 def _common(text: str, probe: int, spelling: str, origin: int) -> tuple[int, int]:

@@ -60,10 +60,13 @@ _TO_END_OF_LINE = re.compile(r"(?:[^\s\\\"'`]|\\(?![nrt\"\\])){1,4096}+(?=[ \t\r
 _WORDS_TO_END_OF_LINE = re.compile(r"\w++(?: \w++){1,24}+(?=\r?$)", re.M)
 _SHELL_WORD = re.compile(r"[^\s\\\"'`;&|()<>]{1,4096}+(?!\()")
 _LITERAL = re.compile(r"[\w+/.!@#$%^*~-]++=*+(?![(\[])")
-_ATTRIBUTE = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[a-z_]+\d{0,3}(?:_[a-z]+\d{0,3})+|[A-Z][A-Z_]+\d*")
+_ATTRIBUTE = re.compile(
+    r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|_*+[a-z]++\d{0,3}+(?:_++[a-z]++\d{0,3}+)++|[A-Z][A-Z_]+\d*"
+)
 # A line may open a JSON string, or stand behind its number or a diff's sign.
 _LINE_START = r"(?:.*[\"\t→]|[-+ ])?(?:export )?"
 _ENV_LINE = re.compile(_LINE_START + r"[A-Z][A-Z\d_]*=")
+_DEEPEST_NESTING = 2  # as in --env=ARGS=API_KEY=value
 _SHORTEST = 4
 _SHORTEST_UNNAMED = 12
 
@@ -130,9 +133,11 @@ def _is_variable(text: str, named: re.Match[str]) -> bool:
     """NAME=value as a shell or a `.env` file has it, and not as a call's keyword argument."""
     if (quoted := _QUOTED.match(text, named.end())) and text.startswith((",", ")"), quoted.end()):
         return False
-    before = text[max(0, named.start() - 2) : named.start()]
+    before = text[max(0, named.start() - 200) : named.start()]
     if named["joint"] != "=" or before.endswith(("(", ", ")):
         return False
+    if re.split(r"[\s\\;&]", before)[-1].count("=") > _DEEPEST_NESTING:
+        return False  # or the same long word would be read again for each name in it
     starts_line = before == "" or before.endswith(("\n", "\\n", '\\"'))
     return starts_line or named["name"].isupper()
 
