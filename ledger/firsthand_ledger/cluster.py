@@ -6,10 +6,12 @@ import secrets
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 
 from firsthand_ledger.binaries import AS_NOBODY, NOBODY, find_binaries, plain_environment, unprivileged
@@ -27,8 +29,17 @@ log_error_verbosity = terse  # the detail of a refused row is its payload
 _SOCKET = ".s.PGSQL.5432"
 _PATIENCE_SECONDS = 120
 _LOOK_SECONDS = 0.004
+_START_LOOK_SECONDS = 0.02  # each look costs the server a fork
 _MOST_LAUNCHES = 10
 _RELAUNCH_SECONDS = 0.5
+_STARTUP_MESSAGE = struct.pack(">IHH15s", 23, 3, 0, b"user\0postgres\0\0")  # its length, and protocol 3.0
+_CANNOT_CONNECT_NOW = b"57P03"
+
+
+class _State(Enum):
+    DOWN = auto()
+    BETWEEN = auto()  # starting, recovering or stopping
+    READY = auto()
 
 
 class Cluster:
@@ -74,11 +85,7 @@ class Cluster:
 
     def running(self) -> bool:
         """Whether it accepts connections."""
-        if not self._listens():
-            return False
-        from psycopg import pq  # loading it takes longer than starting PostgreSQL, so the start comes first
-
-        return pq.PGconn.ping(self.dsn().encode()) == pq.Ping.OK
+        return self._ping() is _State.READY
 
     def start(self) -> None:
         """Returns once it accepts connections. It is made if it does not exist."""
@@ -86,13 +93,13 @@ class Cluster:
             self._create()
         own_folder(self.sockets)
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not self.running():
+        while (state := self._ping()) is not _State.READY:
             if time.monotonic() > deadline:
                 raise UnreachableError(f"PostgreSQL did not become ready; see {self._log}")
-            if self._listens():
-                time.sleep(_LOOK_SECONDS)  # starting, recovering or stopping
-            else:
+            if state is _State.DOWN:
                 self._launch()
+            else:
+                time.sleep(_START_LOOK_SECONDS)
 
     def stop(self) -> None:
         """Returns once its server, if it has one, is gone."""
@@ -106,13 +113,20 @@ class Cluster:
                 raise UnreachableError(f"PostgreSQL did not stop; see {self._log}")
             time.sleep(_LOOK_SECONDS)
 
-    def _listens(self) -> bool:
+    def _ping(self) -> _State:
+        """As libpq's `PQping`, which takes longer to load than PostgreSQL takes to start."""
         with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(_PATIENCE_SECONDS)
             try:
                 probe.connect(str(self.sockets / _SOCKET))
             except (FileNotFoundError, ConnectionRefusedError):
-                return False
-        return True
+                return _State.DOWN
+            with suppress(ConnectionError):
+                probe.sendall(_STARTUP_MESSAGE)
+                answer = probe.recv(4096)
+                if answer and _CANNOT_CONNECT_NOW not in answer:
+                    return _State.READY
+        return _State.BETWEEN
 
     def _create(self) -> None:
         draft = self.folder / "cluster.draft"
@@ -177,7 +191,7 @@ class Cluster:
         while reaper.is_alive() and time.monotonic() < deadline:
             if self.running():
                 return True
-            reaper.join(_LOOK_SECONDS)
+            reaper.join(_START_LOOK_SECONDS)
         return False
 
     def _hand_over(self, tree: Path) -> None:

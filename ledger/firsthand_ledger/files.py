@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from firsthand_proto.errors import FirsthandError, FormatError
-from firsthand_proto.keys import SigningKey
-from firsthand_proto.text import decode_text
+
+# Commands import this before they launch the embedded server, so what is slow to load is imported on use.
+if TYPE_CHECKING:
+    from firsthand_proto.keys import SigningKey
 
 _LONGEST_SOCKET_FOLDER = 75  # a socket's whole path has to fit in about 104 bytes
 
@@ -57,6 +59,8 @@ def write_private(path: Path, data: bytes) -> None:
 
 def read_pem(path: Path) -> bytes:
     """Also one that an editor saved with a byte-order mark."""
+    from firsthand_proto.text import decode_text
+
     return decode_text(path.read_bytes()).encode()
 
 
@@ -90,19 +94,23 @@ class KeyFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def create(self) -> SigningKey:
+    def create(self) -> "SigningKey":
+        from firsthand_proto.keys import SigningKey
+
         key = SigningKey.generate()
         write_private(self.path / f"{key.public.hex()[:16]}.pem", key.to_pem())
         return key
 
-    def keys(self) -> Iterator[SigningKey]:
+    def keys(self) -> "Iterator[SigningKey]":
+        from firsthand_proto.keys import SigningKey
+
         for file in sorted(self.path.glob("*.pem")):
             try:
                 yield SigningKey.from_pem(read_pem(file))
             except FormatError as error:
                 raise FormatError(f"{file}: {error}") from error
 
-    def find(self, public: bytes) -> SigningKey:
+    def find(self, public: bytes) -> "SigningKey":
         for key in self.keys():
             if key.public == public:
                 return key

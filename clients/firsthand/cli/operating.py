@@ -84,4 +84,7 @@ def administering(database: str | None, *, create: bool = False) -> Iterator[tup
                 f"the database {connection.info.dbname} holds no ledger. Check --database and FIRSTHAND_DATABASE; "
                 "`firsthand serve` or `firsthand writers add` makes a new one."
             )
-        yield Admin(connection, place.state), place
+        admin = Admin(connection, place.state)
+        if not database:  # so that the next run asks which writers it may use, before it starts
+            Home.find().known(admin.origin).unlink(missing_ok=True)
+        yield admin, place

@@ -1,8 +1,11 @@
 """The connection to one or more servers of a ledger: TLS, fail-over, and gRPC's errors as the product's."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from firsthand_proto.v1.conventions import (
     RUN_TRAILER,
     is_local,
 )
+from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
 from firsthand_proto.v1.ledger_pb2_grpc import LedgerStub
 from firsthand_proto.v1.log_pb2_grpc import LogStub
 
@@ -50,21 +54,46 @@ class StatusError(RefusedError):
 
 
 class Server:
+    """The address is checked at once. The channel is made on first use, which a starting run puts off."""
+
     def __init__(self, address: str) -> None:
-        self.address, self.channel = _open(address)
+        self.address, self._credentials = _target(address)
+        self._channel: grpc.Channel | None = None
+        self._making = threading.Lock()
+
+    @property
+    def channel(self) -> grpc.Channel:
+        with self._making:
+            if self._channel is None and self._credentials:
+                self._channel = grpc.secure_channel(self.address, self._credentials, _OPTIONS)
+            elif self._channel is None:
+                self._channel = grpc.insecure_channel(self.address, _OPTIONS)
+            return self._channel
+
+    @cached_property
+    def calls(self) -> dict[str, Any]:
         ledger: Any = LedgerStub(self.channel)
         log: Any = LogStub(self.channel)
-        self.calls: dict[str, Any] = {**vars(ledger), **vars(log)}
+        return {**vars(ledger), **vars(log)}
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
 
 
 class Servers:
-    """`on_trouble` runs before each new attempt; the embedded ledger restarts its server in it."""
+    """The embedded ledger restarts its server in `on_trouble`, and waits for its first start in `before_calling`."""
 
-    def __init__(self, addresses: str, on_trouble: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        addresses: str,
+        on_trouble: Callable[[], None] = lambda: None,
+        before_calling: Callable[[], None] = lambda: None,
+    ) -> None:
         self._all = [Server(address) for address in split_addresses(addresses)]
         if not self._all:
             raise FirsthandError("no server is named; write HOST:PORT")
-        self._on_trouble = on_trouble
+        self._on_trouble, self._before_calling = on_trouble, before_calling
         self.current = self._all[0]
 
     @property
@@ -82,6 +111,12 @@ class Servers:
             patience,
         )
 
+    def try_once(self, seconds: float, token: str) -> None:
+        """Raises UnreachableError unless some server answers within that time. A refusal is an answer."""
+        request, metadata = GetWriterRequest(), bearer(token)
+        with suppress(StatusError):
+            self.retrying(lambda server: server.calls["GetWriter"](request, seconds, metadata), patience=0)
+
     def retrying(self, attempt: Callable[[Server], Any], patience: float) -> Any:
         """Every call of the API is safe to repeat."""
         for server in self.attempts(patience):
@@ -97,6 +132,7 @@ class Servers:
 
     def attempts(self, patience: float) -> Iterator[Server]:
         """Each server at least once, and on until patience runs out. Asking for the next reports a failure."""
+        self._before_calling()
         deadline, tried = None, 0
         while True:
             server = self.current
@@ -109,7 +145,7 @@ class Servers:
 
     def close(self) -> None:
         for server in self._all:
-            server.channel.close()
+            server.close()
 
 
 def bearer(token: str) -> tuple[tuple[str, str], ...]:
@@ -130,7 +166,7 @@ def unreachable(server: Server, error: grpc.RpcError) -> UnreachableError:
     )
 
 
-def _open(address: str) -> tuple[str, grpc.Channel]:
+def _target(address: str) -> tuple[str, grpc.ChannelCredentials | None]:
     scheme, _, target = ("", "", address) if address.startswith("unix:") else address.rpartition("://")
     if scheme not in ("", "grpc", "http", "grpcs", "https"):
         raise FirsthandError(f"{scheme}:// is not a ledger's address; write HOST:PORT or grpcs://HOST:PORT")
@@ -148,10 +184,8 @@ def _open(address: str) -> tuple[str, grpc.Channel]:
         )
     wants_tls = scheme.endswith("s") or (not scheme and (roots or key or not may_be_plain))
     if wants_tls and not target.startswith("unix:"):
-        return target, grpc.secure_channel(
-            target, grpc.ssl_channel_credentials(roots, key, certificate), _OPTIONS
-        )
-    return target, grpc.insecure_channel(target, _OPTIONS)
+        return target, grpc.ssl_channel_credentials(roots, key, certificate)
+    return target, None
 
 
 def _pem(variable: str) -> bytes | None:

@@ -3,8 +3,6 @@
 import os
 
 from firsthand.home import Home
-from firsthand.sdk.receipts import strays
-from firsthand_ledger.credentials import saved_credentials
 from firsthand_proto.errors import FirsthandError
 
 EMBEDDED = "embedded"  # as a server's address: this host's own ledger, whatever else is set
@@ -56,6 +54,8 @@ def require_embedded(home: Home) -> None:
     """Raises if this host has no ledger of its own, and says what is left of any that it had."""
     if home.has_embedded:
         return
+    from firsthand.sdk.receipts import strays
+
     missing = f"there is no ledger in {home.embedded}, and FIRSTHAND_SERVER names none"
     if left := strays(home):
         raise FirsthandError(" ".join([f"{missing}.", *(stray.sentence for stray in left)]))
@@ -70,6 +70,10 @@ def _sign_of_a_server(home: Home) -> str | None:
 
 
 def _shared_credentials(home: Home) -> str | None:
+    if not home.chosen_credentials and not os.path.exists(home.credentials):
+        return None
+    from firsthand_ledger.credentials import saved_credentials  # slow to load, and seldom needed
+
     ledgers = {credential.ledger for credential in saved_credentials(home.credentials).values()}
     if ledgers == {home.embedded_origin()}:
         return None

@@ -1,10 +1,11 @@
 """Delivers closings, keeps their receipts, and delivers whatever earlier commands had to leave in the spool."""
 
+import copy
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 import grpc
 
@@ -15,10 +16,17 @@ from firsthand.sdk.forgetting import forget, run_of, runs_in
 from firsthand.sdk.keyring import Identity, Keyring
 from firsthand.sdk.link import append_once
 from firsthand.sdk.reading import Reader
+from firsthand.sdk.waiting import REFUSED, WaitingRun, waiting_runs
 from firsthand_ledger.files import private_folder, write_private
-from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError
-from firsthand_proto.statements import Closing, Receipt, Signed
-from firsthand_proto.v1.ledger_pb2 import CloseRunRequest
+from firsthand_proto.errors import (
+    FirsthandError,
+    FormatError,
+    RefusedError,
+    UnreachableError,
+    VerificationError,
+)
+from firsthand_proto.statements import Closing, Manifest, Receipt, Signed
+from firsthand_proto.v1.ledger_pb2 import CloseRunRequest, OpenRunRequest
 
 log = logging.getLogger("firsthand")
 
@@ -29,6 +37,21 @@ class Deliveries:
     def __init__(self, home: Home, origin: str, servers: Servers, keyring: Keyring) -> None:
         self._home, self._origin, self._servers, self._keyring = home, origin, servers, keyring
         self.folder = home.spool(origin)
+        self.refused = self.folder / REFUSED
+        self._explained: set[str] = set()
+
+    def of(self, waiting: WaitingRun) -> Self:
+        """The same, for the folder of a run that opened in the spool."""
+        own = copy.copy(self)
+        own.folder = waiting.folder
+        return own
+
+    def open(self, waiting: WaitingRun, opener: Identity) -> None:
+        """Hands the ledger a run that opened in the spool."""
+        opener.reload()
+        request = OpenRunRequest(signed_manifest=waiting.opening.read_bytes())
+        self._servers.call("OpenRun", request, opener.credential.token)
+        waiting.opening.unlink()
 
     def close(self, closing: Signed, closer: Identity, patience: float) -> None:
         request, run = CloseRunRequest(signed_closing=closing.encode()), closing.read(Closing).run
@@ -47,21 +70,41 @@ class Deliveries:
     def catch_up(self) -> None:
         """Never fails the command that it rides on: what cannot be delivered stays, and holds up nothing else."""
         with suppress(UnreachableError), _reporting(self.folder):
-            for writer, path, file in spool.orphans(self.folder):
-                with _reporting(path):
-                    self._deliver_events(writer, path, file)
-            for path in self.folder.glob("*.closing"):
-                with _reporting(path):
-                    self._deliver_closing(path)
+            self._deliver_folder()
+            for waiting in waiting_runs(self.folder):
+                with _reporting(waiting.folder):
+                    self._deliver_run(waiting)
             self._forget_erased_runs()
 
     def forget(self, run: str) -> list[Path]:
         """Drops an erased run's events from this host. Returns the files that may still hold some."""
         return forget(self.folder, run)
 
+    def _deliver_run(self, waiting: WaitingRun) -> None:
+        if waiting.run in self._explained:
+            return
+        try:
+            if waiting.opening.exists():
+                manifest = Signed.decode(waiting.opening.read_bytes()).read(Manifest)
+                self.open(waiting, self._keyring.named(manifest.opener))
+        except RefusedError as refusal:
+            waiting.set_aside()
+            self._explained.add(waiting.run)
+            log.warning("firsthand: %s", waiting.explain(refusal))
+        else:
+            self.of(waiting)._deliver_folder()
+
+    def _deliver_folder(self) -> None:
+        for writer, path, file in spool.orphans(self.folder):
+            with _reporting(path):
+                self._deliver_events(writer, path, file)
+        for path in self.folder.glob("*.closing"):
+            with _reporting(path):
+                self._deliver_closing(path)
+
     def _forget_erased_runs(self) -> None:
         refused: set[str] = set()
-        for path in self.folder.glob("refused/*.spool"):
+        for path in self.refused.glob("*.spool"):
             with suppress(FormatError):  # reported when it was put there
                 refused |= runs_in(path)
         for run in refused:
@@ -82,7 +125,7 @@ class Deliveries:
             refusal = error
         refusal = (self._send(group, token) if group else None) or refusal
         if refusal:
-            kept = path.rename(private_folder(self.folder / "refused") / path.name)
+            kept = path.rename(private_folder(self.refused) / path.name)
             log.warning("some spooled events were not delivered (%s); they are kept in %s", refusal, kept)
         else:
             path.unlink()

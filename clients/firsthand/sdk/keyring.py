@@ -1,5 +1,6 @@
 """Chooses which of this host's credentials speaks for each standing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +9,11 @@ import grpc
 
 from firsthand.sdk.channel import Servers, StatusError
 from firsthand_ledger.credentials import Credential, saved_credentials
-from firsthand_proto.errors import FirsthandError
-from firsthand_proto.events import Standing
+from firsthand_proto.errors import FirsthandError, RefusedError
+from firsthand_proto.events import MAX_PAYLOAD_BYTES, Standing
 from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
+
+_ADVICE = "The ledger's administrator makes one with"
 
 
 @dataclass
@@ -36,49 +39,62 @@ class Keyring:
     def __init__(self, place: Path, servers: Servers) -> None:
         self._place, self._servers = place, servers
         self._accepted: dict[Path, Identity] = {}
+        self._refused: set[str] = set()
 
     @cached_property
     def saved(self) -> dict[Path, Credential]:
         return saved_credentials(self._place)
 
     def of_standing(self, standing: Standing) -> Identity:
-        files = [file for file, credential in self.saved.items() if credential.standing is standing]
-        return self._first(
-            files,
-            f"{self._place} holds no credential of {standing} standing. "
-            f"The ledger's administrator makes one with `firsthand writers add NAME --standing {standing}`.",
-        )
+        return self._first(self._files_of(standing))
+
+    def presumed(self, standing: Standing, known: Mapping[str, int]) -> Identity:
+        """Without asking the ledger: a writer that it is `known` to have accepted, else the likeliest."""
+        files = self._files_of(standing)
+        file = next((file for file in files if self.saved[file].name in known), files[0])
+        return Identity(self.saved[file], file, known.get(self.saved[file].name, MAX_PAYLOAD_BYTES))
 
     def named(self, name: str) -> Identity:
         files = [file for file, credential in self.saved.items() if credential.name == name]
-        return self._first(files, f"{self._place} holds no credential for {name}")
+        return self._first(self._in_order(files, f"{self._place} holds no credential for {name}"))
 
     def widest(self) -> Identity:
         """An auditor if there is one, since it sees every run."""
         auditors = [
             file for file, credential in self.saved.items() if credential.standing is Standing.AUDITOR
         ]
-        return self._first(
-            auditors or list(self.saved),
-            f"{self._place} holds no credential. The ledger's administrator makes one with `firsthand writers add`.",
-        )
+        if_none = f"{self._place} holds no credential. {_ADVICE} `firsthand writers add`."
+        return self._first(self._in_order(auditors or list(self.saved), if_none))
 
     def check(self) -> None:
         """Raises unless the ledger accepts a credential of each standing that this host has one for."""
         for standing in dict.fromkeys(credential.standing for credential in self.saved.values()):
             self.of_standing(standing)
 
-    @property
-    def accepted(self) -> dict[str, int]:
-        """The writers that the ledger has accepted so far, each with its largest event."""
-        return {identity.credential.name: identity.max_event_bytes for identity in self._accepted.values()}
+    def updated(self, known: Mapping[str, int]) -> dict[str, int]:
+        """Accepted writers with their largest events: those `known`, corrected by what the ledger has said."""
+        still = {name: size for name, size in known.items() if name not in self._refused}
+        return still | {each.credential.name: each.max_event_bytes for each in list(self._accepted.values())}
 
-    def _first(self, files: list[Path], if_none: str) -> Identity:
-        """Signing writers come first, then one that is named for its standing. Revoked ones are passed over."""
-        failure = FirsthandError(if_none)
-        for file in sorted(
+    def _files_of(self, standing: Standing) -> list[Path]:
+        files = [file for file, credential in self.saved.items() if credential.standing is standing]
+        if_none = (
+            f"{self._place} holds no credential of {standing} standing. "
+            f"{_ADVICE} `firsthand writers add NAME --standing {standing}`."
+        )
+        return self._in_order(files, if_none)
+
+    def _in_order(self, files: list[Path], if_none: str) -> list[Path]:
+        """Signing writers come first, then one that is named for its standing."""
+        if not files:
+            raise FirsthandError(if_none)
+        return sorted(
             files, key=lambda f: (not self.saved[f].key, self.saved[f].name != self.saved[f].standing)
-        ):
+        )
+
+    def _first(self, files: list[Path]) -> Identity:
+        """Revoked ones are passed over."""
+        for file in files:
             try:
                 if file not in self._accepted:
                     writer = self._servers.call("GetWriter", GetWriterRequest(), self.saved[file].token)
@@ -87,5 +103,6 @@ class Keyring:
             except StatusError as error:
                 if error.code is not grpc.StatusCode.UNAUTHENTICATED:
                     raise
-                failure = FirsthandError(f"{error} ({file})")
+                self._refused.add(self.saved[file].name)
+                failure = RefusedError(f"{error} ({file})")
         raise failure

@@ -3,7 +3,7 @@
 import getpass
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +14,7 @@ from firsthand.home import Home
 from firsthand.sdk.channel import PATIENCE_SECONDS, Servers, StatusError
 from firsthand.sdk.choosing import choose_server
 from firsthand.sdk.deliveries import Deliveries
-from firsthand.sdk.keyring import Keyring
+from firsthand.sdk.keyring import Identity, Keyring
 from firsthand.sdk.known import Known, recall, remember
 from firsthand.sdk.link import Link, append_once
 from firsthand.sdk.log import LogClient
@@ -43,17 +43,20 @@ def connect(server: str | None = None, home: Home | None = None, *, create: bool
 
 
 class Ledger(Reader):
-    def __init__(self, server: str, home: Home) -> None:
+    def __init__(
+        self, server: str, home: Home, embedded: EmbeddedServer | None = None, *, catch_up: bool = True
+    ) -> None:
+        """With no `server` it uses the `embedded` one, which it starts and stops itself unless that is given."""
         self.home, self.server, self.embedded = home, server, not server
         self._links: dict[Standing, Link] = {}
         self._linking = threading.Lock()
         with ExitStack() as resources:
-            if server:
-                servers = Servers(server)
-            else:
+            if not server and embedded is None:
                 embedded = EmbeddedServer(home.embedded)
                 resources.callback(embedded.stop)
-                servers = Servers(embedded.address, embedded.revive)
+            servers = (
+                Servers(embedded.address, embedded.revive, embedded.wait) if embedded else Servers(server)
+            )
             resources.callback(servers.close)
             # `firsthand serve` without a database offers the embedded ledger on a port of this machine.
             own = self.embedded or (servers.local and not home.credentials.exists())
@@ -62,7 +65,7 @@ class Ledger(Reader):
                 servers, Keyring(home.credentials if shared else home.embedded_credentials, servers)
             )
             self.log = LogClient(self._call_log)
-            if self._keyring.saved:
+            if catch_up and self._keyring.saved:
                 self._deliveries.catch_up()
             self._resources = resources.pop_all()
 
@@ -92,14 +95,13 @@ class Ledger(Reader):
         links = {standing: self._link(standing) for standing in standings}
         for link in links.values():
             link.identity.reload()
-        credentials = [link.identity.credential for link in links.values()]
-        opener, members = credentials[0], tuple(credential.member for credential in credentials)
-        facts = {name: value for name, value in facts.items() if value is not None}
-        manifest = Manifest(self.origin, os.urandom(_NONCE_BYTES), now_us(), opener.name, members, **facts)
-        request = messages.OpenRunRequest(signed_manifest=Signed.by(opener.key, manifest).encode())
-        self._servers.call("OpenRun", request, opener.token)
-        self._remember()
-        self._deliveries.catch_up()
+        self._deliveries.catch_up()  # earlier runs first, so that `last` is this one
+        identities = [link.identity for link in links.values()]
+        signed = self._signed_manifest(identities, facts)
+        request = messages.OpenRunRequest(signed_manifest=signed.encode())
+        self._servers.call("OpenRun", request, identities[0].credential.token)
+        manifest = signed.read(Manifest)
+        self._note_open(manifest.run, identities[0])
         return OpenRun(manifest, links, self._deliveries)
 
     def close_abandoned(self, run: str) -> None:
@@ -153,15 +155,22 @@ class Ledger(Reader):
     def _deliveries(self) -> Deliveries:
         return Deliveries(self.home, self.origin, self._servers, self._keyring)
 
-    def _remember(self) -> None:
+    def _signed_manifest(self, writers: Sequence[Identity], facts: Mapping[str, Any]) -> Signed:
+        opener, members = writers[0].credential, tuple(writer.credential.member for writer in writers)
+        facts = {name: value for name, value in facts.items() if value is not None}
+        manifest = Manifest(self.origin, os.urandom(_NONCE_BYTES), now_us(), opener.name, members, **facts)
+        return Signed.by(opener.key, manifest)
+
+    def _note_open(self, run: str, opener: Identity) -> None:
         is_own = self.origin == self.home.embedded_origin()
-        writers = recall(self.home, self.origin).writers | self._keyring.accepted
+        writers = self._keyring.updated(recall(self.home, self.origin).writers)
         remember(self.home, self.origin, Known("" if is_own else self.server, writers))
 
     def _link(self, standing: Standing) -> Link:
         with self._linking:
             if standing not in self._links:
-                link = Link(self._servers, self._keyring.of_standing(standing), self._deliveries.folder)
+                identity, deliveries = self._keyring.of_standing(standing), self._deliveries
+                link = Link(self._servers, identity, deliveries.folder, deliveries.refused)
                 self._resources.callback(link.close)
                 self._links[standing] = link
             return self._links[standing]

@@ -46,18 +46,29 @@ def append_once(servers: Servers, request: bytes, token: str, patience: float) -
 
 
 class Link:
-    def __init__(self, servers: Servers, identity: Identity, spool_folder: Path) -> None:
-        self._servers, self.identity, self._spool_folder = servers, identity, spool_folder
+    """One that is `held` sends nothing until `release`, and meanwhile spools as if the ledger were away."""
+
+    def __init__(
+        self, servers: Servers, identity: Identity, spool_folder: Path, refused: Path, *, held: bool = False
+    ) -> None:
+        self._servers, self.identity, self._refused = servers, identity, refused
         self._spool = Spool(spool_folder, identity.credential.name)
         self.outbox = Outbox(self._spool)
         self.lock = threading.RLock()
         self.sendable, self._progressed = threading.Condition(self.lock), threading.Condition(self.lock)
         self._closed = threading.Event()
-        self._away = self._disk_is_quick = False
+        self._away, self._disk_is_quick = True, False
         self._acknowledgements = 0
         self._stream: object = None
         self._call: Any = None
         self._thread = threading.Thread(target=self._keep_streaming, name="firsthand-append", daemon=True)
+        if not held:
+            self.release()
+
+    def release(self) -> None:
+        """Starts to send."""
+        with self.lock:
+            self._away = False
         self._thread.start()
 
     @property
@@ -126,7 +137,8 @@ class Link:
             self.sendable.notify_all()
             if self._call:
                 self._call.cancel()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
         with self.lock:
             try:
                 self.outbox.spill()
@@ -220,10 +232,8 @@ class Link:
     def _give_up(self, refusal: StatusError) -> None:
         with self.lock:
             for progress in [chain for chain in self.outbox.chains() if chain.run == refusal.run]:
-                kept = Spool(self._spool_folder / "refused", self.identity.credential.name)
-                progress.refusal = RefusedError(
-                    f"{refusal}. The events are kept in {self._spool_folder / 'refused'}."
-                )
+                kept = Spool(self._refused, self.identity.credential.name)
+                progress.refusal = RefusedError(f"{refusal}. The events are kept in {self._refused}.")
                 try:
                     kept.write(self.outbox.drop(progress))
                 except SpoolFullError:

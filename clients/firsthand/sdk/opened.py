@@ -13,7 +13,7 @@ from firsthand_proto.text import now_us
 
 log = logging.getLogger("firsthand")
 
-_CLOSE_PATIENCE_SECONDS = 5.0
+CLOSE_PATIENCE_SECONDS = 5.0
 
 
 class OpenRun:
@@ -28,27 +28,33 @@ class OpenRun:
     def chain(self, standing: Standing) -> ChainWriter:
         return self._chains[standing]
 
-    def close(self, patience: float = _CLOSE_PATIENCE_SECONDS) -> bool:
+    def close(self, patience: float = CLOSE_PATIENCE_SECONDS) -> bool:
         """Returns False if the ledger is away. The next command that reaches it then finishes the closing.
 
         It ends no chain: only a witness knows whether it saw everything.
         """
-        chains = list(self._chains.values())
-        if self._closing is None:
-            heads = tuple(chain.finish() for chain in chains)
-            self._closing = Signed.by(
-                self._opener_key, Closing(self.id, self.manifest.opener, now_us(), heads)
-            )
+        closing = self._signed_closing()
         try:
-            if all(chain.delivered(patience) for chain in chains):
-                self._deliveries.close(self._closing, self._opener, patience)
+            if all(chain.delivered(patience) for chain in self._chains.values()):
+                self._deliveries.close(closing, self._opener, patience)
                 return True
         except UnreachableError:
             pass
-        for chain in chains:
-            chain.flush()
-        self._deliveries.close_later(self._closing)
+        self._close_later()
         log.warning(
             "run %s waits in %s until a command reaches the ledger", self.id[:12], self._deliveries.folder
         )
         return False
+
+    def _close_later(self) -> None:
+        closing = self._signed_closing()
+        for chain in self._chains.values():
+            chain.flush()
+        self._deliveries.close_later(closing)
+
+    def _signed_closing(self) -> Signed:
+        if self._closing is None:
+            heads = tuple(chain.finish() for chain in self._chains.values())
+            closing = Closing(self.id, self.manifest.opener, now_us(), heads)
+            self._closing = Signed.by(self._opener_key, closing)
+        return self._closing

@@ -1,9 +1,13 @@
-"""The ledger for `firsthand run`, which comes up while the run is being prepared."""
+"""The ledger for `firsthand run`, which comes up while the harness starts. This imports nothing heavy."""
 
+import functools
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
+
+from firsthand.home import Home
+from firsthand.sdk.choosing import choose_server
+from firsthand_ledger.embedded import EmbeddedServer
 
 if TYPE_CHECKING:
     from firsthand.sdk.ledger import Ledger
@@ -11,13 +15,21 @@ if TYPE_CHECKING:
 
 @contextmanager
 def starting() -> Iterator[Callable[[], "Ledger"]]:
-    """Yields a function that returns the connection. The embedded ledger is made if there is none."""
-    from firsthand.sdk.ledger import connect
+    """Yields a function that returns the connection, whose `open` waits for no ledger that is not there yet.
 
-    with ThreadPoolExecutor(1) as pool:
-        connecting = pool.submit(connect, create=True)
-        try:
-            yield connecting.result
-        finally:
-            if connecting.exception() is None:
-                connecting.result().close()
+    The embedded ledger starts at once, and is made if there is none.
+    """
+    home = Home.find()
+    server = choose_server(None, home, create=True)
+    with ExitStack() as resources:
+        embedded = None if server else EmbeddedServer(home.embedded, wait=False)
+        if embedded:
+            resources.callback(embedded.stop)
+
+        @functools.cache
+        def connection() -> "Ledger":
+            from firsthand.sdk.ahead import AheadLedger
+
+            return resources.enter_context(AheadLedger(server, home, embedded))
+
+        yield connection

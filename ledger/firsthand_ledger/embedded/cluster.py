@@ -1,22 +1,14 @@
 """The embedded ledger's cluster, shared by every command that is running."""
 
 import fcntl
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from psycopg import sql
-
-from firsthand_ledger.admin import Admin
 from firsthand_ledger.cluster import Cluster
-from firsthand_ledger.credentials import Credential
-from firsthand_ledger.database import connected, scalar
 from firsthand_ledger.files import locked, private_folder, sync_folder, try_lock, write_private
 from firsthand_proto.errors import FirsthandError
-from firsthand_proto.events import Standing
-from firsthand_proto.statements import KeyRole
 
 NAME = "firsthand"  # of the database and of its owner
 
@@ -25,6 +17,7 @@ class EmbeddedCluster:
     def __init__(self, state: Path) -> None:
         self._state = private_folder(state)
         self.cluster = Cluster(state)
+        self._identity = state / "identity.json"
         self._owner_marker = state / "owner-is-set-up"
         self.upgrade_folder = state / "upgrade"
         self.replaced_data = self.upgrade_folder / "replaced"
@@ -43,9 +36,7 @@ class EmbeddedCluster:
                     fcntl.flock(holders, fcntl.LOCK_SH)
                     self.settle()
                     self._start()
-                    if not self._owner_marker.exists():
-                        self._set_up_owner()
-                    if not self._is_set_up:
+                    if not self.is_set_up:
                         self._set_up()
                 yield
             finally:
@@ -85,11 +76,12 @@ class EmbeddedCluster:
                 self._start()
 
     @property
-    def _is_set_up(self) -> bool:
-        return (self._state / "identity.json").exists()
+    def is_set_up(self) -> bool:
+        """Whether starting PostgreSQL is all that is left to do."""
+        return self._identity.exists() and self._owner_marker.exists()
 
     def _start(self) -> None:
-        if self._is_set_up and not self.cluster.data.exists():
+        if self._identity.exists() and not self.cluster.data.exists():
             raise FirsthandError(
                 f"its database, {self.cluster.data}, is gone, and receipts for its runs cannot be checked. "
                 f"Restore it, or move {self._state} away to begin a new ledger."
@@ -98,33 +90,17 @@ class EmbeddedCluster:
 
     def scrub(self) -> None:
         """Drops erased payloads from the data files and the write-ahead log, where old rows linger."""
+        from firsthand_ledger.database import connected
+
         with connected(self.cluster.dsn(NAME)) as connection:
             connection.execute("SET lock_timeout = 0")
             for step in ("VACUUM FULL firsthand.events", "SELECT pg_switch_wal()", "CHECKPOINT"):
                 connection.execute(step.encode())
 
-    def _set_up_owner(self) -> None:
-        """Each step can be repeated, so a first start that was killed is finished by the next."""
-        with connected(self.cluster.dsn()) as connection:
-            if not scalar(connection, "SELECT true FROM pg_roles WHERE rolname = %s", NAME):
-                create = sql.SQL("CREATE ROLE {} LOGIN CREATEROLE PASSWORD {}")
-                connection.execute(create.format(sql.Identifier(NAME), connection.info.password))
-            if not scalar(connection, "SELECT true FROM pg_database WHERE datname = %s", NAME):
-                connection.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(sql.Identifier(NAME)))
-            # An erasure needs these to see open queries, and to retire the write-ahead log.
-            connection.execute(sql.SQL("GRANT pg_checkpoint, pg_monitor TO {}").format(sql.Identifier(NAME)))
-        write_private(self._owner_marker, b"")
-
     def _set_up(self) -> None:
-        with connected(self.database) as connection:
-            admin = Admin(connection, self._state, embedded=True)
-            keys = {f"{role}_key": admin.key(role).public.hex() for role in KeyRole}
-            enrolled = {writer.name for writer in admin.writers()}
-            for standing in Standing:
-                if standing not in enrolled:
-                    admin.enrol(standing.value, standing, self._keep, may_erase=standing is Standing.AUDITOR)
-        identity = {"version": 1, "origin": admin.origin, **keys}
-        write_private(self._state / "identity.json", json.dumps(identity, indent=2).encode() + b"\n")
+        from firsthand_ledger.embedded.setting_up import set_up_ledger, set_up_owner
 
-    def _keep(self, credential: Credential) -> None:
-        credential.save_in(self._state / "credentials")
+        set_up_owner(self.cluster.dsn(), NAME)
+        if not self._identity.exists():
+            write_private(self._identity, set_up_ledger(self.database, self._state))
+        write_private(self._owner_marker, b"")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,6 +79,8 @@ def check_bundle(path: Path, store: TrustStore, *, keep: bool = False, anchors: 
             )
         except FormatError as error:
             raise FormatError(f"{path}: {error}") from error
+    if keep and not verification.problems:
+        verification = _first_seen(verification, evidence, _first_event_received(evidence))
     return Loaded(evidence, verification, path)
 
 
@@ -138,7 +141,25 @@ def _read_run(
         )
     check_listed_name(info.name, evidence, notes)
     check = ProofCheck(fetched.proof, claimed, trust, notes)
-    return Loaded(evidence, check.verify(evidence, receipt, anchors, ledger.log.consistency))
+    verification = check.verify(evidence, receipt, anchors, ledger.log.consistency)
+    return Loaded(evidence, _first_seen(verification, evidence, info.received_us))
+
+
+def _first_seen(verification: Verification, evidence: RunEvidence, received_us: int | None) -> Verification:
+    """A run can open in the spool, and its host could have rewritten it until the ledger saw it."""
+    if verification.problems or not received_us:
+        return verification
+    after_us = received_us - evidence.manifest.opened_us
+    basis = replace(verification.basis, first_seen_us=received_us, first_seen_after_us=after_us)
+    return replace(verification, basis=basis)
+
+
+def _first_event_received(evidence: RunEvidence) -> int | None:
+    """A bundle has the ledger's times for events only. A witnessed run has one from the moment that it opens."""
+    if not evidence.manifest.witnesses:
+        return None
+    firsts = (event for chain in evidence.chains.values() for event in islice(chain, 1))
+    return min((event.received_us for event in firsts), default=None)
 
 
 def _largest(anchors: list[Anchored]) -> list[Anchored]:

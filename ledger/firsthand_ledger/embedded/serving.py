@@ -1,0 +1,45 @@
+"""Serves the embedded ledger until standard input ends or says anything, and keeps PostgreSQL up meanwhile."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from firsthand_ledger.embedded.cluster import EmbeddedCluster
+from firsthand_ledger.server.serving import Settings, serving
+from firsthand_proto.errors import FirsthandError
+from firsthand_proto.text import split_addresses
+
+_WATCH_SECONDS = 1
+
+
+def serve(cluster: EmbeddedCluster, state: Path, socket: Path, on_ready: Callable[[], None]) -> None:
+    """The caller holds the cluster."""
+    logging.basicConfig(level=logging.ERROR)
+    settings = Settings(
+        cluster.database, state, f"unix:{socket}", split_addresses(os.environ["FIRSTHAND_TSA"])
+    )
+    asyncio.run(_serve(cluster, settings, on_ready))
+
+
+async def _serve(cluster: EmbeddedCluster, settings: Settings, on_ready: Callable[[], None]) -> None:
+    loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
+
+    def dismiss() -> None:
+        loop.remove_reader(sys.stdin)
+        dismissed.set()
+
+    loop.add_reader(sys.stdin, dismiss)
+    loop.add_signal_handler(signal.SIGTERM, dismiss)
+    async with serving(settings):
+        on_ready()
+        while not dismissed.is_set():
+            try:
+                await asyncio.wait_for(dismissed.wait(), _WATCH_SECONDS)
+            except TimeoutError:
+                with suppress(FirsthandError):
+                    await asyncio.to_thread(cluster.restart_if_down)
