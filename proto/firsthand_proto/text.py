@@ -4,7 +4,6 @@ import codecs
 import re
 import time
 from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
 
 from firsthand_proto.errors import FormatError
 
@@ -86,6 +85,8 @@ def _parse(text: str) -> datetime:
         except ValueError:
             continue
         return _at(day.year, day.month, day.day, clock)
+    from email.utils import parsedate_to_datetime  # slow to load, and every command imports this module
+
     return datetime.fromisoformat(text) if text[:8].isdigit() else parsedate_to_datetime(text)
 
 

@@ -22,6 +22,9 @@ _EXIT_SECONDS = 150
 class EmbeddedServer:
     """It makes the ledger if there is none. Without `wait` it returns while the server is still starting."""
 
+    _process: subprocess.Popen[bytes]
+    _is_starting: bool
+
     def __init__(self, state: Path, authorities: Sequence[str] = (), *, wait: bool = True) -> None:
         self._state = private_folder(state)
         self._authorities = " ".join(authorities) or os.environ.get("FIRSTHAND_TSA", "")

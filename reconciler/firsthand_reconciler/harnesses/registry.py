@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import entry_points
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.description.harness import Description
 from firsthand_reconciler.description.table import read_table
-from firsthand_reconciler.records.record import Reader
+
+if TYPE_CHECKING:
+    from firsthand_reconciler.records.record import Reader
 
 ENTRY_POINTS = "firsthand.harnesses"
 _HERE = "firsthand_reconciler.harnesses"
@@ -26,7 +29,7 @@ class Harness:
     plugin: str | None = None  # the name and version of the distribution, if it is not Firsthand
 
     @cached_property
-    def reader(self) -> Reader | None:
+    def reader(self) -> "Reader | None":
         """Imported on first use, since a launch needs none."""
         if not files(self.package).joinpath("reader.py").is_file():
             return None
