@@ -88,6 +88,7 @@ class Reconciliation:
             findings=tuple(timeline.findings),
             gaps=tuple(timeline.gaps),
             timeline=tuple(timeline.rows),
+            facts=tuple(timeline.facts),
             remarks=tuple(dict.fromkeys(remarks)),
             sections={**self._sections, "described": self._described.to_json()},
             listed=tuple({(each.rule, each.text): each for each in timeline.listed}.values()),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from firsthand_reconciler.facts import Fact
 from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
 from firsthand_reconciler.units import Rule as Rule
 
@@ -189,6 +190,7 @@ class Audit:
     remarks: tuple[str, ...] = ()  # worth saying, and neither finding nor gap: a witness that was off
     sections: dict[str, Any] = field(default_factory=dict)  # JSON from the environment and watermark checks
     listed: tuple[Listed, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
     @property
     def verdict(self) -> Verdict:

@@ -13,6 +13,7 @@ from firsthand_reconciler.checks.conversation.pairs import MOST_TRIES, Pairs
 from firsthand_reconciler.checks.conversation.reverse import ReverseCheck
 from firsthand_reconciler.checks.conversation.traffic import Traffic
 from firsthand_reconciler.description.harness import Knowledge
+from firsthand_reconciler.facts import Fact
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Position, Seen
 from firsthand_reconciler.result import Check, Finding, Gap, Lie, Listed, Row, Status
@@ -31,6 +32,7 @@ class Timeline:
     findings: list[Finding] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     listed: list[Listed] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
 
     def append(self, unit: Unit | None, seen: Seen | None, judgement: Judgement) -> None:
         """Adds a row at the end."""
