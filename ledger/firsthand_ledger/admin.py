@@ -9,8 +9,9 @@ from psycopg import sql
 from psycopg.rows import class_row
 
 from firsthand_ledger.credentials import Credential, login_name, login_password, new_token, token_digest
-from firsthand_ledger.database import Connection, migrate, scalar
+from firsthand_ledger.database import Connection, scalar
 from firsthand_ledger.files import KeyFolder
+from firsthand_ledger.schema import migrate
 from firsthand_proto.errors import FirsthandError, RefusedError
 from firsthand_proto.events import Standing, check_writer_name
 from firsthand_proto.keys import SigningKey

@@ -1,10 +1,8 @@
-"""Connecting to PostgreSQL, and bringing its schema up to date."""
+"""Connecting to PostgreSQL."""
 
-import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from typing import Any
 
 import psycopg
@@ -17,9 +15,7 @@ Connection = psycopg.Connection[Any]
 AsyncConnection = psycopg.AsyncConnection[Any]
 Pool = AsyncConnectionPool[AsyncConnection]
 
-OLDEST_POSTGRES = 15
 _ASK_AGAIN_SECONDS = 0.5
-_MIGRATION_LOCK = 0x46480001
 _DEFAULTS: dict[str, Any] = {
     "application_name": "firsthand",
     "target_session_attrs": "read-write",  # with several hosts in the URL, this finds the primary
@@ -100,33 +96,6 @@ async def open_pool(info: str, size: int) -> Pool:
     return pool
 
 
-def migrate(connection: Connection, *, embedded: bool = False) -> str:
-    """Applies the migrations that are missing, all or none. Returns the ledger's origin."""
-    _check_server(connection)
-    migrations = sorted(files(__package__).joinpath("migrations").iterdir(), key=lambda file: file.name)
-    if _version(connection) != len(migrations):
-        with connection.transaction():
-            connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
-            applied = _version(connection)
-            if applied > len(migrations):
-                raise FirsthandError(
-                    f"a newer Firsthand made this ledger (schema {applied}); upgrade this one"
-                )
-            if applied == 0:
-                connection.execute("CREATE SCHEMA firsthand")
-                connection.execute(
-                    "CREATE TABLE firsthand.migrations (number integer PRIMARY KEY, name text)"
-                )
-            for number, file in enumerate(migrations[applied:], applied + 1):
-                connection.execute(file.read_bytes())
-                connection.execute("INSERT INTO firsthand.migrations VALUES (%s, %s)", [number, file.name])
-            connection.execute(
-                "INSERT INTO firsthand.ledger (origin, embedded) VALUES (%s, %s) ON CONFLICT DO NOTHING",
-                [f"firsthand/{secrets.token_hex(12)}", embedded],
-            )
-    return str(scalar(connection, "SELECT origin FROM firsthand.ledger"))
-
-
 def scalar(connection: Connection, query: str, *parameters: object) -> Any:
     row = connection.execute(query.encode(), parameters or None).fetchone()
     return row[0] if row else None
@@ -153,20 +122,7 @@ async def confirm_durable(connection: AsyncConnection) -> None:
     await connection.execute("SELECT pg_logical_emit_message(true, 'firsthand', '')")
 
 
-def _version(connection: Connection) -> int:
-    if not scalar(
-        connection, "SELECT true FROM pg_tables WHERE schemaname = 'firsthand' AND tablename = 'migrations'"
-    ):
-        return 0
-    return int(scalar(connection, "SELECT max(number) FROM firsthand.migrations"))
-
-
-def _check_server(connection: Connection) -> None:
-    if connection.info.server_version < OLDEST_POSTGRES * 10_000:
-        raise FirsthandError(f"the ledger needs PostgreSQL {OLDEST_POSTGRES} or later")
-    if scalar(connection, "SHOW fsync") != "on":
-        raise FirsthandError(
-            "PostgreSQL runs with fsync off, so no acknowledgement could be kept; turn it on"
-        )
-    if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
-        raise FirsthandError("the ledger's database must be created with ENCODING 'UTF8'")
+def describe(error: Exception) -> str:
+    """Without PostgreSQL's detail line, which repeats the refused row and so its payload."""
+    primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+    return primary or str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,18 +1,32 @@
 """An auditor's own way into the SQL views."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 
 import psycopg
-from psycopg.rows import dict_row
 
 from firsthand_ledger.credentials import Credential, login_name, login_password
-from firsthand_ledger.database import connected, conninfo
+from firsthand_ledger.database import Connection, connected, conninfo
 from firsthand_proto.errors import FirsthandError
+from firsthand_proto.events import Event
+from firsthand_proto.evidence import RunEvidence
+
+_NEWEST_RUNS = 200
+_RUNS = """
+    SELECT id, manifest FROM firsthand.runs
+    WHERE (%s OR id = ANY(%s)) AND NOT EXISTS (SELECT FROM firsthand.erasures WHERE run = id AND stage <> 'recorded')
+    ORDER BY number DESC LIMIT %s"""
+_CHAIN = """
+    SELECT writer, seq, kind, time_us, prev, salt, payload, commitment, hash FROM firsthand.events
+    WHERE run = %s AND writer = %s ORDER BY seq"""
 
 
 def auditor_login(database: str, auditor: Credential) -> str:
+    """A connection string for the auditor's own, read-only login."""
     return conninfo(
         database,
         user=login_name(auditor.ledger, auditor.name),
@@ -23,23 +37,50 @@ def auditor_login(database: str, auditor: Credential) -> str:
 
 
 def query_views(login: str, query: str) -> Iterator[dict[str, object]]:
-    """Streams the rows, as values that JSON can hold."""
-    with connected(login) as connection:
+    """Streams the rows, as bytes or as values that JSON can hold."""
+    with connected(login) as connection, connection.cursor() as cursor:
+        names: list[str] = []
         try:
-            for row in connection.cursor(row_factory=dict_row).stream(query.encode()):
-                yield {name: _plain(value) for name, value in row.items()}
+            for row in cursor.stream(query.encode()):
+                names = names or _distinct([column.name for column in cursor.description or ()])
+                yield dict(zip(names, map(_plain, row), strict=True))
         except psycopg.Error as error:
             raise FirsthandError(f"the query failed: {error}") from error
 
 
-def _plain(value: object) -> object:
+def stored_runs(login: str, wanted: Collection[str]) -> Iterator[RunEvidence]:
+    """These runs, or else the newest that are not erased. Each chain can be read once, before the next run."""
+    ids = [bytes.fromhex(run) for run in wanted]
+    with connected(login) as connection:
+        for run, manifest in connection.execute(_RUNS, [not ids, ids, len(ids) or _NEWEST_RUNS]):
+            writers = connection.execute("SELECT writer FROM firsthand.chains WHERE run = %s", [run])
+            chains = {writer: _chain(connection, run, writer) for (writer,) in writers}
+            yield RunEvidence(run.hex(), manifest, None, chains)
+
+
+def _chain(connection: Connection, run: bytes, writer: str) -> Iterator[Event]:
+    for row in connection.cursor(binary=True).stream(_CHAIN, [run, writer]):
+        yield Event(run.hex(), *row)
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A JSON object would keep only one of the columns that share a name, so the later ones are numbered."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def _plain(value: Any) -> object:
     match value:
-        case None | str() | int() | float() | dict():
+        case None | str() | int() | dict() | bytes():
+            return value
+        case float() if math.isfinite(value):
             return value
         case list():
             return [_plain(item) for item in value]
-        case bytes():
-            return value.hex()
         case Decimal() if value.is_finite():
             return int(value) if value == int(value) else float(value)
         case datetime() if value.tzinfo:

@@ -13,7 +13,8 @@ import pytest
 import firsthand
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.admin import Admin
-from firsthand_ledger.database import connected, migrate
+from firsthand_ledger.database import connected
+from firsthand_ledger.schema import migrate
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError
 from firsthand_proto.events import Standing
 from firsthand_proto.v1.ledger_pb2 import GetWriterRequest

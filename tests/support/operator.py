@@ -14,7 +14,7 @@ from firsthand_proto.note import Checkpoint, sign_checkpoint
 from firsthand_proto.statements import KeyRole, Manifest, Signed
 
 _TABLES = (
-    *("ledger", "writers", "runs", "chains", "events", "pending"),
+    *("ledger", "writers", "runs", "chains", "events", "pending", "erasures", "verdicts"),
     *("leaves", "nodes", "checkpoints", "stamps", "unstamped", "sealed_heads"),
 )
 _EVENT_COLUMNS = "writer, seq, kind, time_us, prev, salt, payload, commitment, hash, signature"

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +38,7 @@ class Outcome:
         return describe(self.run) | {
             "verdict": self.verdict,
             "filed": self.filed,
+            "standing_verdict": standing_verdict(self.run),
             "sentence": self.sentence,
             "findings": dict(self.findings),
             "caveats": list(self.caveats),
@@ -56,16 +58,23 @@ def describe(run: RunInfo) -> dict[str, Any]:
         "opened": format_time(run.received_us),
         **facts,
         "closed": run.closed,
+        **_closer(run),
+        "erased": run.erased and not run.erasure_unfinished,
         "verdict": run.verdict or None,
         "filed": bool(run.verdict),
         "format": FLEET_FORMAT,
     }
 
 
+def standing_verdict(run: RunInfo) -> str | None:
+    """The filed verdict that no other can replace, since the evidence for it has been erased."""
+    return run.verdict if run.erased and run.verdict else None
+
+
 def audit_run(auditor: Auditor, run: RunInfo, file_if: Callable[[Report], bool] | None = None) -> Outcome:
     try:
         report = auditor.audit(run.id)
-        filed = bool(file_if and run.closed and file_if(report))
+        filed = bool(file_if and run.closed and not standing_verdict(run) and file_if(report))
         if filed:
             auditor.file(report)
     except UnreachableError:
@@ -76,7 +85,10 @@ def audit_run(auditor: Auditor, run: RunInfo, file_if: Callable[[Report], bool] 
         return Outcome(run, UNCHECKED, f"internal error ({type(error).__name__}); audit this run by itself")
     audit = report.audit
     findings = Counter(str(finding.kind) for finding in audit.findings)
-    return Outcome(run, audit.verdict.value, audit.sentence, findings, tuple(_caveats(report)), filed)
+    sentence = audit.sentence
+    if standing := standing_verdict(run):
+        sentence = f"The verdict that was filed, {standing}, stands. {sentence}"
+    return Outcome(run, audit.verdict.value, sentence, findings, tuple(_caveats(report)), filed)
 
 
 def summary(outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -125,6 +137,13 @@ def watch(auditor: Auditor, filters: Mapping[str, Any], warn: Callable[[str], No
         time.sleep(_POLL_SECONDS)
 
 
+def _closer(run: RunInfo) -> dict[str, Any]:
+    with suppress(FormatError):
+        if closing := run.closing:
+            return {"closed_by": closing.closer, "closed_by_auditor": closing.closer != run.manifest.opener}
+    return {"closed_by": None, "closed_by_auditor": False}
+
+
 def _is_settled(report: Report) -> bool:
     return bool(report.audit.findings) or not any(gap.kind in _PASSING_GAPS for gap in report.audit.gaps)
 
@@ -133,6 +152,8 @@ def _caveats(report: Report) -> Iterator[str]:
     basis = report.verification.basis
     if basis.stamp and not basis.stamp.independent:
         yield "time-stamped by the ledger's own local authority, which is not independent"
+    if basis.closed and basis.closed.as_auditor:
+        yield f"closed by the auditor {basis.closed.by}, not by its opener"
     if basis.one_holder:
         yield "one person holds all the keys"
     if not basis.anchors:

@@ -1,12 +1,13 @@
 """`firsthand runs`."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from firsthand.cli.options import ledger_filters, run_filters
+from firsthand.cli.options import ledger_filters, run_filters, secrets_option
 from firsthand.cli.output import one_line, progress, say, say_json, tell
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _COLUMNS = ("run", "opened", "harness", "state", "verdict", "name", "labels")
 @click.option("--limit", "-n", type=click.IntRange(min=1), metavar="N", help="At most this many.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each run.")
 @click.option("--tsv", is_flag=True, help="Print tab-separated rows, safe to open in a spreadsheet.")
+@secrets_option
 def command(
     verdict: str | None,
     finding: str | None,
@@ -36,9 +38,10 @@ def command(
     limit: int | None,
     as_json: bool,
     tsv: bool,
+    with_secrets: bool,
     **chosen: Any,
 ) -> None:
-    """List the ledger's runs, with the verdict last filed on each.
+    """List the ledger's runs, with the verdict last filed on each. One that was filed before an erasure stands.
 
     With --verdict or --finding, runs that have no filed verdict are audited on the spot.
 
@@ -49,6 +52,7 @@ def command(
       firsthand runs --finding fabricated --tsv > fabricated.tsv
     """
     from firsthand.sdk.ledger import connect
+    from firsthand_reconciler.secrets import Secrets
 
     if as_json and tsv:
         raise click.UsageError("Choose one of --json and --tsv.")
@@ -56,6 +60,7 @@ def command(
     kind = "_".join(finding.lower().replace("-", " ").split()) if finding else None
     with connect() as ledger:
         found = list(islice(_matching(ledger, filters, verdict, kind, filed), limit))
+    found = Secrets(os.environ, shown=with_secrets).mask_all(found)
     if as_json:
         for run in found:
             say_json(run)
@@ -105,7 +110,11 @@ def _print_table(runs: list[dict[str, Any]]) -> None:
     from firsthand_reconciler.report.terminal import COLOURS
 
     rows = [[column.upper() for column in _COLUMNS]]
-    rows += ([one_line(cell) or "-" for cell in _cells(run | {"run": run["run"][:12]})] for run in runs)
+    for run in runs:
+        cells = _cells(run | {"run": run["run"][:12]})
+        if run["closed_by_auditor"]:
+            cells[_COLUMNS.index("state")] += f" by {run['closed_by']}"
+        rows.append([one_line(cell) or "-" for cell in cells])
     widths = [min(40, max(len(row[column]) for row in rows)) for column in range(len(_COLUMNS))]
     for row in rows:
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))

@@ -1,8 +1,11 @@
 """`firsthand sql`."""
 
+import os
+
 import click
 
 from firsthand.cli.operating import database_option_for, place_of, refuse_to_mistake_the_ledger
+from firsthand.cli.options import secrets_option
 from firsthand.cli.output import say, say_json
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing
@@ -14,7 +17,8 @@ from firsthand_proto.events import Standing
 @click.option(
     "--print-login", is_flag=True, help="Print a connection string for psql or another tool instead."
 )
-def command(query: str | None, database: str | None, print_login: bool) -> None:
+@secrets_option
+def command(query: str | None, database: str | None, print_login: bool, with_secrets: bool) -> None:
     """Query the read-only views `runs`, `events` and `findings`.
 
     It prints a JSON object a row. The views show what is stored and verify nothing.
@@ -24,8 +28,10 @@ def command(query: str | None, database: str | None, print_login: bool) -> None:
       firsthand sql "SELECT kind, count(*) FROM findings GROUP BY kind"
       psql "$(firsthand sql --print-login --database postgresql://db.internal/ledger)"
     """
-    from firsthand.sdk.keyring import saved_credentials
-    from firsthand_ledger.views import auditor_login, query_views
+    from firsthand.audit.rows import showable
+    from firsthand_ledger.credentials import saved_credentials
+    from firsthand_ledger.views import auditor_login
+    from firsthand_reconciler.secrets import Secrets
 
     if print_login == bool(query) or (print_login and not database):
         raise click.UsageError("give a QUERY, or --print-login with --database")
@@ -39,5 +45,9 @@ def command(query: str | None, database: str | None, print_login: bool) -> None:
         if query is None:
             say(login)
             return
-        for row in query_views(login, query):
-            say_json(row)
+        secrets = Secrets(os.environ, shown=with_secrets)
+        try:
+            for row in showable(login, query, secrets):
+                say_json(row)
+        except FirsthandError as error:  # PostgreSQL quotes a value that it could not use
+            raise FirsthandError(secrets.mask(str(error))) from None

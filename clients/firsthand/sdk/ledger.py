@@ -11,9 +11,11 @@ from typing import Any, Self
 import grpc
 
 from firsthand.home import Home
+from firsthand.sdk.attendance import Attendance, attending_process
 from firsthand.sdk.channel import PATIENCE_SECONDS, Servers, StatusError
 from firsthand.sdk.choosing import choose_server
 from firsthand.sdk.deliveries import Deliveries
+from firsthand.sdk.erasure import wait_until_gone
 from firsthand.sdk.keyring import Identity, Keyring
 from firsthand.sdk.known import Known, recall, remember
 from firsthand.sdk.link import Link, append_once
@@ -109,6 +111,11 @@ class Ledger(Reader):
         auditor, info = self._keyring.of_standing(Standing.AUDITOR), self.resolve(run)
         if info.closed:
             raise RefusedError(f"run {info.id[:12]} is closed already")
+        if process := attending_process(self.home, info.id):
+            raise RefusedError(
+                f"run {info.id[:12]} is not abandoned: its writers are still active, in process {process} on "
+                "this host. Let it end, or stop that process first"
+            )
         found = {head.writer: head for head in self.heads(info.id)}
         start = bytes.fromhex(info.id)
         heads = tuple(found.get(member.name, Head(member.name, 0, start)) for member in info.manifest.writers)
@@ -136,20 +143,30 @@ class Ledger(Reader):
         raise RefusedError(f"another process keeps writing as {auditor.name}; try again")
 
     def erase(self, run: str, reason: str) -> Event:
-        """The database drops the run's payloads in the transaction that records the erasure."""
+        """Records an erasure, which the ledger starts on at once. `finish_erasure` says how it ended."""
         if not reason.strip():
             raise FirsthandError("an erasure needs a reason")
         try:
-            event = self.annotate(run, ERASURE, to_json({"version": 1, "reason": reason, "user": _user()}))
+            return self.annotate(run, ERASURE, to_json({"version": 1, "reason": reason, "user": _user()}))
         except StatusError as error:
             if error.code is grpc.StatusCode.PERMISSION_DENIED:
                 raise RefusedError("only an auditor enrolled with --may-erase can erase a run") from error
             raise
-        if self.embedded:
-            from firsthand_ledger.embedded.cluster import EmbeddedCluster  # loads psycopg
 
-            EmbeddedCluster(self.home.embedded).scrub()
-        return event
+    def finish_erasure(self, run: str) -> str | None:
+        """Returns None once an erased run's text is gone from the disk, and otherwise what is in the way."""
+        spools = self._deliveries.forget(run)
+        request = messages.FinishErasureRequest(run=run)
+        obstacle = wait_until_gone(lambda: self._call("FinishErasure", request))
+        if spools and obstacle is None:
+            return f"the spool {spools[0]} is in use by a running command, or cannot be rewritten"
+        return obstacle
+
+    @cached_property
+    def _attendance(self) -> Attendance:
+        attendance = Attendance(self._servers, self.home)
+        self._resources.callback(attendance.close)
+        return attendance
 
     @cached_property
     def _deliveries(self) -> Deliveries:
@@ -162,6 +179,8 @@ class Ledger(Reader):
         return Signed.by(opener.key, manifest)
 
     def _note_open(self, run: str, opener: Identity) -> None:
+        with self._linking:
+            self._attendance.add(run, opener)
         is_own = self.origin == self.home.embedded_origin()
         writers = self._keyring.updated(recall(self.home, self.origin).writers)
         remember(self.home, self.origin, Known("" if is_own else self.server, writers))

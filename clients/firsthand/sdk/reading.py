@@ -15,7 +15,7 @@ from firsthand.sdk.log import advanced
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Event, Standing
 from firsthand_proto.evidence import RunEvidence
-from firsthand_proto.statements import Head, Manifest, Signed
+from firsthand_proto.statements import Closing, Head, Manifest, Signed
 from firsthand_proto.v1 import ledger_pb2 as messages
 
 _SHORTEST_UNMISTAKABLE_PREFIX = 8
@@ -36,10 +36,15 @@ class RunInfo:
     signed_manifest: bytes
     signed_closing: bytes
     erased: bool
+    erasure_unfinished: bool
 
     @cached_property
     def manifest(self) -> Manifest:
         return Signed.decode(self.signed_manifest).read(Manifest)
+
+    @cached_property
+    def closing(self) -> Closing | None:
+        return Signed.decode(self.signed_closing).read(Closing) if self.closed else None
 
     @property
     def closed(self) -> bool:
@@ -136,7 +141,9 @@ class Reader:
         if not info.closed and (again := self.resolve(info.id)).closed:
             info, heads = again, self.heads(info.id)  # so that no annex is seen without its closing
         chains = {head.writer: self._chain(info.id, head) for head in heads}
-        return RunEvidence(info.id, info.signed_manifest, info.signed_closing or None, chains)
+        return RunEvidence(
+            info.id, info.signed_manifest, info.signed_closing or None, chains, info.erasure_unfinished
+        )
 
     def _chain(self, run: str, head: Head) -> _Chain:
         return _Chain(lambda: takewhile(lambda event: event.seq <= head.seq, self.events(run, head.writer)))

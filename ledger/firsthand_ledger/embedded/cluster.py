@@ -88,15 +88,6 @@ class EmbeddedCluster:
             )
         self.cluster.start()
 
-    def scrub(self) -> None:
-        """Drops erased payloads from the data files and the write-ahead log, where old rows linger."""
-        from firsthand_ledger.database import connected
-
-        with connected(self.cluster.dsn(NAME)) as connection:
-            connection.execute("SET lock_timeout = 0")
-            for step in ("VACUUM FULL firsthand.events", "SELECT pg_switch_wal()", "CHECKPOINT"):
-                connection.execute(step.encode())
-
     def _set_up(self) -> None:
         from firsthand_ledger.embedded.setting_up import set_up_ledger, set_up_owner
 

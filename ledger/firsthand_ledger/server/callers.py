@@ -58,6 +58,7 @@ class Caller:
     limits: Limits
     login: Login
     token: str
+    peer: str  # its end of the connection
 
     @property
     def audits(self) -> bool:
@@ -77,7 +78,7 @@ class Callers:
         self._logins: dict[str, Login] = {}
         self._opening = asyncio.Lock()
 
-    async def identify(self, token: str) -> Caller:
+    async def identify(self, token: str, peer: str = "") -> Caller:
         # Checked here as well as by the login, which a `trust` line in pg_hba.conf would wave through.
         name = writer_of(token)
         row = name and await fetch_one(
@@ -98,7 +99,8 @@ class Callers:
             self._limits.events_per_second if event_rate is None else event_rate,
             self._limits.bytes_per_second if byte_rate is None else byte_rate,
         )
-        return Caller(name, Standing(standing), key, limits, await self._login(role, digest, token), token)
+        login = await self._login(role, digest, token)
+        return Caller(name, Standing(standing), key, limits, login, token, peer)
 
     async def close(self) -> None:
         await asyncio.gather(*(login.pool.close() for login in self._logins.values()))

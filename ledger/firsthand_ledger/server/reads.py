@@ -38,13 +38,14 @@ _FIELDS = (
 )
 
 # From the events themselves, one index probe a writer, so that a row put there behind `chains` shows too.
+# The run is given twice, so that the planner need look at only its shelf.
 _HEADS = """
     WITH RECURSIVE head AS (
-        (SELECT run, writer, seq, hash FROM firsthand.events WHERE run = %s ORDER BY writer DESC, seq DESC LIMIT 1)
+        (SELECT writer, seq, hash FROM firsthand.events WHERE run = %s ORDER BY writer DESC, seq DESC LIMIT 1)
         UNION ALL
         SELECT earlier.* FROM head, LATERAL (
-            SELECT run, writer, seq, hash FROM firsthand.events
-            WHERE run = head.run AND writer < head.writer ORDER BY writer DESC, seq DESC LIMIT 1
+            SELECT writer, seq, hash FROM firsthand.events
+            WHERE run = %s AND writer < head.writer ORDER BY writer DESC, seq DESC LIMIT 1
         ) earlier
     ) SELECT writer, seq, hash FROM head ORDER BY writer"""
 
@@ -64,7 +65,7 @@ class Reads:
         """Of every writer in the run, since the opener has to sign them all."""
         run = run_key(request.run)
         await self._is_closed(run, caller)
-        rows = await fetch_all(self._pool, _HEADS, run)
+        rows = await fetch_all(self._pool, _HEADS, run, run)
         heads = (
             messages.Head(run=run.hex(), writer=writer, seq=seq, hash=head) for writer, seq, head in rows
         )
@@ -76,7 +77,7 @@ class Reads:
         run, sent = run_key(request.run), dict(request.after_seq)
         while True:
             closed = await self._is_closed(run, caller)  # asked first, so that no last event is missed
-            for writer, last, _ in await fetch_all(caller.login.pool, _HEADS, run):
+            for writer, last, _ in await fetch_all(caller.login.pool, _HEADS, run, run):
                 while sent.get(writer, 0) < last:
                     page = await _page(caller, run, writer, sent.get(writer, 0), _PAGE_EVENTS)
                     sent[writer] = page.events[-1].seq if page.events else last

@@ -6,6 +6,7 @@ import psycopg
 from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
+from firsthand_ledger.database import describe
 from firsthand_ledger.tree import DamagedLogError
 from firsthand_proto.errors import FormatError, UnreachableError, VerificationError
 from firsthand_proto.v1.conventions import RETRY_TRAILER, RUN_TRAILER
@@ -52,9 +53,3 @@ def refusal_for(error: Exception) -> Refusal:
             return Refusal(StatusCode.INVALID_ARGUMENT, describe(error))
     log.error("internal error", extra={"cause": describe(error), "type": type(error).__name__})
     return Refusal(StatusCode.INTERNAL, f"internal error: {describe(error)}")
-
-
-def describe(error: Exception) -> str:
-    """Without PostgreSQL's detail line, which repeats the refused row and so its payload."""
-    primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
-    return primary or str(error).strip().partition("\n")[0] or type(error).__name__

@@ -16,11 +16,14 @@ from google.protobuf.message import Message
 from firsthand_ledger.database import Pool
 from firsthand_ledger.sealer import Sealer
 from firsthand_ledger.server.appends import AppendStream, Ingest
+from firsthand_ledger.server.attendance import Attendance
 from firsthand_ledger.server.callers import Caller, Callers
+from firsthand_ledger.server.erasures import Erasures
 from firsthand_ledger.server.log import Log
 from firsthand_ledger.server.reads import Reads
 from firsthand_ledger.server.refusals import refusal_for
 from firsthand_ledger.server.runs import Runs
+from firsthand_proto.events import ERASURE
 from firsthand_proto.v1 import ledger_pb2, log_pb2
 from firsthand_proto.v1.conventions import LEDGER_TRAILER
 
@@ -34,15 +37,23 @@ _Context = grpc.aio.ServicerContext[bytes, bytes]
 
 class Routes:
     def __init__(
-        self, origin: str, pool: Pool, callers: Callers, sealer: Sealer, *, public_log: bool
+        self,
+        origin: str,
+        pool: Pool,
+        callers: Callers,
+        sealer: Sealer,
+        erasures: Erasures,
+        *,
+        public_log: bool,
     ) -> None:
         self._origin, self._pool, self._callers, self._public_log = origin, pool, callers, public_log
+        self.attendance = Attendance(pool)
         self._runs, self._reads, self._log = (
-            Runs(origin, pool, sealer),
+            Runs(origin, pool, sealer, self.attendance),
             Reads(pool, callers),
             Log(pool, sealer),
         )
-        self._sealer = sealer
+        self._sealer, self._erasures = sealer, erasures
         self.ingest = Ingest()
         self.refusals: Counter[str] = Counter()
 
@@ -51,6 +62,8 @@ class Routes:
             "GetWriter": self._private(ledger_pb2.GetWriterRequest, self._writer),
             "OpenRun": self._private(ledger_pb2.OpenRunRequest, self._runs.open),
             "CloseRun": self._private(ledger_pb2.CloseRunRequest, self._runs.close),
+            "AttendRuns": self._private(ledger_pb2.AttendRunsRequest, self._runs.attend),
+            "FinishErasure": self._private(ledger_pb2.FinishErasureRequest, self._erasures.finish),
             "SearchRuns": self._private(ledger_pb2.SearchRunsRequest, self._runs.search),
             "ReadEvents": self._private(ledger_pb2.ReadEventsRequest, self._reads.page),
             "GetHeads": self._private(ledger_pb2.GetHeadsRequest, self._reads.heads),
@@ -108,9 +121,14 @@ class Routes:
             if caller.audits:  # other writers' enrolments were sealed when their runs were opened
                 await self._sealer.seal_identities()
             stream = AppendStream(caller, self._callers, self._pool, self.ingest)
-            async for request in requests:
-                response = await stream.append(ledger_pb2.AppendRequest.FromString(request))
-                await context.write(response.SerializeToString())
+            with self.attendance.present(caller.name, caller.peer) as presence:
+                async for data in requests:
+                    request = ledger_pb2.AppendRequest.FromString(data)
+                    response = await stream.append(request)
+                    presence.runs.update(bytes.fromhex(head.run) for head in response.heads)
+                    if caller.audits and _erases(request):
+                        await self._erasures.attempt()
+                    await context.write(response.SerializeToString())
         except grpc.aio.BaseError:
             return  # the client hung up
         except Exception as error:
@@ -131,7 +149,9 @@ class Routes:
         scheme, _, token = next((value for key, value in metadata if key == "authorization"), "").partition(
             " "
         )
-        return await self._callers.identify(token.strip() if scheme.lower() == "bearer" else "")
+        return await self._callers.identify(
+            token.strip() if scheme.lower() == "bearer" else "", context.peer()
+        )
 
     async def _refuse(self, error: Exception, context: _Context, shape: type[Message]) -> NoReturn:
         refusal = refusal_for(error)
@@ -147,3 +167,7 @@ class Routes:
         if refusal.code is grpc.StatusCode.UNAUTHENTICATED:
             trailers += ((LEDGER_TRAILER, sha256(self._origin.encode()).hexdigest()),)
         await context.abort(refusal.code, str(refusal), trailers)
+
+
+def _erases(request: ledger_pb2.AppendRequest) -> bool:
+    return any(event.kind == ERASURE for batch in request.batches for event in batch.events)

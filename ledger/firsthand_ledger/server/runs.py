@@ -9,6 +9,7 @@ from psycopg.types.json import Jsonb
 
 from firsthand_ledger.database import AsyncConnection, Pool, confirm_durable, fetch_all, fetch_one
 from firsthand_ledger.sealer import Sealer
+from firsthand_ledger.server.attendance import Attendance
 from firsthand_ledger.server.callers import Caller
 from firsthand_ledger.server.refusals import Refusal
 from firsthand_proto.errors import FormatError
@@ -19,16 +20,14 @@ from firsthand_proto.v1 import ledger_pb2 as messages
 
 _PAGE_RUNS = 200
 _SELECT = """
-    SELECT id, name, manifest, closing, number, received_at, verdict.filed ->> 'verdict',
-        EXISTS (SELECT FROM firsthand.events WHERE run = id AND kind = 'audit.erasure')
-    FROM firsthand.runs LEFT JOIN LATERAL (
-        SELECT filed FROM firsthand.last_verdicts WHERE run = id OFFSET 0
-    ) verdict ON true"""
+    SELECT id, name, manifest, closing, number, runs.received_at, filed ->> 'verdict', stage
+    FROM firsthand.runs
+    LEFT JOIN firsthand.verdicts ON verdicts.run = id LEFT JOIN firsthand.erasures ON erasures.run = id"""
 
 
 class Runs:
-    def __init__(self, origin: str, pool: Pool, sealer: Sealer) -> None:
-        self._origin, self._pool, self._sealer = origin, pool, sealer
+    def __init__(self, origin: str, pool: Pool, sealer: Sealer, attendance: Attendance) -> None:
+        self._origin, self._pool, self._sealer, self._attendance = origin, pool, sealer, attendance
 
     async def open(self, request: messages.OpenRunRequest, caller: Caller) -> messages.Run:
         signed = (
@@ -46,13 +45,22 @@ class Runs:
         async with self._pool.connection() as connection, connection.transaction():
             await _check_members(connection, manifest)
             await _store(connection, signed, manifest)
-            return _message(await fetch_one(connection, f"{_SELECT} WHERE id = %s", signed.digest))
+            run = _message(await fetch_one(connection, f"{_SELECT} WHERE id = %s", signed.digest))
+        run.ClearField("verdict")  # an opener is no auditor, and may open an old run again
+        self._attendance.note_opening(signed.digest, caller.name, caller.peer)
+        return run
+
+    async def attend(
+        self, request: messages.AttendRunsRequest, caller: Caller
+    ) -> messages.AttendRunsResponse:
+        closed = await self._attendance.answer(caller.name, [run_key(run) for run in request.runs])
+        return messages.AttendRunsResponse(closed=[run.hex() for run in closed])
 
     async def close(self, request: messages.CloseRunRequest, caller: Caller) -> messages.CloseRunResponse:
         signed = Signed.decode(request.signed_closing) if request.signed_closing else None
         run = run_key(signed.read(Closing).run if signed else request.run)
         if caller.audits:
-            await self._sealer.seal_identities()
+            await self._prepare_for_auditor(run)
         async with self._pool.connection() as connection, connection.transaction():
             row = await fetch_one(
                 connection,
@@ -82,6 +90,11 @@ class Runs:
         query = f"{_SELECT} WHERE {where} ORDER BY number DESC LIMIT %s"
         rows = await fetch_all(caller.login.pool, query, *conditions.values(), limit)
         return messages.SearchRunsResponse(runs=map(_message, rows))
+
+    async def _prepare_for_auditor(self, run: bytes) -> None:
+        if await fetch_one(self._pool, "SELECT 1 FROM firsthand.runs WHERE id = %s AND closing IS NULL", run):
+            await self._attendance.refuse_if_active(run)
+        await self._sealer.seal_identities()
 
     def _draft(self, request: messages.OpenRunRequest, caller: Caller) -> Signed:
         if caller.key:
@@ -197,7 +210,7 @@ def _conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
 
 
 def _message(row: Any) -> messages.Run:
-    run, name, manifest, closing, number, received_at, verdict, erased = row
+    run, name, manifest, closing, number, received_at, verdict, erasure = row
     return messages.Run(
         id=run.hex(),
         name=name,
@@ -206,5 +219,6 @@ def _message(row: Any) -> messages.Run:
         number=number,
         received_us=to_us(received_at),
         verdict=verdict,
-        erased=erased,
+        erased=erasure is not None,
+        erasure_unfinished=erasure not in (None, "finished"),
     )

@@ -18,6 +18,7 @@ from firsthand_ledger.admin import Admin, key_folder
 from firsthand_ledger.database import Pool, connected, conninfo, fetch_one, open_pool
 from firsthand_ledger.sealer import Sealer
 from firsthand_ledger.server.callers import Callers, Limits
+from firsthand_ledger.server.erasures import Erasures
 from firsthand_ledger.server.routes import LEDGER_SERVICE, LOG_SERVICE, Routes
 from firsthand_ledger.tsa import LocalAuthority, Stamper
 from firsthand_proto.errors import FirsthandError
@@ -79,7 +80,8 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
     pool = await open_pool(conninfo(settings.database), SERVER_CONNECTIONS)
     callers = Callers(settings.database, pool, settings.limits)
     sealer = Sealer(origin, pool, key_folder(settings.state, KeyRole.LOG), stamper)
-    routes = Routes(origin, pool, callers, sealer, public_log=settings.public_log)
+    erasures = Erasures(settings.database, pool)
+    routes = Routes(origin, pool, callers, sealer, erasures, public_log=settings.public_log)
     server = grpc.aio.server(handlers=routes.handlers(), options=_OPTIONS)
     checks: Any = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -90,11 +92,14 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
     try:
         address = _bind(server, settings)
         await _report_health(checks, pool)
+        await erasures.attempt()  # first, since an embedded server may not live long
         await server.start()
         gc.freeze()  # each batch sets off collections, which need not walk all that was imported
         chores = [
             asyncio.create_task(sealer.keep_sealing(settings.seal_interval)),
             asyncio.create_task(_keep_reporting_health(checks, pool)),
+            asyncio.create_task(erasures.keep_finishing()),
+            asyncio.create_task(routes.attendance.keep_answering()),
         ]
         yield Serving(origin, address, routes)
     finally:
@@ -104,7 +109,7 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
             await asyncio.wait_for(sealer.seal_and_stamp(), _GRACE_SECONDS)
         for chore in chores:
             chore.cancel()
-        await asyncio.gather(*chores, sealer.stop(), return_exceptions=True)
+        await asyncio.gather(*chores, sealer.stop(), erasures.stop(), return_exceptions=True)
         await asyncio.gather(callers.close(), pool.close())
 
 

@@ -7,6 +7,7 @@ from firsthand_proto.events import MAX_PAYLOAD_BYTES
 DEFAULT_PORT = 7455
 MAX_MESSAGE_BYTES = MAX_PAYLOAD_BYTES + (4 << 20)
 MAX_REQUEST_EVENTS = 10_000
+ATTEND_SECONDS = 2.0  # between a writer's calls of AttendRuns
 LEDGER_TRAILER = "firsthand-ledger"  # the SHA-256 of its origin, for a caller that has sent no token
 RUN_TRAILER = "firsthand-run"
 RETRY_TRAILER = "firsthand-retry-ms"

@@ -69,7 +69,7 @@ class Head(_message.Message):
     def __init__(self, run: _Optional[str] = ..., writer: _Optional[str] = ..., seq: _Optional[int] = ..., hash: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased")
+    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased", "erasure_unfinished")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIGNED_MANIFEST_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +78,7 @@ class Run(_message.Message):
     RECEIVED_US_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     ERASED_FIELD_NUMBER: _ClassVar[int]
+    ERASURE_UNFINISHED_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     signed_manifest: bytes
@@ -86,7 +87,8 @@ class Run(_message.Message):
     received_us: int
     verdict: str
     erased: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ...) -> None: ...
+    erasure_unfinished: bool
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ..., erasure_unfinished: _Optional[bool] = ...) -> None: ...
 
 class OpenRunRequest(_message.Message):
     __slots__ = ("signed_manifest", "name", "labels")
@@ -118,6 +120,32 @@ class CloseRunResponse(_message.Message):
     SIGNED_RECEIPT_FIELD_NUMBER: _ClassVar[int]
     signed_receipt: bytes
     def __init__(self, signed_receipt: _Optional[bytes] = ...) -> None: ...
+
+class AttendRunsRequest(_message.Message):
+    __slots__ = ("runs",)
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    runs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, runs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class AttendRunsResponse(_message.Message):
+    __slots__ = ("closed",)
+    CLOSED_FIELD_NUMBER: _ClassVar[int]
+    closed: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, closed: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class FinishErasureRequest(_message.Message):
+    __slots__ = ("run",)
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    def __init__(self, run: _Optional[str] = ...) -> None: ...
+
+class FinishErasureResponse(_message.Message):
+    __slots__ = ("finished", "obstacle")
+    FINISHED_FIELD_NUMBER: _ClassVar[int]
+    OBSTACLE_FIELD_NUMBER: _ClassVar[int]
+    finished: bool
+    obstacle: str
+    def __init__(self, finished: _Optional[bool] = ..., obstacle: _Optional[str] = ...) -> None: ...
 
 class AppendRequest(_message.Message):
     __slots__ = ("batches",)

@@ -49,6 +49,16 @@ class LedgerStub:
                 request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.CloseRunRequest.SerializeToString,
                 response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.CloseRunResponse.FromString,
                 _registered_method=True)
+        self.AttendRuns = channel.unary_unary(
+                '/firsthand.v1.Ledger/AttendRuns',
+                request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.AttendRunsRequest.SerializeToString,
+                response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.AttendRunsResponse.FromString,
+                _registered_method=True)
+        self.FinishErasure = channel.unary_unary(
+                '/firsthand.v1.Ledger/FinishErasure',
+                request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureRequest.SerializeToString,
+                response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureResponse.FromString,
+                _registered_method=True)
         self.Append = channel.stream_stream(
                 '/firsthand.v1.Ledger/Append',
                 request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.AppendRequest.SerializeToString,
@@ -94,7 +104,23 @@ class LedgerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CloseRun(self, request, context):
-        """Closes a run and seals it. Closing it again with the same closing is harmless.
+        """Closes a run and seals it. Closing it again with the same closing is harmless. An auditor's closing
+        takes five seconds, and is refused if one of the run's writers shows in that time that it is alive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AttendRuns(self, request, context):
+        """Says that the caller still has these runs open. A writer that may fall silent calls it every two seconds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FinishErasure(self, request, context):
+        """Gets the text of a run whose erasure is on record off the database's disk. It answers within about
+        20 seconds; with neither field of the answer set, the work is still going on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,6 +179,16 @@ def add_LedgerServicer_to_server(servicer, server):
                     servicer.CloseRun,
                     request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.CloseRunRequest.FromString,
                     response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.CloseRunResponse.SerializeToString,
+            ),
+            'AttendRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.AttendRuns,
+                    request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.AttendRunsRequest.FromString,
+                    response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.AttendRunsResponse.SerializeToString,
+            ),
+            'FinishErasure': grpc.unary_unary_rpc_method_handler(
+                    servicer.FinishErasure,
+                    request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureRequest.FromString,
+                    response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureResponse.SerializeToString,
             ),
             'Append': grpc.stream_stream_rpc_method_handler(
                     servicer.Append,
@@ -261,6 +297,60 @@ class Ledger:
             '/firsthand.v1.Ledger/CloseRun',
             firsthand__proto_dot_v1_dot_ledger__pb2.CloseRunRequest.SerializeToString,
             firsthand__proto_dot_v1_dot_ledger__pb2.CloseRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AttendRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/firsthand.v1.Ledger/AttendRuns',
+            firsthand__proto_dot_v1_dot_ledger__pb2.AttendRunsRequest.SerializeToString,
+            firsthand__proto_dot_v1_dot_ledger__pb2.AttendRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FinishErasure(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/firsthand.v1.Ledger/FinishErasure',
+            firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureRequest.SerializeToString,
+            firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureResponse.FromString,
             options,
             channel_credentials,
             insecure,

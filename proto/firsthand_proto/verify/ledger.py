@@ -161,7 +161,7 @@ class LedgerCheck:
             later_runs=self._came_later(run),
             open_runs="open" in kinds,
             runs_with_gaps="open" not in kinds and bool(kinds & {"no_end", "witness_gap"}),
-            erased_runs=bool(summary.erasure),
+            erased_runs=bool(summary.erasure and summary.erasure.finished),
             non_signing_runs=bool(summary.non_signing),
         )
         self._keep(notes)

@@ -86,6 +86,7 @@ class ProofCheck:
             stamp=stamp,
             receipts=int(honoured),
             anchors=self._check_anchors(anchors, closed_at, prove),
+            closed=summary.closed,
         )
         return Verification(
             evidence.run, notes.problems, notes.gaps, basis, summary.erasure, summary.non_signing

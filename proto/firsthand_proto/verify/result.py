@@ -46,11 +46,31 @@ class Erasure:
     time_us: int
     user: str
     reason: str
+    finished: bool = True
 
     @property
     def sentence(self) -> str:
         who = f"{self.user} (as {self.writer})" if self.user else self.writer
-        return f"The run's payloads were erased by {who} at {format_time(self.time_us)}: {self.reason}"
+        done = (
+            "The run's payloads were erased" if self.finished else "An erasure, not yet finished, was begun"
+        )
+        return f"{done} by {who} at {format_time(self.time_us)}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Closed:
+    """Who closed a run, by a closing that holds."""
+
+    by: str
+    as_auditor: bool  # and not as the run's opener
+    time_us: int  # by the closer's clock
+    signed: bool
+
+    @property
+    def sentence(self) -> str:
+        who = f"the auditor {self.by}, not by its opener," if self.as_auditor else f"its opener, {self.by},"
+        doubt = "" if self.signed else " The closing is not signed, so that is the operator's word."
+        return f"The run was closed by {who} at {format_time(self.time_us)}.{doubt}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +98,7 @@ class Basis:
     anchors: tuple[str, ...] = ()  # those that agree with the log
     first_seen_us: int | None = None  # when the ledger says that it first saw the run
     first_seen_after_us: int = 0  # since the run says that it opened
+    closed: Closed | None = None
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -91,6 +112,8 @@ class Basis:
                 "One person holds the log's, the enrolment's and the writers' keys, "
                 "and could have made all of this."
             )
+        if self.closed:
+            said.append(self.closed.sentence)
         if self.checkpoint_size is not None:
             said.append(f"Held against the log's checkpoint of size {self.checkpoint_size:,}.")
         if self.first_seen_us is not None:
@@ -161,6 +184,7 @@ class Verification:
             "run": self.run,
             "problems": [problem.to_json() for problem in self.problems],
             "gaps": [gap.to_json() for gap in self.gaps],
+            "closed_by": self.basis.closed.by if self.basis.closed else None,
             "erasure": asdict(self.erasure) if self.erasure else None,
             "non_signing": list(self.non_signing),
             "basis": self.basis.to_json(),

@@ -12,7 +12,7 @@ The leaves must have been read before the run, so that whatever the log has seen
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from firsthand_proto.errors import VerificationError
 from firsthand_proto.events import Standing, check_run_id
@@ -23,7 +23,7 @@ from firsthand_proto.verify.chain import ChainCheck, ChainSummary, Pin, text_fie
 from firsthand_proto.verify.identities import Identities
 from firsthand_proto.verify.logged import RunLeaves
 from firsthand_proto.verify.notes import Notes
-from firsthand_proto.verify.result import Erasure
+from firsthand_proto.verify.result import Closed, Erasure
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class RunSummary:
     closing: Closing | None = None
     chains: Mapping[str, ChainSummary] = field(default_factory=dict)
     erasure: Erasure | None = None
+    closed: Closed | None = None
 
     @property
     def events(self) -> int:
@@ -59,10 +60,10 @@ class RunCheck:
         manifest = self._manifest()
         if manifest is None:
             return RunSummary()
-        closing = self._closing(manifest)
+        closing, closed = self._closing(manifest)
         self._check_opening_leaves(manifest)
         self._check_closing_leaves()
-        chains = {member.name: self._check_member(member, closing) for member in manifest.writers}
+        chains = {member.name: self._check_member(member, closing, closed) for member in manifest.writers}
         named = {*self.evidence.chains, *(head.writer for head in self.leaves.heads.values())}
         annexes = {
             name: annex
@@ -71,9 +72,10 @@ class RunCheck:
         }
         erasure = self._erasure(annexes)
         self._check_absences(annexes if erasure else chains | annexes)
-        if erasure and any(chain.absent < chain.events for chain in chains.values()):
-            self.notes.gap("not_erased", "An erasure is on record, but some payloads are still there.")
-        return RunSummary(manifest, closing, chains | annexes, erasure)
+        if erasure and (unfinished := self._what_is_left(chains)):
+            self.notes.gap("not_erased", f"An erasure is on record, but {unfinished}")
+            erasure = replace(erasure, finished=False)
+        return RunSummary(manifest, closing, chains | annexes, erasure, closed)
 
     def _manifest(self) -> Manifest | None:
         manifest = None
@@ -90,15 +92,16 @@ class RunCheck:
             )
         return manifest
 
-    def _closing(self, manifest: Manifest) -> Closing | None:
+    def _closing(self, manifest: Manifest) -> tuple[Closing | None, Closed | None]:
+        """The closing if it can be read, and its closer if it also holds."""
         if not self.evidence.signed_closing:
             self.notes.gap(
                 "open",
                 "The run is not closed, so more may have happened than is here. "
                 f"If its opener has died, close it with `firsthand close {self.evidence.run[:12]}`.",
             )
-            return None
-        closing = None
+            return None, None
+        closing = closed = None
         with self.notes.checking("bad_closing", "The run's closing"):
             signed = Signed.decode(self.evidence.signed_closing)
             closing = signed.read(Closing)
@@ -109,7 +112,9 @@ class RunCheck:
             if any(head.seq < 0 for head in closing.heads):
                 raise VerificationError("it gives a negative sequence number")
             _check_signer(signed, self._closer_keys(manifest, closing.closer), "its opener or an auditor")
-        return closing
+            as_auditor = closing.closer != manifest.opener
+            closed = Closed(closing.closer, as_auditor, closing.closed_us, signed=bool(signed.key))
+        return closing, closed
 
     def _closer_keys(self, manifest: Manifest, closer: str) -> list[bytes]:
         opener = manifest.member(closer) if closer == manifest.opener else None
@@ -145,7 +150,7 @@ class RunCheck:
         elif stored and not closings:
             self.notes.gap("unsealed", "The run's closing is not in the log, so nothing fixes this version.")
 
-    def _check_member(self, member: Member, closing: Closing | None) -> ChainSummary:
+    def _check_member(self, member: Member, closing: Closing | None, closed: Closed | None) -> ChainSummary:
         name = member.name
         if member.key not in self.identities.keys(name, member.standing):
             message = (
@@ -160,6 +165,8 @@ class RunCheck:
             self.notes.tampered("event_added", message, name, final.seq + 1)
         if closing and not chain.ended:
             message = f"Writer {name} never ended its chain, so it may have missed the end of the run."
+            if closed and closed.as_auditor:
+                message += f" The auditor {closed.by} closed the run."
             self.notes.gap("no_end", message, name)
         return chain
 
@@ -196,6 +203,14 @@ class RunCheck:
             else:
                 self.notes.tampered("bad_erasure", "This auditor has no right to erase.", name, event.seq)
         return min(erasures, key=lambda erasure: erasure.time_us, default=None)
+
+    def _what_is_left(self, chains: Mapping[str, ChainSummary]) -> str | None:
+        advice = f"`firsthand erase {self.evidence.run[:12]}` finishes it, or says what is in the way."
+        if any(chain.absent < chain.events for chain in chains.values()):
+            return f"some payloads are still there. {advice}"
+        if self.evidence.erasure_unfinished:
+            return f"the ledger says that the text may still be on its disk. {advice}"
+        return None
 
     def _check_absences(self, chains: Mapping[str, ChainSummary]) -> None:
         for name, chain in chains.items():

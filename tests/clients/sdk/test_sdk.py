@@ -112,9 +112,9 @@ def test_a_bad_event_is_refused_and_the_run_goes_on(common):
 
 
 def test_one_refused_run_does_not_harm_another_and_its_events_are_kept(served):
-    with connect() as ledger, firsthand.open_run() as healthy:
+    with firsthand.open_run() as healthy:
         doomed = firsthand.open_run()
-        ledger.close_abandoned(doomed.id)
+        served.close_by_hand(MemoryChain(doomed.id, "harness", served.credential("harness").key))
         doomed.emit("note", "too late")
         healthy.emit("note", "fine")
         with pytest.raises(firsthand.RefusedError, match="closed"):
