@@ -33,7 +33,7 @@ def following(
         traffic,
         argv=plan.command.argv,
         hidden=private,
-        secrets=local_secrets(plan.environ, plan.cwd),
+        secrets=local_secrets(plan),
         wrote=environment.wrote if environment else None,
     )
     with follower:

@@ -26,7 +26,7 @@ def make_proxy(
         keys=plan.routing.provider_keys(),
         allow_hosts=[*allow_hosts, *plan.login_hosts],
         on_refusal=on_refusal,
-        bodies=SightingWriter(run.chain(Standing.MODEL), local_secrets(plan.environ, plan.cwd)),
+        bodies=SightingWriter(run.chain(Standing.MODEL), local_secrets(plan)),
         inbox=Inbox(run.chain(Standing.HARNESS)).receive,
         observe=traffic.observe,
         environ=plan.environ,

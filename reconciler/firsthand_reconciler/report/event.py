@@ -11,7 +11,7 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.payloads import BODY_KINDS, Body, BodyReader
 from firsthand_reconciler.report.listing import event_entry
 from firsthand_reconciler.secrets import Secrets
-from firsthand_reconciler.secrets.rules import Found
+from firsthand_reconciler.secrets.found import Found
 from firsthand_reconciler.secrets.runs import reply_of
 from firsthand_reconciler.secrets.sightings import decoder_for
 from firsthand_reconciler.secrets.spellings import as_bytes

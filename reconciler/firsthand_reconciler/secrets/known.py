@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from firsthand_reconciler.secrets.rules import Found
+from firsthand_reconciler.secrets.found import Found
 from firsthand_reconciler.secrets.spellings import encodings, spellings
 
 # A text is probed every few characters for a gram of some secret, so the time does not grow with their number.

@@ -8,9 +8,11 @@ from enum import Enum
 from itertools import count, pairwise
 from typing import Any, TypeVar, cast
 
+from firsthand_reconciler.secrets.found import Found, merged
 from firsthand_reconciler.secrets.known import Known
+from firsthand_reconciler.secrets.named import find_named
 from firsthand_reconciler.secrets.names import is_secret_name
-from firsthand_reconciler.secrets.rules import Found, find_secrets, find_shaped
+from firsthand_reconciler.secrets.shapes import find_shaped
 from firsthand_reconciler.secrets.spellings import readings
 from firsthand_reconciler.secrets.values import secret_variables
 
@@ -108,7 +110,7 @@ class Secrets:
     def _by_rule(self, text: str) -> tuple[Found, ...]:
         if text not in self._read:
             self._taken.update(_LABEL.findall(text))
-            found = [(reading, tuple(find_secrets(reading))) for reading in readings(text)]
+            found = [(reading, (*find_shaped(reading), *find_named(reading))) for reading in readings(text)]
             for reading, secrets in found:
                 for start, end, what in secrets:
                     self.add(reading[start:end], what)
@@ -125,17 +127,6 @@ class Secrets:
             if each not in self._labels:
                 self._labels[each] = next(self._unused)
         self._unnumbered.clear()
-
-
-def merged(found: Iterable[Found]) -> list[Found]:
-    """In order, with those that overlap joined."""
-    joined: list[Found] = []
-    for each in sorted(found, key=lambda each: (each.start, -each.end)):
-        if joined and each.start < joined[-1].end:
-            joined[-1] = joined[-1]._replace(end=max(joined[-1].end, each.end))
-        else:
-            joined.append(each)
-    return joined
 
 
 def texts_in(value: object) -> Iterator[str]:

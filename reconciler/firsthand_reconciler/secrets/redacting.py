@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from firsthand_reconciler.secrets.masking import Secrets, merged
+from firsthand_reconciler.secrets.found import Found, merged
+from firsthand_reconciler.secrets.masking import Secrets
+from firsthand_reconciler.secrets.named import find_named
 from firsthand_reconciler.secrets.names import is_secret_name
-from firsthand_reconciler.secrets.rules import Found, find_named, find_shaped
+from firsthand_reconciler.secrets.shapes import find_shaped
 
 # Spaces and a shell's operators stay, so that a mask can never stand for a further command.
 _PIECE = re.compile(r"[^\s;|&`]+")

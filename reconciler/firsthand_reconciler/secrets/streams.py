@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
+from firsthand_reconciler.secrets.found import Found
 from firsthand_reconciler.secrets.masking import Secrets
-from firsthand_reconciler.secrets.rules import Found
 
 _CHUNK = re.compile(
     r'"(text|content|delta|partial_json|arguments|input|thinking|reasoning|reasoning_content|refusal)"'

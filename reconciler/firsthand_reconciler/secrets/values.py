@@ -9,13 +9,21 @@ from firsthand_reconciler.secrets.names import is_secret_name
 _SHORTEST_VARIABLE = 8
 _SHORTEST_HEX_KEY = 24
 _STAND_IN = re.compile(
-    r"""\$(?:[({].*|(?-i:[A-Z_][A-Z\d_]*|[a-z_]+)(?:\W.*)?) | [<{].*[>}] | \{\{.* | %[(s].* | %\w+%
-    | \[(?:secret|withheld|redacted).* | .*(?:\0|firsthand-placeholder-).*
-    | [\w$-]{0,16}(?:\.\.\.|…|\*\*\*+) | 0x[\da-f]{1,8} | (?:[a-z]+[-_]){0,3}x{3,} | \W+
+    r"""
+    # a reference, a template or a pattern
+      \$(?:[({].* | (?-i:[A-Z_][A-Z\d_]*|[a-z_]+)(?:\W.*)?) | [<{].*[>}] | \{\{.* | %[(s].* | %\w+%
+    | \(?(?:\.[*+]|\[\^).*
+    # masked already, or the placeholder that a harness is given for a provider's key
+    | \[(?:secret|withheld|redacted).* | .*(?:\0|firsthand-placeholder-).* | (?:hidden|masked|redacted)\W*g?
+    | [\w$-]{0,16}(?:\.\.\.|…|\*\*\*+) | (?:[a-z]+[-_]){0,3}x{3,} | \W+
+    # what examples and defaults say
     | (?:[a-z]+[-_])?(?:your|insert|replace|enter)[-_ ][a-z_ -]+ | [a-z_ -]+[-_ ]here
-    | (?:sk-)?(?:change[-_]?(?:me|it|this)|dummy|example|fake|placeholder|redacted|test|unused)(?:[-_]?key)?
+    | (?:sk-)?(?:change[-_]?(?:me|it|this)|dummy|example|fake|placeholder|test|unused)(?:[-_]?key)?
+    | (?:my[-_]?)?(?:pass|passwd|password|secret|token|(?:api[-_]?)?key) | postgres|mysql|root|admin|user|guest
+    # a switch, a type or a constant
     | true|false|none|null|nil|undefined|empty|unset|required|optional|string|value|default|enabled|disabled
-    | (?:my[-_]?)?(?:pass|passwd|password|secret|token|(?:api[-_]?)?key) | postgres|mysql|root|admin|user|guest""",
+    | 0x[\da-f]{1,8}
+    """,
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _PATH = re.compile(r"(?:~|\.{1,2})/.*|/(?:[a-z_.][a-z\d_.-]*|Users)/[\w./@ -]*|\w+://[^@?]*")

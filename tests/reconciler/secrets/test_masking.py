@@ -48,6 +48,7 @@ KEY_LINE = "MIIEvQIBADANBgkq" + JUMBLE + "hkiG9w0B"
         ("  password: {}", "hunter2hunter2"),
         ('{{"clientSecret": "{}"}}', "hunter2hunter2"),
         ("mysql --password {} db", "hunter2"),
+        ("curl -u admin:{} https://x", "hunter2hunter2"),
         ("tool --api-key={}", "swordfish"),
         ('["--token", "{}"]', "t0k3n-value"),
         ("\x1b[31mAPI_TOKEN\x1b[0m={}\n", "swordfish"),
@@ -80,6 +81,7 @@ def test_a_secret_is_masked_and_nothing_else(template, secret):
         "postgres://user:password@localhost/db https://example.com:8080/@me https://a:${PW}@b",
         "class sk-toggleable__label-arrow task-0123456789abcdef0123",
         'if line == "-----BEGIN PRIVATE KEY-----":\n    return load_pem_private_key(line)',
+        "sed 's/API_KEY=.*/API_KEY=hidden/' .env; docker run -u 1000:1000 x; grep 'TOKEN=' .env",
         "API_TOKEN=[secret 1] DB_PASSWORD=[secret]",
     ],
 )
