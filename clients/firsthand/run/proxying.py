@@ -1,47 +1,64 @@
-"""The proxy of one run, and the variables that lead a harness to it."""
+"""The proxy of one run, and the way that leads a harness to it."""
 
+import socket
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from firsthand.run.launch.bundle import write_bundle
+from firsthand.run.launch.hosts import witnessed_hosts
+from firsthand.run.launch.network import open_variables, sandbox_variables
 from firsthand.run.launch.plan import Plan
 from firsthand.run.local_secrets import local_secrets
 from firsthand.run.witness.follower import Traffic
-from firsthand.run.witness.proxy import Proxy
-from firsthand.run.witness.proxy.tunnels import Adviser
+from firsthand.run.witness.proxy.authority import RunAuthority
 from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
 from firsthand_reconciler.secrets.sightings import SightingWriter
 
-# Every way to write "this machine". A server on 0.0.0.0 is also called by that address.
-_LOOPBACK = "127.0.0.1,localhost,::1,0.0.0.0,::"
+if TYPE_CHECKING:
+    from firsthand.run.witness.proxy.server import Proxy
+    from firsthand.run.witness.proxy.tunnels import Adviser
 
 
-def make_proxy(
-    run: OpenRun, plan: Plan, traffic: Traffic, allow_hosts: Sequence[str], on_refusal: Adviser | None = None
-) -> Proxy:
-    """The model witness, not yet listening."""
-    return Proxy(
-        run.chain(Standing.MODEL),
-        plan.routing.routes(),
-        keys=plan.routing.provider_keys(),
-        allow_hosts=[*allow_hosts, *plan.login_hosts],
-        on_refusal=on_refusal,
-        bodies=SightingWriter(run.chain(Standing.MODEL), local_secrets(plan)),
-        inbox=Inbox(run.chain(Standing.HARNESS)).receive,
-        observe=traffic.observe,
-        environ=plan.environ,
-    )
+class Entrance:
+    """All that a harness needs in order to start. Its connections wait here until the proxy serves them."""
 
+    def __init__(self, plan: Plan, *, sandboxed: bool) -> None:
+        self._plan, self._sandboxed = plan, sandboxed
+        self._hosts = witnessed_hosts(plan)
+        self._authority = RunAuthority(host.name for host in self._hosts)
+        write_bundle(plan, self._authority.pem)
+        self._listener = plan.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
+        self.port: int = self._listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
 
-def proxy_variables(plan: Plan, proxy: Proxy, *, sandboxed: bool) -> dict[str, str]:
-    """What to add to the harness's environment, once the proxy listens."""
-    url = proxy.url
-    if sandboxed:
-        changes = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "ALL_PROXY": url, "NO_PROXY": _LOOPBACK}
-    elif any(name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY") for name in plan.environ):
-        # The user's own proxy cannot reach ours.
-        direct = plan.environ.get("no_proxy") or plan.environ.get("NO_PROXY")
-        changes = {"NO_PROXY": direct if direct == "*" else ",".join(filter(None, (direct, _LOOPBACK)))}
-    else:
-        changes = {}
-    return changes | {name.lower(): value for name, value in changes.items()}
+    def variables(self) -> dict[str, str]:
+        """What to add to the harness's environment."""
+        environ, bundle = self._plan.harness_environ, self._plan.bundle
+        if self._sandboxed:
+            return sandbox_variables(environ, self.url, bundle)
+        return open_variables(environ, self.url, bundle, (host.name for host in self._hosts))
+
+    def proxy(
+        self, run: OpenRun, traffic: Traffic, allow_hosts: Sequence[str], on_refusal: "Adviser | None" = None
+    ) -> "Proxy":
+        """The model witness, which serves within `async with`. Its imports are slow, so they wait until here."""
+        from firsthand.run.witness.proxy.server import Proxy
+
+        plan, chain = self._plan, run.chain(Standing.MODEL)
+        return Proxy(
+            chain,
+            plan.routing.routes(),
+            hosts=self._hosts,
+            authority=self._authority,
+            keys=plan.routing.provider_keys(),
+            allow_hosts=allow_hosts,
+            allow_all=not self._sandboxed,
+            on_refusal=on_refusal,
+            bodies=SightingWriter(chain, local_secrets(plan)),
+            inbox=Inbox(run.chain(Standing.HARNESS)).receive,
+            observe=traffic.observe,
+            port=self._listener,
+            environ=plan.harness_environ,
+        )

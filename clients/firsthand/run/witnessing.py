@@ -17,7 +17,7 @@ from firsthand.run.openings.clients import TimedTraffic
 from firsthand.run.openings.gate import Gate, Published, publishing
 from firsthand.run.openings.resolving import Resolved
 from firsthand.run.options import Options, Outcome
-from firsthand.run.proxying import make_proxy, proxy_variables
+from firsthand.run.proxying import Entrance
 from firsthand.run.sandbox import Support, probe, supervise
 from firsthand.run.signals import HeldSignals
 from firsthand.run.tracing import make_environment_witness
@@ -111,6 +111,7 @@ class _WitnessedRun:
         self._private = private_paths(home, options)
         self._closed = closed_sandbox(plan, self._private) if support.sandbox.works else None
         self._traffic = TimedTraffic()
+        self._entrance = Entrance(plan, sandboxed=support.sandbox.works)
 
     async def conduct(self, outcome: Outcome, published: Published, held: HeldSignals) -> None:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
@@ -118,7 +119,7 @@ class _WitnessedRun:
         launched = harness.append("launch", to_json(launch_event(self._plan, version)))
         gate = Gate(model, self._options.opened, published, self._is_the_harness)
         hosts = self._options.opened.targets(Way.HOST)
-        async with make_proxy(self._run, self._plan, self._traffic, hosts, on_refusal=gate.refuse) as proxy:
+        async with self._entrance.proxy(self._run, self._traffic, hosts, gate.refuse) as proxy:
             await self._supervise(outcome, proxy, gate, held)
         outcome.exchanges, outcome.refused = proxy.exchanges, gate.refused
         outcome.refused_to_harness = gate.refused_to_harness
@@ -136,7 +137,7 @@ class _WitnessedRun:
         if self._options.project_file:
             gate.note(self._options.project_file)
         argv, environ = plan.bind(proxy.url)
-        environ |= proxy_variables(plan, proxy, sandboxed=self._support.sandbox.works)
+        environ |= self._entrance.variables()
         environ["FIRSTHAND_RUN"] = run.id
         if self._support.trace.works:
             environment = make_environment_witness(run, plan, self._private, proxy.port)

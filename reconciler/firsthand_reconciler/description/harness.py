@@ -18,6 +18,7 @@ from firsthand_reconciler.description.environment import (
     Stopped,
     Tool,
 )
+from firsthand_reconciler.description.hosts import Network
 from firsthand_reconciler.description.launching import Program, RecordFiles
 from firsthand_reconciler.description.table import Table
 
@@ -47,6 +48,7 @@ class Description(Habits, frozen=True):
     title: str = "the agent"
     program: Program | None = None  # None for a format that no particular program writes
     record: RecordFiles = RecordFiles()
+    network: Network = Network()
     settings: Settings = Settings()
     tool: tuple[Tool, ...] = ()
     shell: Shell = Shell()

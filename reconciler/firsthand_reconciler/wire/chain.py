@@ -12,9 +12,10 @@ from firsthand_proto.events import Event
 from firsthand_proto.payloads import Body, BodyReader, from_json
 from firsthand_reconciler.wire.compression import MAX_DECODED_BYTES
 from firsthand_reconciler.wire.exchange import ExchangeReader, answered
-from firsthand_reconciler.wire.headers import FRAME, OVERSIZED, REQUEST, RESPONSE, TUNNEL, VERSION
+from firsthand_reconciler.wire.headers import FRAME, REQUEST, RESPONSE, VERSION
+from firsthand_reconciler.wire.notes import Unstored
 from firsthand_reconciler.wire.openai_responses import LAST_EVENTS
-from firsthand_reconciler.wire.types import Exchange, Tunnel
+from firsthand_reconciler.wire.types import Exchange
 from firsthand_reconciler.wire.values import Object, as_index, as_name, as_object, as_text
 
 
@@ -64,6 +65,7 @@ class Pairing:
     def __init__(self) -> None:
         self._queue: deque[_Pending] = deque()
         self._bodies = BodyReader()
+        self._unstored = Unstored()
         self._reader = ExchangeReader()
         self._open: dict[tuple[str, int], _Pending] = {}
         self._sockets: dict[tuple[str, int], _Socket] = {}
@@ -71,8 +73,8 @@ class Pairing:
     def feed(self, event: Event) -> Iterator[Exchange]:
         if event.kind in (REQUEST, RESPONSE, FRAME):
             self._add(event)
-        elif event.kind == OVERSIZED:
-            self._queue.append(_Pending(_placed(_oversized(_fields(event)), event), done=True))
+        elif unstored := self._unstored.feed(event):
+            self._queue.append(_Pending(_placed(unstored, event), done=True))
         while self._queue and self._queue[0].done:
             yield self._queue.popleft().exchange
 
@@ -165,33 +167,6 @@ def credentials_used(events: Iterable[Event]) -> set[str]:
             with suppress(FormatError):
                 used.add(as_text(from_json(Envelope.decode(event.payload).header).get("credential")))
     return used - {""}
-
-
-def tunnels(events: Iterable[Event]) -> list[Tunnel]:
-    """Every attempt to reach another host through the proxy, allowed or not."""
-    found = []
-    for event in events:
-        if event.kind == TUNNEL and event.payload is not None:
-            fields = _fields(event)
-            host, port = as_text(fields.get("host")), as_index(fields.get("port"))
-            allowed = fields.get("allowed") is not False
-            found.append(Tunnel(host, port, allowed, event.writer, event.seq, event.time_us))
-    return found
-
-
-def _fields(event: Event) -> Object:
-    try:
-        return from_json(event.payload or b"{}")
-    except FormatError:
-        return {}
-
-
-def _oversized(fields: Object) -> Exchange:
-    """What the harness tried to say is not known, so the audit cannot be complete."""
-    method, path = as_text(fields.get("method")), as_text(fields.get("path"))
-    named = f"{method} {path[:200]}" if path else "a request"
-    problem = f"{named} was over the proxy's size limit and was refused: {as_text(fields.get('limit'))}"
-    return Exchange("unknown", "unreadable", method, path, status=413, problem=problem)
 
 
 def _placed(exchange: Exchange, event: Event) -> Exchange:

@@ -12,9 +12,10 @@ from firsthand_reconciler.wire.framing import documents
 from firsthand_reconciler.wire.history import History
 from firsthand_reconciler.wire.types import Exchange, Prompt, Reply
 from firsthand_reconciler.wire.utility import is_utility
-from firsthand_reconciler.wire.values import error_in
+from firsthand_reconciler.wire.values import as_object, error_in
 
 APIS = (openai_chat.API, openai_responses.API, anthropic.API, gemini.API)
+_PROMPT_KEYS = {"prompt", *(api.history_key for api in APIS)}
 
 # ValueError is bad JSON; TypeError is a key of the wrong type in JSON that is otherwise good.
 _BAD_INPUT = (FormatError, ValueError, TypeError, RecursionError)
@@ -74,12 +75,8 @@ def answered(
     """Completes what `ExchangeReader.asked` began."""
     exchange = replace(exchange, status=status, response_headers=headers)
     refused = ended == "unreachable" or (status or 0) >= 300
-    if exchange.api == "unknown" and exchange.method == "GET" and (refused or status is None):
-        # Such as a WebSocket upgrade that the provider lacks: nothing was said, and nothing heard.
-        return replace(exchange, api="utility", outcome="error", problem=None)
-    if exchange.api == "utility" and not refused and _holds_a_turn(body, headers):
-        problem = f"{exchange.method} {_route(exchange.path)[:200]} was answered with a model's turn"
-        exchange = replace(exchange, api="unknown", problem=problem)
+    if exchange.api in ("unknown", "utility"):
+        exchange = _by_its_answer(exchange, refused, body)
     api = next((api for api in APIS if api.name == exchange.api), None)
     if api is None:
         return replace(exchange, outcome="error" if refused else "complete" if ended == "complete" else "cut")
@@ -100,6 +97,44 @@ def answered(
         problem=reply.problem,
         relayed_to_break=reply.relayed_to_break,
     )
+
+
+def _by_its_answer(exchange: Exchange, refused: bool, body: bytes) -> Exchange:
+    """A gateway may route a path otherwise than it reads, so the path alone excuses nothing."""
+    was_never_answered = exchange.method == "GET" and exchange.status is None
+    was_in_vain = refused or was_never_answered  # such as a WebSocket upgrade that the provider lacks
+    if exchange.api == "unknown" and not was_in_vain:
+        return exchange
+    if holds_a_turn(body, exchange.response_headers.get("content-encoding", "")):
+        problem = f"{exchange.method} {_route(exchange.path)[:200]} was answered with a model's turn"
+        return replace(exchange, api="unknown", problem=problem)
+    return replace(exchange, api="utility", problem=None)
+
+
+def is_model_call(path: str) -> bool:
+    """Whether a path is one on which a known API takes or gives a model's turn."""
+    route = _route(path)
+    return any(api.path.search(route) for api in APIS)
+
+
+def holds_a_prompt(body: bytes, content_encoding: str) -> bool:
+    """Whether a request's body is a conversation for a model, whatever its path."""
+    try:
+        found = documents(Decoder(content_encoding).feed(body)).values
+    except _BAD_INPUT:
+        return False
+    # Code Assist wraps its request in another.
+    requests = [*found, *(as_object(document.get("request")) for document in found)]
+    return any(request.get(key) for request in requests for key in _PROMPT_KEYS)
+
+
+def holds_a_turn(body: bytes, content_encoding: str) -> bool:
+    """Whether a reply's body is a model's turn in any known API, whatever its path."""
+    try:
+        found = documents(Decoder(content_encoding).feed(body))
+        return any(choice.items for api in APIS for choice in api.read_reply(found).choices)
+    except _BAD_INPUT:
+        return False
 
 
 def parse_exchange(
@@ -135,15 +170,6 @@ def _reply(api: ModelApi, body: bytes, ended: str | None) -> Reply:
     is_open = not body.endswith((b"\n\n", b"\r\n\r\n")) and body.rstrip().endswith(b"}")
     relayed = ended == "upstream_cut" and found.streamed and not is_open
     return replace(reply, problem=problem, relayed_to_break=relayed)
-
-
-def _holds_a_turn(body: bytes, headers: Mapping[str, str]) -> bool:
-    """A gateway may route a path otherwise than it reads, so the path alone excuses nothing."""
-    try:
-        found = documents(_decoded(body, headers))
-        return any(choice.items for api in APIS for choice in api.read_reply(found).choices)
-    except _BAD_INPUT:
-        return False
 
 
 def _refusal(status: int | None, headers: Mapping[str, str], body: bytes) -> str:

@@ -8,6 +8,8 @@ RESPONSE = "model.response"
 FRAME = "model.frame"
 TUNNEL = "model.tunnel"
 TUNNEL_CLOSED = "model.tunnel_closed"
+SERVICE = "model.service"
+SERVICE_REPLY = "model.service_reply"
 OVERSIZED = "model.oversized"
 VERSION = 1
 

@@ -121,3 +121,18 @@ class Tunnel:
     writer: str
     seq: int
     time_us: int
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceCall:
+    """A call to a described path for a login, settings or telemetry. Its content is not recorded."""
+
+    method: str
+    host: str
+    path: str
+    writer: str
+    seq: int
+    time_us: int
+    sent: int  # bytes
+    status: int | None = None  # None if no answer came
+    received: int = 0

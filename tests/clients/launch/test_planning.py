@@ -1,59 +1,18 @@
 import json
 import shlex
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firsthand.home import Home
 from firsthand.run.launch.event import masked
-from firsthand.run.launch.planning import planned
 from firsthand.run.launch.recognising import recognise
 from firsthand.run.settings import parse_json
 from firsthand.run.witness.follower import Earlier
-from firsthand.run.witness.proxy.routes import choose
 from firsthand_proto.errors import FirsthandError
 
-PROXY = "http://127.0.0.1:9"
 KEY = "sk-0123456789abcdefghij"
-
-
-class Launch:
-    def __init__(self, plan):
-        self.plan = plan
-        self.argv, self.environ = plan.bind(PROXY)
-
-    def reaches(self, url, **headers):
-        """Where the proxy sends a request for `url`."""
-        assert url.startswith(PROXY)
-        path, _, query = url.removeprefix(PROXY).partition("?")
-        return str(choose(self.plan.routing.routes(), path, headers).target(path, query))
-
-    def last(self, prefix):
-        return [word for word in self.argv if word.startswith(prefix)][-1].removeprefix(prefix).strip('"')
-
-    @property
-    def key_destinations(self):
-        return {key.upstream for key in self.plan.routing.provider_keys()}
-
-
-@pytest.fixture
-def launch(tmp_path):
-    def launch(command, files=None, environ=None, **options):
-        for name, content in (files or {}).items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        (tmp_path / "project").mkdir(exist_ok=True)
-        environ = {"HOME": str(tmp_path), **(environ or {})}
-        planning = planned(
-            shlex.split(command), environ, tmp_path / "project", Home(tmp_path / "state"), **options
-        )
-        return Launch(stack.enter_context(planning))
-
-    with ExitStack() as stack:
-        yield launch
 
 
 @pytest.mark.parametrize(
@@ -155,26 +114,25 @@ def test_a_projects_dotenv_is_respected_but_cannot_draw_the_users_key(launch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_codex_follows_its_profile_and_overrides(launch, encoding):
     config = '[profiles.work]\r\nmodel_provider = "corp"\r\n[model_providers.corp]\r\nenv_key = "CORP"\r\n'
-    command = "codex exec -p work -c model_providers.corp.base_url=https://corp/ai -- -c"
+    command = "codex exec -p work -c model_providers.corp.base_url=http://corp/ai -- -c"
     run = launch(command, {".codex/config.toml": config.encode(encoding)}, {"CORP": KEY})
-    assert run.reaches(run.last("model_providers.corp.base_url=")) == "https://corp/ai"
-    assert (run.argv[-2:], run.key_destinations) == (["--", "-c"], {"https://corp"})
+    assert run.reaches(run.last("model_providers.corp.base_url=")) == "http://corp/ai"
+    assert (run.argv[-2:], run.key_destinations) == (["--", "-c"], {"http://corp"})
 
 
 def test_codex_with_a_subscription_keeps_its_own_backend(launch):
     run = launch(
         "codex", {".codex/auth.json": '{"tokens": {"access_token": "t"}}'}, {"OPENAI_BASE_URL": "http://m"}
     )
-    assert run.reaches(run.last("openai_base_url=")) == "https://chatgpt.com/backend-api/codex"
-    assert run.plan.login_hosts == ["auth.openai.com"]
+    assert (run.argv, run.plan.routing.upstream) == (["codex"], "https://chatgpt.com/backend-api/codex")
 
 
 def test_claude_code_keeps_the_settings_that_it_was_given(launch):
-    given = json.dumps({"model": "m", "env": {"ANTHROPIC_BASE_URL": "https://corp"}})
+    given = json.dumps({"model": "m", "env": {"ANTHROPIC_BASE_URL": "http://corp"}})
     run = launch(f"claude --settings '{given}' -p hi")
     settings = json.loads(Path(run.argv[2]).read_text())
     assert (settings["model"], run.argv[3:]) == ("m", ["-p", "hi"])
-    assert run.reaches(settings["env"]["ANTHROPIC_BASE_URL"] + "/v1") == "https://corp/v1"
+    assert run.reaches(settings["env"]["ANTHROPIC_BASE_URL"] + "/v1") == "http://corp/v1"
 
 
 def test_aiders_own_files_are_overridden_on_its_command_line(launch):
@@ -189,7 +147,7 @@ def test_mini_swe_agents_yaml_is_overridden(launch):
     assert run.reaches(run.last("model.model_kwargs.api_base=")) == "http://m/v1"
 
 
-def test_opencode_routes_only_providers_that_are_on(launch):
+def test_opencode_routes_only_providers_on_plain_http(launch):
     config = '{ // mine\n"provider": {"own": {"options": {"baseURL": "{env:BASE}/v1"},}}}'
     run = launch(
         "opencode", {"project/opencode.jsonc": config}, {"BASE": "http://m", "ANTHROPIC_API_KEY": KEY}
@@ -197,19 +155,24 @@ def test_opencode_routes_only_providers_that_are_on(launch):
     routed = json.loads(run.environ["OPENCODE_CONFIG_CONTENT"])["provider"]
     assert {name: run.reaches(provider["options"]["baseURL"]) for name, provider in routed.items()} == {
         "own": "http://m/v1",
-        "anthropic": "https://api.anthropic.com/v1",
-        "opencode": "https://opencode.ai/zen/v1",
     }
 
 
-def test_a_login_that_cline_renews_is_kept(launch, tmp_path):
-    settings = {"providers": {"cline": {"settings": {"auth": {"refreshToken": "old"}}}}}
+def test_what_cline_changes_in_its_copy_of_the_settings_is_kept(launch, tmp_path):
+    settings = {
+        "providers": {"cline": {"settings": {"baseUrl": "http://m", "auth": {"refreshToken": "old"}}}}
+    }
     run = launch("cline", {".cline/data/settings/providers.json": json.dumps(settings)})
     copy = Path(run.environ["CLINE_PROVIDER_SETTINGS_PATH"])
-    copy.write_text(copy.read_text().replace("old", "new"))
+    copy.write_text(
+        json.dumps(json.loads(copy.read_text().replace("old", "new")) | {"lastUsedProvider": "x"})
+    )
     run.plan.cleanup.close()
     kept = json.loads((tmp_path / ".cline/data/settings/providers.json").read_text())
-    assert kept == {"providers": {"cline": {"settings": {"auth": {"refreshToken": "new"}}}}}
+    assert kept.pop("lastUsedProvider") == "x"
+    assert kept == {
+        "providers": {"cline": {"settings": {"baseUrl": "http://m", "auth": {"refreshToken": "new"}}}}
+    }
 
 
 @pytest.mark.parametrize("command", ["mini", "mini -o run.traj.json", "aider"])
@@ -221,7 +184,7 @@ def test_two_runs_at_once_do_not_share_a_file(launch, command):
 
 
 def test_a_script_that_starts_a_harness_keeps_its_arguments(launch):
-    run = launch("./start.sh -c x", harness="codex")
+    run = launch("./start.sh -c x", harness="codex", upstream="http://m")
     assert run.argv == ["./start.sh", "-c", "x"]
     assert "may not be witnessed" in run.plan.remarks[0]
 

@@ -61,7 +61,7 @@ async def test_other_shapes_of_echo_are_not_stored(scripted):
         assert b"".join(await call(proxy, request(question(), headers=f"api-key: {KEY}\r\n"))) == scripted
     assert_no_key(proxy.chain)
     assert "Incorrect key [withheld]" in proxy.chain.exchanges()[0].problem
-    assert proxy.passed_credential and proxy.chain.exchanges()[0].credential == "passed_through"
+    assert proxy.chain.exchanges()[0].credential == "passed_through"
 
 
 @pytest.mark.parametrize(("key", "asked"), [("test", "hello"), (KEY, f"cat .env gave {KEY}")])
@@ -104,7 +104,6 @@ async def test_a_key_goes_only_to_its_own_upstream_and_never_back_to_the_harness
     )
     assert_no_key(chain)
     assert [exchange.credential for exchange in chain.exchanges()] == ["injected", None]
-    assert not proxy.passed_credential
 
 
 async def test_an_id_under_an_unknown_header_is_not_taken_for_a_key():

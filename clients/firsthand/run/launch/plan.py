@@ -8,6 +8,7 @@ from pathlib import Path
 
 from firsthand.run.launch import providers
 from firsthand.run.launch.command import Command
+from firsthand.run.launch.network import network_settings, sandbox_variables
 from firsthand.run.launch.providers import Provider
 from firsthand.run.launch.routing import PROXY, Routing
 from firsthand.run.witness.follower import RecordPlace
@@ -37,7 +38,9 @@ class Plan:
     variables: dict[str, str] = field(default_factory=dict)  # changes to `environ`
     files: dict[Path, str] = field(default_factory=dict)  # to be written once the proxy's address is known
     state: list[Path] = field(default_factory=list)  # the harness's own folders
-    login_hosts: list[str] = field(default_factory=list)  # where a subscription's token is renewed
+    # What the harness's own files add to `environ`, as far as it decides where the harness connects.
+    configured: dict[str, str] = field(default_factory=dict)
+    login_ports: list[int] = field(default_factory=list)  # where a first login waits for the user's browser
     remarks: list[str] = field(default_factory=list)
 
     @property
@@ -47,6 +50,20 @@ class Plan:
     @property
     def home(self) -> Path:
         return Path(self.environ.get("HOME") or Path.home())
+
+    @property
+    def harness_environ(self) -> dict[str, str]:
+        """The variables that the harness would connect by, were it not witnessed."""
+        return {**self.environ, **self.configured}
+
+    @property
+    def bundle(self) -> Path:
+        """The file of certificate authorities that the harness is told to trust."""
+        return self.scratch / "authorities.pem"
+
+    def is_on(self, variable: str) -> bool:
+        """Whether the harness takes a variable for a switch that is on."""
+        return self.harness_environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
     def path(self, text: str) -> Path:
         is_in_home = text == "~" or text.startswith("~/")
@@ -61,19 +78,32 @@ class Plan:
         top = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)
         return folders[: top + 1]
 
+    def set_base_url(self, variable: str, routed: str | None) -> None:
+        """`routed` is from `Routing.via`."""
+        if routed:
+            self.variables[variable] = routed
+
     def route(self, provider: Provider, settings: Mapping[str, str]) -> None:
-        """Points a provider's variables at the proxy, which relays to what `settings` make of them."""
+        """Has the proxy witness the base URL that `settings` give a provider."""
         configured = provider.configured_url(settings)
         for name in provider.variables:
             if url := settings.get(name, "").strip() or configured or provider.url:
-                is_unversioned = provider in (providers.ANTHROPIC, providers.GOOGLE)
-                via = self.routing.unversioned if is_unversioned else self.routing.via
                 try:
-                    self.variables[name] = via(url, provider.keys, source=name)
+                    self.set_base_url(name, self._via(provider, url, name))
                 except FirsthandError as error:
                     if provider in providers.MAIN:
                         raise
                     self.remarks.append(f"{error}, so it is left as it is")
+
+    def _via(self, provider: Provider, url: str, source: str) -> str | None:
+        if provider in (providers.ANTHROPIC, providers.GOOGLE):
+            return self.routing.unversioned(url, provider.keys, source=source)
+        return self.routing.via(url, provider.keys, signed=provider.signs, source=source)
+
+    def overriding(self, settings: Mapping[str, object]) -> dict[str, str]:
+        """Our values for those of `settings` that would lead the harness around the proxy."""
+        ours = sandbox_variables(network_settings(settings), PROXY, self.bundle)
+        return {name: ours[name] for name in network_settings(settings) if name in ours}
 
     def route_all(self, settings: Mapping[str, str], among: Iterable[Provider] = providers.ALL) -> None:
         for provider in among:
@@ -85,8 +115,9 @@ class Plan:
     def bind(self, proxy_url: str) -> tuple[list[str], dict[str, str]]:
         """Writes the files, and returns the harness's command line and environment."""
         for path, text in self.files.items():
+            self.files[path] = text.replace(PROXY, proxy_url)
             path.touch(mode=0o600)
-            path.write_text(text.replace(PROXY, proxy_url), encoding="utf-8")
+            path.write_text(self.files[path], encoding="utf-8")
         changes = {**self.routing.placeholders(), **self.variables, "FIRSTHAND_PROXY_URL": PROXY}
         environ = {name: value for name, value in self.environ.items() if not name.startswith(_OUR_VARIABLES)}
 

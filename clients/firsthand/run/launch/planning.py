@@ -40,6 +40,7 @@ def planned(
     argv, environ = without_env(argv, environ)
     seen, start = recognise(argv, environ.get("PATH")) or (None, None)
     harness = harness or seen
+    description = harnesses()[harness].description if harness else Description()
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="firsthand-run-"))
         plan = Plan(
@@ -48,10 +49,10 @@ def planned(
             environ=environ,
             cwd=cwd,
             scratch=Path(scratch),
-            routing=Routing(upstream, environ),
+            routing=Routing(upstream, environ, follows_proxy=description.network.follows_proxy),
             claim=partial(_claim, home, cleanup),
             cleanup=cleanup,
-            description=harnesses()[harness].description if harness else Description(),
+            description=description,
             declared_state=[Path(os.path.realpath(cwd / path)) for path in state],
         )
         _follow_description(plan)

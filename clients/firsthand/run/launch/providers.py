@@ -10,6 +10,7 @@ class Provider:
     variables: tuple[str, ...]
     keys: tuple[str, ...] = ()
     header: str | None = None  # a request header that only its clients send
+    signs: bool = False  # its clients sign a request's host and path
 
     def configured_url(self, environ: Mapping[str, str]) -> str | None:
         return next((url for name in self.variables if (url := environ.get(name, "").strip())), None)
@@ -66,7 +67,25 @@ BY_NAME = {
     ),
     "xai": _compatible("XAI", "https://api.x.ai/v1"),
 }
-ALL = (*BY_NAME.values(), GOOGLE)
+_BEDROCK = [
+    Provider(None, (variable,), signs=True)
+    for variable in (
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        "AWS_BEDROCK_RUNTIME_ENDPOINT",
+        "ANTHROPIC_BEDROCK_BASE_URL",
+    )
+]
+ALL = (*BY_NAME.values(), GOOGLE, *_BEDROCK)
+# Model hosts that no variable leads to. `{aws}` and `{gcp}` stand for each of a cloud's regions.
+CLOUD_HOSTS = (
+    "bedrock-runtime.{aws}.amazonaws.com",
+    "bedrock-runtime-fips.{aws}.amazonaws.com",
+    "bedrock-mantle.{aws}.api.aws",
+    "aiplatform.googleapis.com",
+    "aiplatform.us.rep.googleapis.com",
+    "aiplatform.eu.rep.googleapis.com",
+    "{gcp}-aiplatform.googleapis.com",
+)
 KEYS = tuple(dict.fromkeys(key for provider in ALL for key in provider.keys))
 
 
@@ -76,3 +95,9 @@ def versioned_url(name: str, environ: Mapping[str, str]) -> str | None:
     if provider is None or not (url := provider.configured_url(environ) or provider.url):
         return None
     return f"{url.rstrip('/').removesuffix('/v1')}/v1" if provider is ANTHROPIC else url
+
+
+def vertex_url(location: str | None) -> str:
+    """Vertex AI's host for a region."""
+    region = "" if location in (None, "", "global") else f"{location}-"
+    return f"https://{region}aiplatform.googleapis.com"

@@ -1,10 +1,12 @@
 """Which path under the proxy leads to which model API, and where each of the user's keys may be sent."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from urllib.parse import SplitResult, urlsplit
 
+from firsthand.run.hosts import normal_host
 from firsthand.run.launch import providers
 from firsthand.run.witness.proxy import ProviderKey, Route, public_url
 from firsthand_proto.errors import FirsthandError
@@ -12,10 +14,11 @@ from firsthand_proto.errors import FirsthandError
 # Stands for the proxy's address in a plan, which is made before the proxy listens.
 PROXY = "http://proxy.firsthand.invalid"
 _SHORTEST_REAL_KEY = 16
+_DNS_NAME = re.compile(r"(?:[a-z\d-]+\.)*[a-z][a-z\d-]*")
 
 
 class Routing:
-    def __init__(self, upstream: str | None, environ: Mapping[str, str]) -> None:
+    def __init__(self, upstream: str | None, environ: Mapping[str, str], *, follows_proxy: bool) -> None:
         if upstream is not None:
             _parse(upstream, "--upstream")
         self._upstream = upstream and upstream.rstrip("/")
@@ -23,17 +26,32 @@ class Routing:
         self._prefixes: dict[str, str] = {}
         self._destinations: dict[str, set[str]] = {}
         self._main: str | None = None
+        self._follows_proxy = follows_proxy
+        self.https_hosts: set[tuple[str, int]] = set()  # of the base URLs, for the proxy to end their TLS
 
     def via(
-        self, url: str, keys: Iterable[str] = (), *, main: bool = False, source: str = "the base URL"
-    ) -> str:
-        """What to give a client in place of `url`. The variables `keys` may be sent there."""
+        self,
+        url: str,
+        keys: Iterable[str] = (),
+        *,
+        main: bool = False,
+        signed: bool = False,
+        source: str = "the base URL",
+    ) -> str | None:
+        """What to give a client in place of `url`, or None if it is witnessed as it is.
+
+        The variables `keys` may be sent there. A request that is `signed` would be refused under another URL.
+        """
         target = self._target(_parse(url, source))
         origin = f"{target.scheme}://{target.netloc}"
         for name in keys:
             self._destinations.setdefault(name, set()).add(origin)
         if main and self._main is None:
             self._main = target.geturl()
+        if self._upstream is None and (host := _named_https_host(target)):
+            self.https_hosts.add((host, target.port or 443))
+            if self._follows_proxy or signed:
+                return None
         rest = target.path.rstrip("/") + (f"?{target.query}" if target.query else "")
         if origin == self._upstream:
             return PROXY + rest
@@ -41,10 +59,10 @@ class Routing:
         name = f"/_firsthand/{len(self._prefixes) + 1}-{(target.hostname or '').replace(':', '-')}"
         return PROXY + self._prefixes.setdefault(origin, name) + rest
 
-    def unversioned(self, url: str, keys: Iterable[str], *, main: bool = False, source: str) -> str:
+    def unversioned(self, url: str, keys: Iterable[str], *, main: bool = False, source: str) -> str | None:
         """`via` for a client that adds the API's version itself, which `--upstream` may already end in."""
         routed = self.via(url, keys, main=main, source=source)
-        return routed.removesuffix("/v1beta").removesuffix("/v1") if self._upstream else routed
+        return routed.removesuffix("/v1beta").removesuffix("/v1") if routed and self._upstream else routed
 
     @property
     def upstream(self) -> str:
@@ -103,6 +121,13 @@ class Routing:
         return (
             upstream if upstream.path else upstream._replace(path=url.path, query=upstream.query or url.query)
         )
+
+
+def _named_https_host(url: SplitResult) -> str | None:
+    """None for loopback, which clients reach directly, and for a URL whose password the harness must not see."""
+    host = normal_host(url.hostname or "")
+    is_remote_name = bool(_DNS_NAME.fullmatch(host)) and not f".{host}".endswith(".localhost")
+    return host if url.scheme == "https" and is_remote_name and url.username is None else None
 
 
 def _direct_routes(url: str, header: str | None) -> list[Route]:

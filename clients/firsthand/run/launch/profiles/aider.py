@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from firsthand.run.launch import providers
+from firsthand.run.launch.network import network_settings
 from firsthand.run.launch.plan import Plan
 from firsthand.run.settings import merged, read_dotenv, read_yaml
 from firsthand.run.witness.follower import Earlier, RecordPlace
@@ -75,13 +76,17 @@ def _route(plan: Plan, options: _Options) -> None:
         plan.routing.via(url, main=True)
 
     # aider lets its own files override the environment, and only its command line overrides those.
-    overridden = sorted(
-        name for name in _URL_VARIABLES & {*options.dotenv, *assigned} if name in plan.variables
-    )
-    words = [f"--set-env={name}={plan.variables[name]}" for name in overridden]
+    in_files = options.dotenv | assigned
+    plan.configured = network_settings(read_dotenv(plan.home / ".env") | assigned)
+    overrides = {
+        name: plan.variables[name] for name in _URL_VARIABLES & in_files.keys() & plan.variables.keys()
+    }
+    overrides |= plan.overriding(in_files)
+    words = [f"--set-env={name}={value}" for name, value in sorted(overrides.items())]
     if words and not plan.command.has("--set-env"):
         # The option replaces the list in a file. A variable keeps its values off the command line.
-        plan.variables |= {name: value for name, value in assigned.items() if name not in _URL_VARIABLES}
-    words += [f"--openai-api-base={plan.variables['OPENAI_API_BASE']}"] if base else []
+        plan.variables |= {name: value for name, value in assigned.items() if name not in overrides}
+    if base and "OPENAI_API_BASE" in plan.variables:
+        words.append(f"--openai-api-base={plan.variables['OPENAI_API_BASE']}")
     if words and not plan.command.append(*words):
-        plan.cannot_route("aider's own files set a base URL, and a script starts it")
+        plan.cannot_route("aider's own files set a base URL or a proxy, and a script starts it")

@@ -1,39 +1,74 @@
+"""Claude Code's settings files can set any variable, and override the environment."""
+
 import json
 import sys
+from pathlib import Path
 
 from firsthand.run.launch import providers
+from firsthand.run.launch.network import network_settings
 from firsthand.run.launch.plan import Plan
 from firsthand.run.launch.profiles import unknown
 from firsthand.run.settings import Settings, merged, parse_json, read_json, section
 from firsthand_proto.errors import FormatError
 
-_BASE_URL = "ANTHROPIC_BASE_URL"
-_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+_MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
 
 def prepare(plan: Plan) -> None:
-    folder = plan.folder("CLAUDE_CONFIG_DIR", plan.home / ".claude")
+    """Changes Claude Code's settings only if they would lead it around the proxy."""
     unknown.prepare(plan)
-    if (folder / ".credentials.json").exists() or sys.platform == "darwin":
-        plan.login_hosts += ["platform.claude.com", "console.anthropic.com"]
-
     given = _given_settings(plan)
-    project = [plan.cwd / ".claude" / name for name in ("settings.json", "settings.local.json")]
-    in_files = section(merged(*map(read_json, (folder / "settings.json", *project)), given), "env")
-    settings = {**plan.environ, **in_files}
-    url = str(settings.get(_BASE_URL) or providers.ANTHROPIC.url)
-    routed = plan.routing.unversioned(url, providers.ANTHROPIC.keys, main=True, source=_BASE_URL)
-    plan.variables[_BASE_URL] = routed
-    for cloud in _CLOUDS:
-        if str(settings.get(cloud, "")).lower() in ("1", "true"):
-            plan.cannot_route(f"{cloud} sends Claude Code to a cloud's own API")
-    if _BASE_URL in in_files:
-        # Settings files override the environment, and only --settings overrides them.
-        path = plan.scratch / "settings.json"
-        plan.files[path] = json.dumps(merged(given, {"env": {_BASE_URL: routed}}))
-        plan.command.remove("--settings")
-        if not plan.command.add("--settings", str(path)):
-            plan.cannot_route(f"Claude Code's settings set {_BASE_URL}, and a script starts it")
+    user = read_json(plan.folder("CLAUDE_CONFIG_DIR", plan.home / ".claude") / "settings.json")
+    project = [read_json(plan.cwd / ".claude" / name) for name in ("settings.json", "settings.local.json")]
+    managed = _variables(read_json(_MANAGED / "managed-settings.json"))
+    in_files = _variables(user, *project, given) | managed
+    # A cloned project does not get to choose the proxy and the authorities by which the model is reached.
+    plan.configured = {name: value for name, value in in_files.items() if not network_settings({name: value})}
+    plan.configured |= network_settings(_variables(user, given) | managed)
+
+    for variable, url in _base_urls(plan).items():
+        routed = plan.routing.unversioned(url, providers.ANTHROPIC.keys, main=True, source=variable)
+        plan.set_base_url(variable, routed)
+    overrides = plan.overriding(in_files)
+    overrides |= {name: value for name, value in plan.variables.items() if name in in_files}
+    if fixed := sorted(overrides.keys() & managed.keys()):
+        plan.cannot_route(f"Claude Code's managed settings set {', '.join(fixed)}")
+    if overrides:
+        _override(plan, given, overrides)
+
+
+def _variables(*files: Settings) -> dict[str, str]:
+    return {name: str(value) for name, value in section(merged(*files), "env").items()}
+
+
+def _base_urls(plan: Plan) -> dict[str, str]:
+    """By their variables, the one that its model calls go to first."""
+    settings = plan.harness_environ
+    region = settings.get("AWS_REGION") or "us-east-1"
+    resource = settings.get("ANTHROPIC_FOUNDRY_RESOURCE")
+    clouds = {
+        "BEDROCK": f"https://bedrock-runtime.{region}.amazonaws.com",
+        "VERTEX": f"{providers.vertex_url(settings.get('CLOUD_ML_REGION') or 'us-east5')}/v1",
+        "FOUNDRY": resource and f"https://{resource}.services.ai.azure.com/anthropic",
+    }
+    defaults = {
+        f"ANTHROPIC_{cloud}_BASE_URL": url
+        for cloud, url in clouds.items()
+        if plan.is_on(f"CLAUDE_CODE_USE_{cloud}")
+    }
+    defaults["ANTHROPIC_BASE_URL"] = providers.ANTHROPIC.url
+    return {
+        variable: url for variable, default in defaults.items() if (url := settings.get(variable) or default)
+    }
+
+
+def _override(plan: Plan, given: Settings, variables: dict[str, str]) -> None:
+    """Only --settings overrides the settings files."""
+    path = plan.scratch / "settings.json"
+    plan.files[path] = json.dumps(merged(given, {"env": variables}))
+    plan.command.remove("--settings")
+    if not plan.command.add("--settings", str(path)):
+        plan.cannot_route(f"Claude Code's settings set {', '.join(variables)}, and a script starts it")
 
 
 def _given_settings(plan: Plan) -> Settings:

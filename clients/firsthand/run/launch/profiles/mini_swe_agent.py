@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 from firsthand.run.launch import providers
+from firsthand.run.launch.network import network_settings
 from firsthand.run.launch.plan import Plan
 from firsthand.run.settings import read_dotenv, read_yaml, text_at
 from firsthand.run.witness.follower import Earlier, RecordPlace
@@ -15,6 +16,7 @@ def prepare(plan: Plan) -> None:
     folder = plan.folder("MSWEA_GLOBAL_CONFIG_DIR", _user_config(plan) / "mini-swe-agent")
     settings = {**read_dotenv(folder / ".env"), **plan.environ}
     plan.state.append(folder)
+    plan.configured = network_settings(settings)
     plan.route_all(settings)
     _route_configured(plan, settings.get("MSWEA_MINI_CONFIG_PATH"))
 
@@ -39,8 +41,9 @@ def _route_configured(plan: Plan, default_config: str | None) -> None:
     specs = given or ([default_config] if default_config else [])
     urls = {key: url for spec in specs for key in _BASE_URL_KEYS if (url := _url_in(plan, spec, key))}
     routed = [
-        f"model.model_kwargs.{key}={plan.routing.via(url, providers.KEYS, main=True, source=key)}"
+        f"model.model_kwargs.{key}={base}"
         for key, url in urls.items()
+        if (base := plan.routing.via(url, providers.KEYS, main=True, source=key))
     ]
     # One -c switches the default configuration off, so that has to be named again.
     words = [word for spec in ([] if given else specs) + routed for word in ("-c", spec)]

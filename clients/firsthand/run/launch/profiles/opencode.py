@@ -12,6 +12,7 @@ from firsthand_proto.errors import FormatError
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _VARIABLE = re.compile(r"\{env:([^}]+)\}")
+_CLOUDS = ("amazon-bedrock", "google-vertex")  # their hosts are witnessed in every run
 _OWN_PROVIDER = {"opencode": {"api": "https://opencode.ai/zen/v1", "env": ["OPENCODE_API_KEY"]}}
 
 
@@ -42,17 +43,18 @@ def prepare(plan: Plan) -> None:
         url = text_at(provider, "options", "baseURL") or text_at(provider, "api") or text_at(listed, "api")
         url = _VARIABLE.sub(lambda match: plan.environ.get(match[1], ""), url or "")
         url = url or providers.versioned_url(name, plan.environ) or ""
-        if url.startswith("http") and "{" not in url and text_at(logins, name, "type") != "oauth":
+        if url.startswith("http") and "{" not in url:
             keys = [
                 *_keys(provider),
                 *_keys(listed),
                 *_VARIABLE.findall(text_at(provider, "options", "apiKey") or ""),
             ]
-            base = plan.routing.via(url, keys, main=name == chosen, source=f"the base URL of {name}")
-            routed[name] = {"options": {"baseURL": base}}
-        elif name == chosen or text_at(logins, name, "type") == "oauth":
-            plan.cannot_route(f"opencode's provider {name} has no base URL that can be changed")
-    plan.variables[_INLINE] = json.dumps(merged(inline, {"provider": routed}))
+            if base := plan.routing.via(url, keys, main=name == chosen, source=f"the base URL of {name}"):
+                routed[name] = {"options": {"baseURL": base}}
+        elif name == chosen and not name.startswith(_CLOUDS):
+            plan.cannot_route(f"the base URL of opencode's provider {name} is not known")
+    if routed:
+        plan.variables[_INLINE] = json.dumps(merged(inline, {"provider": routed}))
 
 
 def _config_files(plan: Plan) -> list[Path]:

@@ -27,9 +27,10 @@ def prepare(plan: Plan) -> None:
     overrides = settings if plan.command.has(_OVERRIDE) else {}
     model = overrides.get("LLM_MODEL") or text_at(saved, "llm", "model") or ""
     url = overrides.get("LLM_BASE_URL") or text_at(saved, "llm", "base_url") or _default_url(model, settings)
-    if url is None:
+    routed = url and plan.routing.via(url, ["LLM_API_KEY"], main=True, source="LLM_BASE_URL")
+    if not routed:
         return
-    plan.variables["LLM_BASE_URL"] = plan.routing.via(url, ["LLM_API_KEY"], main=True, source="LLM_BASE_URL")
+    plan.variables["LLM_BASE_URL"] = routed
     if not plan.command.has(_OVERRIDE):
         # Only the base URL is to be overridden. Empty, so that a .env file cannot fill them in.
         plan.variables |= {"LLM_MODEL": "", "LLM_API_KEY": ""}

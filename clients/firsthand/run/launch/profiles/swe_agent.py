@@ -13,12 +13,13 @@ def prepare(plan: Plan) -> None:
     plan.route_all({**read_dotenv(plan.path(dotenv)), **plan.environ})
 
     def routed(url: str) -> str:
-        return plan.routing.via(url, providers.KEYS, main=True, source=_BASE_URL)
+        return plan.routing.via(url, providers.KEYS, main=True, source=_BASE_URL) or url
 
+    configured = text_at(config, "agent", "model", "api_base")
     if command.has(_BASE_URL):
         command.change([_BASE_URL], routed)
-    elif (url := text_at(config, "agent", "model", "api_base")) and not command.append(
-        _BASE_URL, routed(url)
+    elif (
+        configured and routed(configured) != configured and not command.append(_BASE_URL, routed(configured))
     ):
         plan.cannot_route("SWE-agent's configuration has a base URL, and a script starts it")
 

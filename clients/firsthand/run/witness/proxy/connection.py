@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import os
+import socket
+import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,9 +13,9 @@ from typing import Any, cast
 
 from aiohttp import web
 from aiohttp.http_exceptions import LineTooLong
-from yarl import URL
 
 from firsthand.run.witness.proxy.messages import MAX_HEADER_BYTES, hang_up
+from firsthand.run.witness.proxy.routes import WitnessedHost
 
 _PIECE_BYTES = 1 << 16
 
@@ -31,7 +33,7 @@ class Counts:
 
 
 class Connection(web.RequestHandler):
-    """Reads HTTP from one client. `origin` is set on a connection inside a CONNECT whose TLS the proxy ends."""
+    """Reads HTTP from one client. `host` is set on a connection inside a CONNECT whose TLS the proxy ends."""
 
     def __init__(self, server: web.Server, on_long_header: Callable[[], None]) -> None:
         super().__init__(
@@ -44,7 +46,7 @@ class Connection(web.RequestHandler):
             max_field_size=MAX_HEADER_BYTES,
         )
         self.accepted_us = time.monotonic_ns() // 1000
-        self.origin: URL | None = None
+        self.host: WitnessedHost | None = None
         self._on_long_header = on_long_header
         self._raw: _RawBytes | None = None
 
@@ -118,6 +120,19 @@ async def splice(
         writer.close()
         hang_up(request)
     return web.Response()
+
+
+async def end_tls(request: web.Request, inner: Connection, context: ssl.SSLContext) -> web.StreamResponse:
+    """Grants a CONNECT as a tunnel whose far end is `inner`, here in the proxy."""
+    near, far = socket.socketpair()
+    loop = asyncio.get_running_loop()
+    accepting = asyncio.create_task(loop.connect_accepted_socket(lambda: inner, far, ssl=context))
+    try:
+        return await splice(request, *await asyncio.open_connection(sock=near), Counts())
+    finally:
+        accepting.cancel()
+        # A client that refuses the certificate reports that itself.
+        await asyncio.gather(accepting, return_exceptions=True)
 
 
 async def _send(request: web.Request, writer: asyncio.StreamWriter, counts: Counts) -> None:

@@ -4,31 +4,33 @@ A gateway can name its secret header anything, so values are stored only under n
 """
 
 import base64
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from multidict import CIMultiDict
 from yarl import URL
 
 from firsthand.run.witness.proxy.routes import http_url, origin
 from firsthand_reconciler.secrets import may_be_secret_name
+from firsthand_reconciler.secrets.spellings import spellings
 
 WITHHELD = "[withheld]"
 
 _HARMLESS_HEADER = re.compile(
-    r"""accept(-.*)? | content-(type|length|encoding) | user-agent | date | server | cache-control | vary
+    r"""accept(-.*)? | content-(type|length|encoding) | host | user-agent | date | server | cache-control | vary
     | (x-)?(retry-after.*|should-retry) | .*ratelimit.*
     | (anthropic|openai)-(version|beta|model|processing-ms)
     | .*(request|session|thread|conversation|agent|task|window)[-_]id | x-session-affinity | x-stainless-.*
     | x-codex-(turn-metadata|beta-features) | x-openai-subagent | x-goog-api-client | x-initiator
-    | originator | x-app | x-title""",
+    | originator | x-app | x-title | x-amzn-errortype""",
     re.I | re.VERBOSE,
 )
-_HARMLESS_PARAMETER = re.compile(r"\$?alt|beta|api[-_]version|client_version|model|limit|stream", re.I)
+_HARMLESS_PARAMETER = re.compile(
+    r"\$?alt|beta|api[-_]version|client_version|model|limit|stream|starting_after", re.I
+)
 # A stand-in key such as "test" is also an ordinary word. It is removed only from an error's body.
 _SHORTEST_IN_ERRORS = 4
 _SHORTEST_IN_HEADERS = 8
@@ -48,7 +50,8 @@ class Secrets:
     """The credentials of one request, to be removed wherever they come back."""
 
     def __init__(self, url: URL, headers: Mapping[str, str]) -> None:
-        self._values = _longest_first(_credentials(url, headers))
+        self.values = list(_credentials(url, headers))
+        self._values = _longest_first(self.values)
         self._suspects = _longest_first(_strange_values(url, headers))
 
     def out_of_error(self, body: bytes) -> bytes:
@@ -94,7 +97,7 @@ class Outgoing:
         """Providers quote a key that they refuse, and the harness must not learn it that way."""
         for key in self.injected:
             if len(key.secret) >= _SHORTEST_IN_HEADERS:
-                for spelling in _spellings(key.secret):
+                for spelling in spellings(key.secret):
                     data = data.replace(spelling.encode(), key.placeholder.encode())
         return data
 
@@ -167,8 +170,8 @@ def _strange_values(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
 
 
 def _longest_first(values: Iterable[str]) -> list[bytes]:
-    spellings = {spelling for value in values for spelling in _spellings(value)}
-    return sorted((each.encode("utf-8", "surrogateescape") for each in spellings), key=len, reverse=True)
+    spelled = {spelling for value in values for spelling in spellings(value)}
+    return sorted((each.encode("utf-8", "surrogateescape") for each in spelled), key=len, reverse=True)
 
 
 def _tokens(value: str) -> Iterator[str]:
@@ -177,12 +180,6 @@ def _tokens(value: str) -> Iterator[str]:
     if scheme.lower() == "basic":
         with suppress(ValueError):
             yield from base64.b64decode(token).decode().split(":", 1)[-1:]
-
-
-def _spellings(value: str) -> set[str]:
-    in_json = json.dumps(value)[1:-1]
-    in_url = quote(value, safe="", errors="surrogateescape")
-    return {value, unquote(value), in_url, in_json, in_json.replace("/", "\\/")} - {""}
 
 
 def _removed(data: bytes, secrets: Iterable[bytes]) -> bytes:

@@ -2,9 +2,7 @@
 
 import asyncio
 import ipaddress
-import ssl
 from collections.abc import Mapping
-from pathlib import Path
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
@@ -13,17 +11,16 @@ from yarl import URL
 
 from firsthand.run.witness.proxy.credentials import basic_authorization
 from firsthand.run.witness.proxy.messages import MAX_HEADER_BYTES
+from firsthand.run.witness.proxy.roots import outward_context
 from firsthand_proto.errors import FormatError
 
 CONNECT_SECONDS = 30
-# The harness would have trusted these roots had it connected by itself.
-_ROOT_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 
 class Outward:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
-        self._tls = _tls_context(environ)
+        self._tls = outward_context(environ)
         self._connector = aiohttp.TCPConnector(limit=0, ssl=self._tls or True)
         self.session = self.new_session()
 
@@ -120,16 +117,3 @@ def _connect_request(host: str, port: int, via: URL) -> bytes:
     if via.raw_user is not None:
         lines.append(f"Proxy-Authorization: {basic_authorization(via)}")
     return "\r\n".join([*lines, "", ""]).encode()
-
-
-def _tls_context(environ: Mapping[str, str]) -> ssl.SSLContext | None:
-    files = {environ[name]: name for name in _ROOT_FILES if Path(environ.get(name) or "/").is_file()}
-    if not files:
-        return None
-    context = ssl.create_default_context()
-    for file, name in files.items():
-        try:
-            context.load_verify_locations(file)
-        except ssl.SSLError as error:
-            raise FormatError(f"{name} names {file}, which holds no PEM certificate") from error
-    return context

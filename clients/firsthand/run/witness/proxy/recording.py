@@ -1,12 +1,17 @@
-"""Writes one exchange into the model chain."""
+"""Writes one exchange into the model chain, whole."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
 
 from firsthand.run.witness.proxy.credentials import Outgoing
 from firsthand.run.witness.proxy.journal import Journal
+from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES
+from firsthand.run.witness.proxy.tokens import Tokens
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import headers as wire
 from firsthand_reconciler.wire.compression import Decoder
+from firsthand_reconciler.wire.exchange import is_model_call
 
 MAX_PART_BYTES = 4 << 20
 
@@ -14,19 +19,47 @@ MAX_PART_BYTES = 4 << 20
 Observer = Callable[[str, dict[str, str], bytes, bytes, dict[str, str]], object]
 
 
-class Recording:
-    """Creating one appends the request. The reply is appended in parts, the last by `end`."""
+@dataclass(frozen=True)
+class Asked:
+    """A request that has been read to its end."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        method: str,
-        outgoing: Outgoing,
-        body: bytes,
-        observe: Observer | None,
-        connected_us: int,
-    ) -> None:
-        self._journal, self._secrets, self._request = journal, outgoing.secrets, body
+    method: str
+    outgoing: Outgoing
+    body: bytes
+    connected_us: int  # when its connection was accepted, on the monotonic clock
+
+
+class Recorder(Protocol):
+    """What the relay tells of a reply."""
+
+    ended: bool
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        """The reply's head has come."""
+
+    def add(self, data: bytes) -> None:
+        """More of its body has come."""
+
+    def checkpoint(self) -> None:
+        """The client may act on what has come, without waiting for the end."""
+
+    def end(self, ended: wire.Ending, problem: str | None = None) -> None:
+        """Only the first call counts."""
+
+    async def durable(self) -> None:
+        """Returns once all that was written is durable."""
+
+
+class Recording:
+    """Creating one appends the request. The reply is appended in parts, the last by `end`.
+
+    The bodies of a model's turn are stored as they are. Any others are searched for tokens first.
+    """
+
+    def __init__(self, journal: Journal, asked: Asked, tokens: Tokens, observe: Observer | None) -> None:
+        outgoing = asked.outgoing
+        self._journal, self._secrets, self._request = journal, outgoing.secrets, asked.body
+        self._tokens = None if is_model_call(outgoing.url.raw_path) else tokens
         self._observe = observe
         self._path = self._secrets.storable_path(outgoing.url)
         self._request_headers = self._secrets.storable_headers(outgoing.headers)
@@ -37,33 +70,38 @@ class Recording:
         self._observed = b""
         self.ended = False
         self.turns = 0  # messages that the harness sent on a WebSocket
-        header = wire.request_header(
-            method,
-            self._path,
-            self._request_headers,
-            upstream=str(outgoing.url.origin()),
-            credential=outgoing.credential,
-        )
-        self.seq = journal.body(wire.REQUEST, header | {"connected_us": connected_us}, body)
+        self.seq = self._write_request(asked)
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        """The reply's head has come."""
         self._status = status
         self._headers = self._secrets.storable_headers(headers, of_error=self._is_error())
 
     def add(self, data: bytes) -> None:
+        """More of its body has come."""
         self._unwritten += data
-        if len(self._unwritten) > MAX_PART_BYTES and not self._is_error():
+        if self._tokens:
+            del self._unwritten[MAX_MESSAGE_BYTES + 1 :]
+        elif len(self._unwritten) > MAX_PART_BYTES and not self._is_error():
+            self.write_part()
+
+    def checkpoint(self) -> None:
+        """A body that is searched for tokens waits for its end, since a token could straddle two parts."""
+        if not self._tokens:
             self.write_part()
 
     def frame(self, sender: wire.Sender, data: bytes, *, binary: bool) -> None:
+        """One message on a WebSocket."""
         if sender == "provider":
             data = self._secrets.out_of_reply(data, self._request)
         else:
             self._request = data
             self.turns += 1
+        data = self._tokens.out_of(data) if self._tokens else data
         self._journal.body(wire.FRAME, wire.frame_header(self.seq, sender, binary=binary), data, sender)
 
     def write_part(self, ended: wire.Ending | None = None, problem: str | None = None) -> None:
+        """Appends what has come since the last part."""
         exact = bytes(self._unwritten)
         body, headers = self._storable(exact, whole=bool(ended) and not self._written)
         header = wire.response_header(
@@ -76,6 +114,7 @@ class Recording:
             self._observed += body
 
     def end(self, ended: wire.Ending, problem: str | None = None) -> None:
+        """Only the first call counts."""
         if not self.ended:
             self.write_part(ended, problem and self._secrets.out_of_text(problem))
             self.ended = True
@@ -86,30 +125,62 @@ class Recording:
         self._journal.note(wire.OVERSIZED, method="WS", path=self._path, limit=limit)
 
     def announce(self) -> None:
+        """Shows the exchange so far to the observer."""
         if self._observe:
             self._observe(self._path, self._request_headers, self._request, self._observed, self._headers)
 
     async def durable(self) -> None:
+        """Returns once all that was written is durable."""
         await self._journal.durable()
+
+    def _write_request(self, asked: Asked) -> int:
+        body, headers = asked.body, self._request_headers
+        if self._tokens:
+            self._path = self._tokens.out_of(self._path.encode()).decode()
+            body, headers = _cleaned(body, headers, self._tokens.out_of)
+        header = wire.request_header(
+            asked.method,
+            self._path,
+            headers,
+            upstream=str(asked.outgoing.url.origin()),
+            credential=asked.outgoing.credential,
+        )
+        header |= {"connected_us": asked.connected_us, "redacted": body != asked.body}
+        return self._journal.body(wire.REQUEST, header, body)
 
     def _is_error(self) -> bool:
         return (self._status or 0) >= 300
 
     def _storable(self, body: bytes, *, whole: bool) -> tuple[bytes, dict[str, str]]:
-        """The exact bytes, unless they quote a credential: then their decoded form, less the credential."""
-        plain = decoded(body, self._headers.get("content-encoding", "")) if whole else None
-        as_decoded = {name: value for name, value in self._headers.items() if name != "content-encoding"}
-        if self._is_error():
-            cleaned = self._secrets.out_of_error(plain or b"")  # what cannot be searched is not kept
-        elif plain is not None:
-            cleaned = self._secrets.out_of_reply(plain, self._request)
-        else:
-            return self._secrets.out_of_reply(body, self._request), self._headers
-        return (body, self._headers) if cleaned == plain else (cleaned, as_decoded)
+        if self._is_error() or self._tokens:
+            return _cleaned(body, self._headers, self._without_any_secret)
+        is_searchable = whole and decoded(body, self._headers.get("content-encoding", "")) is not None
+        if is_searchable:
+            return _cleaned(body, self._headers, self._without_own_key)
+        return self._without_own_key(body), self._headers
+
+    def _without_own_key(self, body: bytes) -> bytes:
+        return self._secrets.out_of_reply(body, self._request)
+
+    def _without_any_secret(self, body: bytes) -> bytes:
+        body = self._secrets.out_of_error(body) if self._is_error() else body
+        return self._tokens.out_of(body) if self._tokens else body
 
 
-def decoded(body: bytes, content_encoding: str) -> bytes | None:
+def decoded(body: bytes, content_encoding: str, limit: int = 2 * MAX_PART_BYTES) -> bytes | None:
+    """None if the body does not decompress, or is too long."""
     try:
-        return Decoder(content_encoding, 2 * MAX_PART_BYTES).feed(body)
+        return Decoder(content_encoding, limit).feed(body)
     except FormatError:
         return None
+
+
+def _cleaned(
+    body: bytes, headers: dict[str, str], clean: Callable[[bytes], bytes]
+) -> tuple[bytes, dict[str, str]]:
+    """The exact bytes, unless they hold a credential: then their decoded form, less the credential."""
+    plain = decoded(body, headers.get("content-encoding", ""), MAX_MESSAGE_BYTES)
+    cleaned = clean(plain or b"")[:MAX_MESSAGE_BYTES]  # what cannot be searched is not kept
+    if cleaned == plain:
+        return body, headers
+    return cleaned, {name: value for name, value in headers.items() if name != "content-encoding"}

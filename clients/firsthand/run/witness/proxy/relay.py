@@ -12,7 +12,7 @@ from multidict import CIMultiDict
 from firsthand.run.witness.proxy.credentials import Outgoing
 from firsthand.run.witness.proxy.journal import Unrecorded
 from firsthand.run.witness.proxy.messages import Relayed, end_to_end, hang_up
-from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recording, decoded
+from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recorder, decoded
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire.compression import Decoder
 
@@ -52,7 +52,7 @@ class _EndWatch:
 
 class Relay:
     def __init__(
-        self, request: web.Request, reply: aiohttp.ClientResponse, outgoing: Outgoing, recording: Recording
+        self, request: web.Request, reply: aiohttp.ClientResponse, outgoing: Outgoing, recording: Recorder
     ) -> None:
         self._request, self._reply, self._outgoing, self._recording = request, reply, outgoing, recording
         self._held = bytearray()
@@ -94,7 +94,7 @@ class Relay:
                     async with asyncio.timeout(_GATHER_SECONDS):
                         await self._read_on()
                 if not self._over:
-                    self._recording.write_part()
+                    self._recording.checkpoint()
                     await self._recording.durable()
             if self._over:
                 return

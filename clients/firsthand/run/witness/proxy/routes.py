@@ -1,5 +1,6 @@
 """Where a request to the proxy goes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -36,6 +37,20 @@ class Route:
             query_string="&".join([*added, query] if query else added),
             encoded=True,
         )
+
+
+@dataclass(frozen=True)
+class WitnessedHost:
+    """A host that clients address by its own name, and whose TLS the proxy ends."""
+
+    name: str
+    port: int = 443
+    described: tuple[re.Pattern[str], ...] = ()  # paths whose content is not recorded
+
+    def url(self, path: str, query: str) -> URL:
+        """The harness's path and query are kept as it spelled them."""
+        authority = self.name if self.port == 443 else f"{self.name}:{self.port}"
+        return URL.build(scheme="https", authority=authority, path=path, query_string=query, encoded=True)
 
 
 def choose(routes: Sequence[Route], path: str, headers: Mapping[str, str]) -> Route | None:

@@ -1,4 +1,4 @@
-"""The proxy's listeners, and the life of one request."""
+"""The proxy's listeners, and where each request to them goes."""
 
 import asyncio
 import os
@@ -8,30 +8,27 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-import aiohttp
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from firsthand.run.hosts import AllowedHost
-from firsthand.run.witness.proxy.connection import QUIET, Connection
-from firsthand.run.witness.proxy.credentials import Outgoing, ProviderKey, prepare
+from firsthand.run.hosts import AllowedHost, normal_host
+from firsthand.run.witness.proxy.authority import RunAuthority
+from firsthand.run.witness.proxy.connection import QUIET, Connection, end_tls
+from firsthand.run.witness.proxy.credentials import ProviderKey
 from firsthand.run.witness.proxy.journal import Chain, Journal, Unrecorded
 from firsthand.run.witness.proxy.messages import (
     MAX_HEADER_BYTES,
     MAX_MESSAGE_BYTES,
     Refusal,
-    TooLarge,
     drop_added_headers,
-    end_to_end,
     read_body,
 )
-from firsthand.run.witness.proxy.outward import Outward, cause_of, is_local
-from firsthand.run.witness.proxy.recording import Observer, Recording
-from firsthand.run.witness.proxy.relay import Relay
-from firsthand.run.witness.proxy.routes import Route, choose
+from firsthand.run.witness.proxy.outward import Outward, is_local
+from firsthand.run.witness.proxy.recording import Observer
+from firsthand.run.witness.proxy.routes import Route, WitnessedHost, choose
 from firsthand.run.witness.proxy.tunnels import Access, Adviser, Tunnels
-from firsthand.run.witness.proxy.websocket import relay_websocket, wants_websocket
+from firsthand.run.witness.proxy.witnessing import Witness
 from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.payloads import BodyWriter
 from firsthand_reconciler.wire.headers import OVERSIZED
@@ -40,37 +37,48 @@ INBOX_PATH = "/_firsthand/events"
 
 
 class Proxy:
-    """Serves within `async with`. It leaves the chain open: ending it is the caller's statement to make."""
+    """Serves within `async with`. It leaves the chain open: ending it is the caller's statement to make.
+
+    A request is witnessed if it comes for a path under one of `routes`, or for one of `hosts`, whose clients
+    must trust `authority`. Other hosts get tunnels. `port` may be a socket that already listens.
+    """
 
     def __init__(
         self,
         chain: Chain,
         routes: Sequence[Route],
         *,
+        hosts: Sequence[WitnessedHost] = (),
+        authority: RunAuthority | None = None,
         keys: Sequence[ProviderKey] = (),
         allow_hosts: Sequence[str] = (),
+        allow_all: bool = False,
         on_refusal: Adviser | None = None,
         bodies: BodyWriter | None = None,
         inbox: Callable[[bytes], object] | None = None,
         observe: Observer | None = None,
-        port: int | None = 0,
+        port: int | socket.socket | None = 0,
         unix_socket: Path | None = None,
         environ: Mapping[str, str] = os.environ,
     ) -> None:
         self._journal = Journal(chain, bodies)
-        self._routes, self._keys = routes, [key for key in keys if key.placeholder]
-        self._access = Access([AllowedHost.parse(host) for host in allow_hosts], on_refusal=on_refusal)
+        self._routes, self._keys, self._authority = routes, keys, authority
+        self._hosts = {(host.name, host.port): host for host in hosts}
+        self._access = Access([AllowedHost.parse(host) for host in allow_hosts], allow_all, on_refusal)
         self._inbox, self._observe = inbox, observe
         self._wanted_port, self._unix_socket, self._environ = port, unix_socket, environ
         self._serving: set[asyncio.Task[object]] = set()
-        self._stopping = False
         self.port = 0
-        self.exchanges = 0
-        self.passed_credential = False
 
     @property
     def url(self) -> str:
+        """Where it listens."""
         return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def exchanges(self) -> int:
+        """How many were recorded whole."""
+        return self._witness.exchanges
 
     @property
     def refused(self) -> list[str]:
@@ -83,9 +91,10 @@ class Proxy:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            self._outward = Outward(self._environ)
-            stack.push_async_callback(self._outward.close)
-            self._tunnels = Tunnels(self._access, self._journal, self._outward)
+            outward = Outward(self._environ)
+            stack.push_async_callback(outward.close)
+            self._tunnels = Tunnels(self._access, self._journal, outward)
+            self._witness = Witness(self._journal, outward, self._keys, self._observe)
             self._runner = self._make_runner()
             await self._runner.setup()
             stack.push_async_callback(self._runner.cleanup)
@@ -94,7 +103,7 @@ class Proxy:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._stopping = True
+        self._witness.stopping = True
         for task in self._serving:
             task.cancel()
         await asyncio.gather(*self._serving, return_exceptions=True)
@@ -111,9 +120,10 @@ class Proxy:
         return web.AppRunner(application, handler_cancellation=True, shutdown_timeout=1)
 
     async def _listen(self, stack: AsyncExitStack) -> None:
-        loop = asyncio.get_running_loop()
-        if self._wanted_port is not None:
-            listener = socket.create_server(("127.0.0.1", self._wanted_port))
+        loop, listener = asyncio.get_running_loop(), self._wanted_port
+        if isinstance(listener, int):
+            listener = socket.create_server(("127.0.0.1", listener))
+        if listener is not None:
             self.port = listener.getsockname()[1]
             server = await loop.create_server(self._connection, sock=listener, backlog=1024)
             stack.callback(server.close)
@@ -135,7 +145,7 @@ class Proxy:
         assert task is not None
         self._serving.add(task)
         try:
-            if self._stopping:
+            if self._witness.stopping:
                 raise Refusal(503, "the run has ended")
             return await self._dispatch(request)
         except Refusal as refusal:
@@ -147,15 +157,37 @@ class Proxy:
 
     async def _dispatch(self, request: web.Request) -> web.StreamResponse:
         target = _target(request)
+        if host := Connection.of(request).host:
+            return await self._serve_inside_tls(request, target, host)
         to_this_proxy = target.port == self.port and is_local(target.host or "")
         if request.method == "CONNECT" or (target.absolute and not to_this_proxy):
-            return await self._tunnels.serve(request, target)
+            return await self._serve_as_proxy(request, target)
         if target.raw_path == INBOX_PATH:
             return await self._receive_events(request)
         route = choose(self._routes, target.raw_path, request.headers)
         if route is None:
             raise Refusal(404, "this run has no upstream for that path. Name one with --upstream URL")
-        return await self._witness(request, route.target(target.raw_path, target.raw_query_string))
+        return await self._witness.serve(request, route.target(target.raw_path, target.raw_query_string))
+
+    async def _serve_as_proxy(self, request: web.Request, target: URL) -> web.StreamResponse:
+        """A witnessed host never gets a tunnel, whatever is allowed."""
+        is_plain = target.scheme == "http" and target.port == 80
+        host = self._hosts.get((normal_host(target.raw_host or ""), 443 if is_plain else target.port or 0))
+        if host is None or self._authority is None:
+            return await self._tunnels.serve(request, target)
+        if request.method == "CONNECT":
+            inner = self._connection()
+            inner.host, inner.accepted_us = host, Connection.of(request).accepted_us
+            return await end_tls(request, inner, self._authority.context_for(host.name))
+        return await self._witness.serve(request, target, host)
+
+    async def _serve_inside_tls(
+        self, request: web.Request, target: URL, host: WitnessedHost
+    ) -> web.StreamResponse:
+        """The request goes to the host that the CONNECT named, so its Host header cannot lead elsewhere."""
+        if request.method == "CONNECT" or target.absolute:
+            raise Refusal(400, f"this connection is to {host.name}, so a request must name only a path")
+        return await self._witness.serve(request, host.url(target.raw_path, target.raw_query_string), host)
 
     async def _receive_events(self, request: web.Request) -> web.Response:
         if self._inbox is None or request.method != "POST":
@@ -168,46 +200,6 @@ class Proxy:
         except (FirsthandError, OSError) as error:
             raise Unrecorded(error) from error
         return web.json_response({})
-
-    async def _witness(self, request: web.Request, url: URL) -> web.StreamResponse:
-        outgoing = prepare(url, end_to_end(request.headers), self._keys)
-        try:
-            body = await read_body(request, MAX_MESSAGE_BYTES)
-        except TooLarge as refusal:
-            path = outgoing.secrets.storable_path(outgoing.url)
-            self._journal.note(OVERSIZED, method=request.method, path=path, limit=str(refusal))
-            await self._journal.durable()
-            raise
-        connected_us = Connection.of(request).accepted_us
-        recording = Recording(self._journal, request.method, outgoing, body, self._observe, connected_us)
-        self.exchanges += 1
-        self.passed_credential |= outgoing.credential == "passed_through"
-        try:
-            await recording.durable()
-            return await self._forward(request, outgoing, body, recording)
-        except Refusal as refusal:
-            with suppress(Unrecorded):
-                recording.end("unreachable", str(refusal))
-            raise
-        finally:
-            self.exchanges += max(recording.turns - 1, 0)
-            with suppress(Unrecorded):
-                recording.end("proxy_stopped" if self._stopping else "client_left")
-
-    async def _forward(
-        self, request: web.Request, outgoing: Outgoing, body: bytes, recording: Recording
-    ) -> web.StreamResponse:
-        url = outgoing.url
-        try:
-            if wants_websocket(request):
-                return await relay_websocket(request, self._outward, outgoing, recording)
-            reply = await self._outward.request(request.method, url, outgoing.headers, body)
-        except (aiohttp.ClientError, TimeoutError, FormatError, ValueError) as error:
-            if recording.ended or request.transport is None:
-                raise
-            raise Refusal(502, f"no answer from {url.origin()}: {cause_of(error)}") from error
-        async with reply:
-            return await Relay(request, reply, outgoing, recording).run()
 
 
 def _target(request: web.Request) -> URL:

@@ -1,0 +1,100 @@
+"""Keeps tokens out of the bodies of calls that are no model's, such as a login on a path that nobody described.
+
+No check compares such a body with a record, so it costs little to withhold too much.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+from firsthand.run.witness.proxy.credentials import WITHHELD
+from firsthand_reconciler.secrets import is_secret_name, may_be_secret_name
+from firsthand_reconciler.secrets.found import Found, merged
+from firsthand_reconciler.secrets.shapes import find_shaped
+from firsthand_reconciler.secrets.spellings import spellings
+
+# OAuth's names for what can be exchanged for a token, and short names for the tokens themselves.
+_GRANT = re.compile(r"(?:\w+_)?(?:code|assertion)|code_?verifier|refresh|access|bearer|session", re.I)
+_FIELDS = (
+    re.compile(
+        r'"(?P<name>[\w.-]{1,80})\\*+"\s*+:\s*+\\*+"(?P<value>(?:[^"\\]|\\[/u])++)'
+    ),  # JSON, also in a string
+    re.compile(r"(?:^|[?&#])(?P<name>[\w.-]{1,80})=(?P<value>[^&\s\"]++)", re.M),  # a form, or a link's query
+    re.compile(r"<(?P<name>[\w:.-]{1,80})>(?P<value>[^<]++)"),  # XML
+    re.compile(r'; name="(?P<name>[\w.-]{1,80})"\r\n(?:[^\r\n]++\r\n)*+\r\n(?P<value>[^\r]++)'),  # multipart
+)
+_TOKEN = re.compile(r"\S{12,8192}")
+_MOST_REMEMBERED = 1000
+_LARGEST_LOGIN = 64 << 10
+
+
+class Tokens:
+    """Remembers the tokens of one run, so that they are also withheld where no name gives them away."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, None] = {}  # the latest last
+
+    def remember(self, values: Iterable[str]) -> None:
+        """Passes over what is too short, or too much like a sentence, to be a token."""
+        for value in filter(_TOKEN.fullmatch, values):
+            for spelling in spellings(value):
+                self._known.pop(spelling, None)
+                self._known[spelling] = None
+        while len(self._known) > _MOST_REMEMBERED:
+            del self._known[next(iter(self._known))]
+
+    def learn(self, body: bytes) -> None:
+        """Remembers the tokens that a login sends or receives."""
+        if len(body) <= _LARGEST_LOGIN:
+            fields = _fields(body.decode("utf-8", "surrogateescape"))
+            self.remember(field["value"] for field in fields if _names_a_token(field["name"]))
+
+    def out_of(self, body: bytes) -> bytes:
+        """The body with `[withheld]` for each token."""
+        self.learn(body)
+        text = _without_nested(body.decode("utf-8", "surrogateescape"))
+        named = (Found(*field.span("value"), "") for field in _fields(text) if _may_hold_one(field["name"]))
+        pieces, position = [], 0
+        for start, end, _ in merged([*named, *find_shaped(text)]):
+            pieces += [text[position:start], WITHHELD]
+            position = end
+        text = "".join([*pieces, text[position:]])
+        for token in sorted(self._known, key=len, reverse=True):
+            text = text.replace(token, WITHHELD)
+        return text.encode("utf-8", "surrogateescape")
+
+
+def _fields(text: str) -> Iterator[re.Match[str]]:
+    for pattern in _FIELDS:
+        yield from pattern.finditer(text)
+
+
+def _names_a_token(name: str) -> bool:
+    return name != "key" and is_secret_name(name)
+
+
+@lru_cache(maxsize=4096)
+def _may_hold_one(name: str) -> bool:
+    return may_be_secret_name(name) or bool(_GRANT.fullmatch(name))
+
+
+def _without_nested(text: str) -> str:
+    """For a token in a list or an object, as in `"client_secret": {"value": …}`."""
+    with suppress(ValueError, RecursionError):
+        document = json.loads(text)
+        if (cleaned := _cleaned(document, is_secret=False)) != document:
+            return json.dumps(cleaned)
+    return text
+
+
+def _cleaned(value: object, *, is_secret: bool) -> object:
+    if isinstance(value, dict):
+        return {
+            name: _cleaned(inner, is_secret=is_secret or may_be_secret_name(name) or name == "tokens")
+            for name, inner in value.items()
+        }
+    if isinstance(value, list):
+        return [_cleaned(inner, is_secret=is_secret) for inner in value]
+    return WITHHELD if is_secret and isinstance(value, str) else value

@@ -1,0 +1,89 @@
+"""The life of one witnessed request: it is read, recorded and forwarded, and its reply is relayed."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from firsthand.run.witness.proxy.connection import Connection
+from firsthand.run.witness.proxy.credentials import ProviderKey, prepare
+from firsthand.run.witness.proxy.journal import Journal, Unrecorded
+from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, Refusal, TooLarge, end_to_end, read_body
+from firsthand.run.witness.proxy.outward import Outward, cause_of
+from firsthand.run.witness.proxy.recording import Asked, Observer, Recorder, Recording
+from firsthand.run.witness.proxy.relay import Relay
+from firsthand.run.witness.proxy.routes import WitnessedHost
+from firsthand.run.witness.proxy.services import ServiceRecording, is_service_call
+from firsthand.run.witness.proxy.tokens import Tokens
+from firsthand.run.witness.proxy.websocket import relay_websocket, wants_websocket
+from firsthand_proto.errors import FormatError
+from firsthand_reconciler.wire.headers import OVERSIZED
+
+
+class Witness:
+    """Serves the witnessed requests of one run, however they reached the proxy."""
+
+    def __init__(
+        self, journal: Journal, outward: Outward, keys: Sequence[ProviderKey], observe: Observer | None
+    ) -> None:
+        self._journal, self._outward, self._observe = journal, outward, observe
+        self._keys = [key for key in keys if key.placeholder]
+        self._tokens = Tokens()
+        self.stopping = False
+        self.exchanges = 0
+
+    async def serve(
+        self, request: web.Request, url: URL, host: WitnessedHost | None = None
+    ) -> web.StreamResponse:
+        """`host` is given if the client addressed it by name, rather than through a base URL."""
+        asked = await self._read(request, url, host)
+        self._tokens.remember(asked.outgoing.secrets.values)
+        if not wants_websocket(request) and is_service_call(host, asked):
+            return await self._relay(request, asked, ServiceRecording(self._journal, asked, self._tokens))
+        recording = Recording(self._journal, asked, self._tokens, self._observe)
+        self.exchanges += 1
+        try:
+            return await self._relay(request, asked, recording)
+        finally:
+            self.exchanges += max(recording.turns - 1, 0)
+
+    async def _read(self, request: web.Request, url: URL, host: WitnessedHost | None) -> Asked:
+        headers = end_to_end(request.headers)
+        if host and request.headers.get("Host") == f"{host.name}:{url.port}":
+            headers["Host"] = request.headers["Host"]  # a signature covers its spelling
+        outgoing = prepare(url, headers, self._keys)
+        try:
+            body = await read_body(request, MAX_MESSAGE_BYTES)
+        except TooLarge as refusal:
+            path = outgoing.secrets.storable_path(outgoing.url)
+            self._journal.note(OVERSIZED, method=request.method, path=path, limit=str(refusal))
+            await self._journal.durable()
+            raise
+        return Asked(request.method, outgoing, body, Connection.of(request).accepted_us)
+
+    async def _relay(self, request: web.Request, asked: Asked, recorder: Recorder) -> web.StreamResponse:
+        try:
+            await recorder.durable()
+            return await self._forward(request, asked, recorder)
+        except Refusal as refusal:
+            with suppress(Unrecorded):
+                recorder.end("unreachable", str(refusal))
+            raise
+        finally:
+            with suppress(Unrecorded):
+                recorder.end("proxy_stopped" if self.stopping else "client_left")
+
+    async def _forward(self, request: web.Request, asked: Asked, recorder: Recorder) -> web.StreamResponse:
+        outgoing, url = asked.outgoing, asked.outgoing.url
+        try:
+            if wants_websocket(request) and isinstance(recorder, Recording):
+                return await relay_websocket(request, self._outward, outgoing, recorder)
+            reply = await self._outward.request(asked.method, url, outgoing.headers, asked.body)
+        except (aiohttp.ClientError, TimeoutError, FormatError, ValueError) as error:
+            if recorder.ended or request.transport is None:
+                raise
+            raise Refusal(502, f"no answer from {url.origin()}: {cause_of(error)}") from error
+        async with reply:
+            return await Relay(request, reply, outgoing, recorder).run()
