@@ -22,6 +22,7 @@ from firsthand.cli.output import Exit, progress, say_json, tell
 
 if TYPE_CHECKING:
     from firsthand.audit.auditor import Auditor
+    from firsthand_reconciler.report.report import Report
 
 
 @click.command("audit", short_help="Say whether a run's record can be believed.")
@@ -136,9 +137,18 @@ def _audit_one(
     if html:
         tell(f"wrote {html}")
     if file_it:
+        _file(auditor, report)
+    return EXITS[report.audit.verdict]
+
+
+def _file(auditor: "Auditor", report: "Report") -> None:
+    from firsthand.audit import fleet
+
+    if standing := fleet.standing_verdict(auditor.runs(id_prefix=report.audit.run)[0]):
+        tell(f"filed nothing: the run is erased, and the verdict that was filed, {standing}, stands")
+    else:
         auditor.file(report)
         tell("filed the verdict")
-    return EXITS[report.audit.verdict]
 
 
 def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_it: bool) -> Exit:
