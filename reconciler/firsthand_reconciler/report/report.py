@@ -17,7 +17,7 @@ from firsthand_reconciler.openings import Openings
 from firsthand_reconciler.result import Audit, Finding
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.runs import secrets_of
-from firsthand_reconciler.wire import Tunnel, tunnels
+from firsthand_reconciler.wire import ServiceCall, Tunnel, service_calls, tunnels
 from firsthand_reconciler.wire.chain import credentials_used
 
 FILED_FORMAT = 1
@@ -25,6 +25,7 @@ FILED_FORMAT = 1
 _MASKED = (
     "Each `[secret N]` stands for one secret, which --with-secrets shows. The checks compared exact text."
 )
+_SERVICE_FIELDS = ("method", "host", "path", "status", "sent", "received", "writer", "seq")
 _CREDENTIALS = {
     "injected": "The proxy added the provider's key on the way out, in place of a placeholder.",
     "passed_through": "The harness held a credential of its own. The proxy passed it on without storing it.",
@@ -65,6 +66,11 @@ class Report:
         return self.secrets.mask_all(tunnels(self.evidence.events(Standing.MODEL))) if self.manifest else []
 
     @cached_property
+    def services(self) -> list[ServiceCall]:
+        calls = service_calls(self.evidence.events(Standing.MODEL)) if self.manifest else []
+        return self.secrets.mask_all(calls)
+
+    @cached_property
     def openings(self) -> Openings:
         return Openings.read(self.evidence.events(Standing.MODEL)) if self.manifest else Openings()
 
@@ -92,9 +98,13 @@ class Report:
         said = [*self.verification.basis.sentences]
         said += (_CREDENTIALS[use] for use in self.credentials if use in _CREDENTIALS)
         said += self.openings.sentences()
-        if opened := _hosts(tunnel for tunnel in self.tunnels if tunnel.allowed):
+        if served := _hosts(call.host for call in self.services):
+            said.append(
+                f"Logins, settings and telemetry went to {served}. Their content was not recorded or checked."
+            )
+        if opened := _hosts(f"{tunnel.host}:{tunnel.port}" for tunnel in self.tunnels if tunnel.allowed):
             said.append(f"Tunnels were opened to {opened}. What passed in them was not witnessed.")
-        if refused := _hosts(tunnel for tunnel in self.tunnels if not tunnel.allowed):
+        if refused := _hosts(f"{tunnel.host}:{tunnel.port}" for tunnel in self.tunnels if not tunnel.allowed):
             said.append(f"The proxy refused connections to {refused}.")
         return self.secrets.mask_all(said)
 
@@ -112,12 +122,13 @@ class Report:
             {"host": t.host, "port": t.port, "allowed": t.allowed, "writer": t.writer, "seq": t.seq}
             for t in self.tunnels
         ]
+        services = [{name: getattr(call, name) for name in _SERVICE_FIELDS} for call in self.services]
         return {
             **self.audit.to_json(),
             "name": self.secrets.mask(manifest.name) if manifest else None,
             "witnesses": dict(manifest.witnesses) if manifest else {},
             "isolation": manifest.isolation if manifest else None,
-            "proxy": {"credentials": self.credentials, "tunnels": attempts},
+            "proxy": {"credentials": self.credentials, "tunnels": attempts, "services": services},
             "sandbox": self.secrets.mask_all(self.openings.to_json()),
             "evidence": self.secrets.mask_all(self.verification.to_json()),
             "reconciler": reconciler_version(),
@@ -157,7 +168,7 @@ def _witnesses(manifest: Manifest) -> Iterator[str]:
             yield f"{standing.value}: {'on' if standing in present else 'none'}"
 
 
-def _hosts(attempts: Iterable[Tunnel]) -> str:
-    counts = Counter(f"{tunnel.host}:{tunnel.port}" for tunnel in attempts)
+def _hosts(hosts: Iterable[str]) -> str:
+    counts = Counter(hosts)
     named = [f"{host} ({count} times)" if count > 1 else host for host, count in counts.most_common(10)]
     return ", ".join(named) + (f" and {len(counts) - len(named)} more" if len(counts) > len(named) else "")
