@@ -1,0 +1,41 @@
+"""A refusal reaches the model through a real harness, and a harness that the agent starts stays in the run."""
+
+import pytest
+
+from support import harnesses
+from support.harnesses import install, live
+from support.harnesses.scenario import DONE, Run, shell, step
+from support.tools import missing
+
+pytestmark = [pytest.mark.live, pytest.mark.extended, pytest.mark.usefixtures("home")]
+
+INNER = "Say who you are"
+ANSWER = [step("I am the inner one.")]
+
+
+def play(setup, scenario, tmp_path):
+    (result,) = harnesses.run(setup, scenario, tmp_path / "live", options=["--require-isolation"])
+    assert live.faults(result) == []
+    return (tmp_path / "live" / "first.log").read_text()
+
+
+@pytest.mark.parametrize("setup", ["claude-code", "codex", "gemini-cli"])
+def test_the_model_is_told_what_the_user_can_type(setup, tmp_path):
+    steps = [shell("curl -s https://docs.example.org", gives="firsthand allow docs.example.org"), DONE]
+    said = play(setup, Run(steps, variables={"FIRSTHAND_VERDICT_SECONDS": "200"}), tmp_path)
+    assert "firsthand: the sandbox refused docs.example.org; --allow-host" in said
+    assert "CORROBORATED" in said and "1 tool call" in said
+
+
+def test_claude_code_starts_claude_code(tmp_path):
+    steps = [shell(f"claude -p '{INNER}' < /dev/null", gives="the inner one"), DONE]
+    play("claude-code", Run(steps, helpers={INNER: ANSWER}), tmp_path)
+
+
+def test_claude_code_starts_codex(tmp_path):
+    if not install.is_installed("codex"):
+        missing("codex")
+    provider = """-c "model_providers.mock={name='mock', base_url='$ANTHROPIC_BASE_URL/v1'}" -c model_provider=mock"""
+    command = f"{install.program('codex')} exec -m gpt-5.5 {provider} '{INNER}' < /dev/null"
+    asides = {r'"input": \[': ANSWER[0].reply}  # a request to the Responses API
+    play("claude-code", Run([shell(command, gives="the inner one"), DONE], asides=asides), tmp_path)
