@@ -1,5 +1,6 @@
 """The `firsthand` command. Each subcommand is a module with a click object named `command`."""
 
+import gc
 import importlib
 import os
 import sys
@@ -73,6 +74,7 @@ def root(context: click.Context) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
     # Exit 1 means "findings", so no failure to check may leave with Python's or click's default of 1.
     try:
         sys.exit(root.main(prog_name="firsthand", standalone_mode=False) or 0)

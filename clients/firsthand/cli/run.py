@@ -1,9 +1,10 @@
 """`firsthand run`."""
 
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,14 +13,30 @@ from firsthand.cli.ending import print_ending, remark, verdict_seconds
 from firsthand.cli.mark import marking_options
 from firsthand.cli.opening_options import label_option, opening_options
 from firsthand.home import Home
-from firsthand.project import files, shims
+from firsthand.project import files
 from firsthand.run.openings.wishes import Wishes
 from firsthand.run.signals import exit_as
 from firsthand.sdk.starting import starting
-from firsthand_reconciler.harnesses.registry import harnesses
 
 if TYPE_CHECKING:
     from firsthand.marking.service import Marking
+
+
+class _HarnessName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    """A choice whose names are looked up only when one is given, since that is slow."""
+
+    name = "NAME"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._choice().convert(value, param, ctx)
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
+        return self._choice().shell_complete(ctx, param, incomplete)
+
+    def _choice(self) -> "click.Choice[str]":
+        from firsthand_reconciler.harnesses.registry import harnesses
+
+        return click.Choice(list(harnesses()))
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -27,9 +44,8 @@ if TYPE_CHECKING:
 @label_option
 @click.option(
     "--harness",
-    type=click.Choice(list(harnesses())),
-    metavar="NAME",
-    help=f"The harness, if a script of yours starts it: {', '.join(harnesses())}.",
+    type=_HarnessName(),
+    help="The harness, such as claude-code or codex, if a script of yours starts it.",
 )
 @click.option(
     "--record", type=click.Path(path_type=Path), help="The file or folder where CMD writes its record."
@@ -88,6 +104,7 @@ def command(
         from firsthand.run.sandbox import probe
 
         support = pool.submit(probe, trace=not no_trace, sandbox=not no_sandbox)
+        from firsthand.project import shims
         from firsthand.project.running import completed
         from firsthand.run.launch.planning import planned
         from firsthand.run.options import Options
@@ -102,4 +119,5 @@ def command(
             outcome = witness(plan, options, ledger, remark, support.result())
         print_ending(outcome, ledger, seconds)
     assert outcome.status is not None
+    gc.freeze()  # spares the interpreter its last collection
     exit_as(outcome.status)

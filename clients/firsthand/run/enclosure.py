@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from platformdirs import user_data_path
+
 from firsthand.home import Home
 from firsthand.run.adjustments import adjusted, for_maven
 from firsthand.run.launch.plan import Plan
@@ -32,7 +34,9 @@ class Enclosure(NamedTuple):
 def private_paths(home: Home, options: Options) -> list[Path]:
     """What the harness must not see, and no witness may copy."""
     mark_key = [options.marking.key_path] if options.marking else []
-    return [*home.private_paths(), channel_folder(home).resolve(), *mark_key]
+    # The usual home has keys and approvals too, also while FIRSTHAND_HOME names another.
+    usual = user_data_path("firsthand").resolve()
+    return [*home.private_paths(), usual, channel_folder(home).resolve(), *mark_key]
 
 
 def closed_sandbox(plan: Plan, private: Sequence[Path]) -> Sandbox:

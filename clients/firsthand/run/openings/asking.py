@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from firsthand.run.sandbox import Sandbox
-from firsthand.run.sandbox.support import program
+from firsthand.run.sandbox.questions import answer_of
 from firsthand_proto.errors import FirsthandError
 
 _SECONDS_TO_ANSWER = 20
@@ -32,7 +32,8 @@ class Asker:
     """For the project in `folder`."""
 
     def __init__(self, folder: Path, environ: Mapping[str, str], hidden: Sequence[Path]) -> None:
-        self.folder, self.environ, self._hidden = folder, environ, hidden
+        self.folder, self.environ = folder, environ
+        self._sandbox = Sandbox(folder, hidden, read_only=True)
         self.home = Path(environ.get("HOME") or Path.home())
         tops = [top for top in (folder, *folder.parents) if top == folder or (top / ".git").exists()]
         # A home can be a repository too, and what is in it is still the user's.
@@ -53,24 +54,14 @@ class Asker:
         if found is None:
             return None
         passed = {name: self.environ[name] for name in _PASSED if name in self.environ}
-        place = ["--chdir", str(self.folder) if in_project else "/"]
+        environ = {**passed, "PATH": self._search_path, "TMPDIR": "/dev/shm", **variables}
+        place = self.folder if in_project else Path("/")
         try:
-            done = subprocess.run(
-                [program("bwrap"), *self._confinement, *place, "--die-with-parent", "--", found, *argv[1:]],
-                env={**passed, "PATH": self._search_path, "TMPDIR": "/dev/shm", **variables},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                start_new_session=True,
-                timeout=_SECONDS_TO_ANSWER,
-                check=True,
-            )
+            return answer_of([found, *argv[1:]], self._sandbox, place, environ, _SECONDS_TO_ANSWER)
         except subprocess.TimeoutExpired as error:
             raise FirsthandError(
                 f"{found} did not tell its settings within {_SECONDS_TO_ANSWER} s"
             ) from error
-        except (OSError, subprocess.CalledProcessError):
-            return None
-        return done.stdout.decode(errors="replace")
 
     @cached_property
     def _search_path(self) -> str:
@@ -78,7 +69,3 @@ class Asker:
         return os.pathsep.join(
             each for each in entries if os.path.isabs(each) and not self.is_the_projects(each)
         )
-
-    @cached_property
-    def _confinement(self) -> list[str]:
-        return Sandbox(self.folder, self._hidden, read_only=True).options()

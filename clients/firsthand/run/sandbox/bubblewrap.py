@@ -14,6 +14,8 @@ from firsthand.run.sandbox import places
 from firsthand_proto.errors import FirsthandError
 
 NAMESPACES = ("--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
+# A socket that was to be hidden may go while the sandbox is being made, which then has to be tried again.
+MOST_STARTS = 5
 _EMPTY = ("--perms", "0700", "--tmpfs")
 _PINS = Path("/dev/pins")
 
@@ -76,7 +78,8 @@ class Sandbox:
             if _is_emptied(path, mounts):
                 mounts.pop(path, None)  # it is gone already, and a mount would show its name
             elif path not in emptied:
-                mounts[path] = ("--ro-bind", os.devnull)
+                # bubblewrap would make a file where a socket has gone meanwhile. The first mount fails instead.
+                mounts[path] = ("--ro-bind", str(path), str(path), "--ro-bind", os.devnull)
         for path in self.sockets:
             # A link to it may lie in an emptied folder too.
             real = Path(os.path.realpath(path))
@@ -118,7 +121,8 @@ def _folders_for_sockets(mounts: _Mounts) -> set[Path]:
 
 
 def _within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    text = f"{path}/"  # far quicker than comparing paths
+    return any(text.startswith(f"{folder}/") for folder in folders)
 
 
 def _outermost(paths: set[Path]) -> set[Path]:

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from firsthand.run.sandbox.bridge import Bridge
-from firsthand.run.sandbox.bubblewrap import Sandbox
+from firsthand.run.sandbox.bubblewrap import MOST_STARTS, Sandbox
 from firsthand.run.sandbox.control import Control
 from firsthand.run.sandbox.seccomp import terminal_filter
 from firsthand.run.sandbox.support import program, working_tracer
@@ -74,10 +74,10 @@ async def supervise(
         try:
             if witness:
                 await asyncio.to_thread(witness.start, _STARTER, sandbox.sockets if sandbox else None)
-            try:
-                return await job.run()
-            except _NotStartedError:  # a socket that was to be hidden may have gone just then
-                return await job.run()
+            for _ in range(MOST_STARTS - 1):
+                with contextlib.suppress(_NotStartedError):
+                    return await job.run()
+            return await job.run()
         finally:
             job.terminal.close()
             if witness:
