@@ -41,6 +41,6 @@ def command(wishes: Wishes, labels: dict[str, str], server: str | None) -> None:
     with path.open("xb") as file:
         file.write(project.file.content)
     approve(project, home)
-    say(one_line(f"Wrote and approved {path}. It"))
+    say(one_line(f"Wrote and approved {path}, which"))
     print_summary(project, err=False)
     say("After changing it, type: firsthand approve")

@@ -34,6 +34,7 @@ _EXPLAINED = (
     ("allow-socket", "Unix sockets that the agent may reach.", ["/run/postgresql/.s.PGSQL.5432"]),
     ("publish", "Ports of the agent's own servers that you want to open.", [3000]),
     ("server", "A shared ledger whose trust file you have imported.", "ledger.example.org:7455"),
+    ("labels", "Labels to find the runs by. They cannot be erased.", {"team": "api"}),
 )
 
 
@@ -66,9 +67,7 @@ class Settings(Table, frozen=True, rename="kebab"):
         for key, explanation, example in _EXPLAINED:
             setting = f"{key} = {_toml(values[key])}" if values[key] else f"# {key} = {_toml(example)}"
             lines += [f"# {explanation}", setting, ""]
-        labels = [f"{_toml(name)} = {_toml(value)}" for name, value in self.labels.items()]
-        lines += ["# Labels to find the runs by. They cannot be erased.", "[labels]"]
-        return "\n".join([*lines, *(labels or ['# team = "api"']), ""])
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -103,4 +102,6 @@ class SettingsFile:
 
 def _toml(value: object) -> str:
     """JSON's strings and lists are TOML too, but for DEL and for the escapes of surrogate pairs."""
+    if isinstance(value, dict):  # inline, or a line that is added at the file's end would become a label
+        return "{ " + ", ".join(f"{_toml(name)} = {_toml(each)}" for name, each in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

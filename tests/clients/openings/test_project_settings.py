@@ -161,10 +161,6 @@ def test_what_init_writes_reads_back(sockets, labels, server):
 
 
 def test_the_commented_examples_are_settings():
-    lines = [
-        line.removeprefix("# ")
-        for line in Settings().commented().splitlines()
-        if " = " in line or "[l" in line
-    ]
+    lines = [line.removeprefix("# ") for line in Settings().commented().splitlines() if " = " in line]
     assert len(tomllib.loads("\n".join(lines))) == len(Settings.__struct_fields__)
     assert SettingsFile(Path("example"), "\n".join(lines).encode()).settings().publish == (3000,)

@@ -186,3 +186,34 @@ def test_a_socket_in_an_emptied_folder_can_be_opened_but_none_of_firsthands_own(
     assert ["no identities" in line for line in done.stdout.splitlines()] == [True, False]
     refused = station.type(run("--allow-socket $FIRSTHAND_HOME/live/sockets/x", "true"), project)
     assert refused.returncode == 2 and "Firsthand's own" in refused.stderr
+
+
+@pytest.mark.extended
+def test_git_npm_and_maven_go_through_the_proxy_and_gnupg_signs(station, project, tmp_path):
+    for program in ("npm", "mvn", "gpg"):
+        require(program)
+    mirror = f"<mirror><id>ours</id><mirrorOf>*</mirrorOf><url>http://{INDEX}/maven</url></mirror>"
+    (station.home / ".m2").mkdir()
+    (station.home / ".m2" / "settings.xml").write_text(f"<settings><mirrors>{mirror}</mirrors></settings>")
+    remote = station.folder / "index" / "a.git"
+    station.check(
+        f"git init -q && git commit -q --allow-empty -m first && git clone -q --bare . {remote} "
+        f"&& git -C {remote} update-server-info && git remote add origin http://git.example.org:{INDEX_PORT}/a.git "
+        "&& gpg -q --batch --passphrase '' --quick-generate-key dev@example.org ed25519",
+        project,
+    )
+    script = """
+        git fetch -q origin
+        git -c user.signingKey=dev@example.org commit -qS --allow-empty -m signed
+        npm view absent --no-update-notifier 2>&1 || true
+        mvn -B -q org.example:absent:1:goal || true
+    """
+    options = "--allow git,packages --allow-socket $(gpgconf --list-dirs agent-socket)"
+    registry = f"http://other.example.org:{INDEX_PORT}/npm"
+    try:
+        done = station.check(run(options, script), project, npm_config_registry=registry)
+    finally:
+        station.check("gpgconf --kill all; rm -r ~/.m2")
+    assert "E404" in done.stdout and "Could not find artifact org.example:absent" in done.stdout
+    reached = {tunnel["host"] for tunnel in last_report()["proxy"]["tunnels"] if tunnel["allowed"]}
+    assert reached == {"git.example.org", "other.example.org", "index.example.org"}
