@@ -5,5 +5,7 @@
 
 -- CREATEROLE, because each enrolled writer gets a login of its own.
 CREATE ROLE firsthand LOGIN CREATEROLE PASSWORD :'password';
+-- An erasure forces a checkpoint, and looks at open transactions and the write-ahead log's files.
+GRANT pg_checkpoint, pg_monitor TO firsthand;
 CREATE DATABASE firsthand OWNER firsthand ENCODING 'UTF8' TEMPLATE template0;
 REVOKE ALL ON DATABASE firsthand FROM PUBLIC;

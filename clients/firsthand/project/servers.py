@@ -10,8 +10,8 @@ from firsthand.audit.evidence.fetching import claims_of
 from firsthand.audit.evidence.trust import TrustStore
 from firsthand.home import Home
 from firsthand.sdk.channel import Server, is_passing, unreachable
-from firsthand.sdk.keyring import saved_credentials
 from firsthand.sdk.ledger import connect
+from firsthand_ledger.credentials import saved_credentials
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.text import split_addresses
 from firsthand_proto.v1.conventions import LEDGER_TRAILER

@@ -29,8 +29,8 @@ class Entrance:
         self._hosts = witnessed_hosts(plan)
         self._authority = RunAuthority(host.name for host in self._hosts)
         write_bundle(plan, self._authority.pem)
-        self._listener = plan.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
-        self.port: int = self._listener.getsockname()[1]
+        self.listener = plan.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
+        self.port: int = self.listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
 
     def variables(self) -> dict[str, str]:
@@ -59,6 +59,6 @@ class Entrance:
             bodies=SightingWriter(chain, local_secrets(plan)),
             inbox=Inbox(run.chain(Standing.HARNESS)).receive,
             observe=traffic.observe,
-            port=self._listener,
+            port=self.listener,
             environ=plan.harness_environ,
         )

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from firsthand.home import Home
 from firsthand.run.adjustments import FOR_THE_TRACER, adjusted
 from firsthand.run.enclosure import Enclosure, closed_sandbox, opened_up, private_paths, with_marker
 from firsthand.run.following import following
+from firsthand.run.late_proxy import LateProxy
 from firsthand.run.launch.event import launch_event
 from firsthand.run.launch.plan import Plan
 from firsthand.run.marker import MarkerService
@@ -22,13 +24,12 @@ from firsthand.run.sandbox import Support, probe, supervise
 from firsthand.run.signals import HeldSignals
 from firsthand.run.tracing import make_environment_witness
 from firsthand.run.version import launched_version
-from firsthand.run.witness.proxy import Proxy
 from firsthand.sdk.ledger import Ledger
 from firsthand.sdk.opened import OpenRun
-from firsthand_proto.errors import FirsthandError
+from firsthand_proto.errors import FirsthandError, RefusedError
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import to_json
-from firsthand_reconciler.openings import LeftRunning, Way
+from firsthand_reconciler.openings import LeftRunning, Opener, Opening, Way
 
 
 def witness(
@@ -46,9 +47,10 @@ def witness(
     support = support or probe()
     if options.require_isolation:
         support.require()
-    if not support.sandbox.works:  # everything is open, and only the proxy has hosts to refuse
-        hosts = [each for each in options.opened.openings if each.way is Way.HOST]
-        options = replace(options, opened=Resolved(hosts))
+    logins = Resolved([Opening(Way.PUBLISHED, str(port), Opener.LOGIN) for port in plan.login_ports])
+    # Without a sandbox there is nothing to open.
+    options = replace(options, opened=options.opened + logins if support.sandbox.works else Resolved())
+    entrance = Entrance(plan, sandboxed=support.sandbox.works)
     with publishing(options.opened, tell) as published:
         connected = ledger()
         warnings = [line for warning in support.warnings() for line in warning.splitlines()]
@@ -58,7 +60,7 @@ def witness(
             run = _open(connected, plan, options, support)
             outcome = Outcome(run.id)
             try:
-                witnessed = _WitnessedRun(run, plan, options, support, connected.home, tell)
+                witnessed = _WitnessedRun(run, plan, options, support, entrance, connected.home, tell)
                 asyncio.run(witnessed.conduct(outcome, published, held))
             except (FirsthandError, OSError) as error:
                 if outcome.status is None:
@@ -88,9 +90,9 @@ def _open(ledger: Ledger, plan: Plan, options: Options, support: Support) -> Ope
 
 def _close(run: OpenRun, tell: Callable[[str], None]) -> bool:
     try:
-        if run.close():
-            return True
-        tell("the ledger is out of reach, so the rest of this run waits on disk for the next command")
+        return run.close()
+    except RefusedError as error:
+        tell(str(error))
     except FirsthandError as error:
         tell(f"could not close the run: {error}")
     return False
@@ -103,15 +105,15 @@ class _WitnessedRun:
         plan: Plan,
         options: Options,
         support: Support,
+        entrance: Entrance,
         home: Home,
         tell: Callable[[str], None],
     ) -> None:
         self._run, self._plan, self._options, self._support = run, plan, options, support
-        self._home, self._tell = home, tell
+        self._entrance, self._home, self._tell = entrance, home, tell
         self._private = private_paths(home, options)
         self._closed = closed_sandbox(plan, self._private) if support.sandbox.works else None
         self._traffic = TimedTraffic()
-        self._entrance = Entrance(plan, sandboxed=support.sandbox.works)
 
     async def conduct(self, outcome: Outcome, published: Published, held: HeldSignals) -> None:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
@@ -119,7 +121,8 @@ class _WitnessedRun:
         launched = harness.append("launch", to_json(launch_event(self._plan, version)))
         gate = Gate(model, self._options.opened, published, self._is_the_harness)
         hosts = self._options.opened.targets(Way.HOST)
-        async with self._entrance.proxy(self._run, self._traffic, hosts, gate.refuse) as proxy:
+        make_proxy = partial(self._entrance.proxy, self._run, self._traffic, hosts, gate.refuse)
+        async with LateProxy(self._entrance.listener, make_proxy) as proxy:
             await self._supervise(outcome, proxy, gate, held)
         outcome.exchanges, outcome.refused = proxy.exchanges, gate.refused
         outcome.refused_to_harness = gate.refused_to_harness
@@ -131,16 +134,16 @@ class _WitnessedRun:
         code, signal = (status, None) if status >= 0 else (None, -status)
         harness.end(to_json({"v": 1, "exit_code": code, "signal": signal}))
 
-    async def _supervise(self, outcome: Outcome, proxy: Proxy, gate: Gate, held: HeldSignals) -> None:
+    async def _supervise(self, outcome: Outcome, proxy: LateProxy, gate: Gate, held: HeldSignals) -> None:
         run, plan, environment = self._run, self._plan, None
-        bridge = gate.attach(proxy)
+        bridge = gate.attach(proxy, self._entrance.port)
         if self._options.project_file:
             gate.note(self._options.project_file)
-        argv, environ = plan.bind(proxy.url)
+        argv, environ = plan.bind(self._entrance.url)
         environ |= self._entrance.variables()
         environ["FIRSTHAND_RUN"] = run.id
         if self._support.trace.works:
-            environment = make_environment_witness(run, plan, self._private, proxy.port)
+            environment = make_environment_witness(run, plan, self._private, self._entrance.port)
             environ = adjusted(environ, FOR_THE_TRACER)
             for adjustment in FOR_THE_TRACER:
                 gate.note(adjustment)

@@ -35,7 +35,8 @@ def test_claude_code_starts_claude_code(tmp_path):
 def test_claude_code_starts_codex(tmp_path):
     if not install.is_installed("codex"):
         missing("codex")
-    provider = """-c "model_providers.mock={name='mock', base_url='$ANTHROPIC_BASE_URL/v1'}" -c model_provider=mock"""
-    command = f"{install.program('codex')} exec -m gpt-5.5 {provider} '{INNER}' < /dev/null"
+    provider = "{name='mock', base_url='$ANTHROPIC_BASE_URL/v1', env_key='ANTHROPIC_AUTH_TOKEN'}"
+    options = f'-m gpt-5.5 -c model_provider=mock -c "model_providers.mock={provider}"'
+    command = f"{install.program('codex')} exec {options} '{INNER}' < /dev/null"
     asides = {r'"input": \[': ANSWER[0].reply}  # a request to the Responses API
     play("claude-code", Run([shell(command, gives="the inner one"), DONE], asides=asides), tmp_path)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from firsthand.run.hosts import WEB_PORTS, AllowedHost
+from firsthand.run.late_proxy import LateProxy
 from firsthand.run.openings import clients
 from firsthand.run.openings.endpoints import Endpoint, is_plain_host
 from firsthand.run.openings.resolving import Resolved, ways_to
 from firsthand.run.sandbox.bridge import Bridge, listen_outside
-from firsthand.run.witness.proxy import Proxy
-from firsthand.run.witness.proxy.journal import Chain
+from firsthand.sdk.chain import ChainWriter
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.openings import Note, Opener, Opening, Use, Way, as_event
 
@@ -20,10 +20,14 @@ Published = Mapping[int, list[socket.socket]]
 
 
 class Gate:
-    """Make it before the proxy, which needs `refuse`, and `attach` the proxy once that listens."""
+    """Make it before the proxy, which needs `refuse`, and then `attach` the proxy."""
 
     def __init__(
-        self, chain: Chain, resolved: Resolved, published: Published, is_the_harness: Callable[[int], bool]
+        self,
+        chain: ChainWriter,
+        resolved: Resolved,
+        published: Published,
+        is_the_harness: Callable[[int], bool],
     ) -> None:
         self._chain, self._resolved, self._published = chain, resolved, published
         self._is_the_harness = is_the_harness
@@ -31,23 +35,18 @@ class Gate:
         self.refused: list[str] = []  # as `firsthand allow` takes them
         self.refused_to_harness: list[str] = []
 
-    def attach(self, proxy: Proxy) -> Bridge:
+    def attach(self, proxy: LateProxy, port: int) -> Bridge:
         """Records the openings, and returns what carries the sandbox's connections."""
-        self._proxy = proxy
+        self._proxy, self.proxy_port = proxy, port
         for opening in self._resolved.openings:
             self.note(opening)
-        ports = [proxy.port, *map(int, self._resolved.targets(Way.PORT))]
-        self._bridge = Bridge({port: port for port in ports}, self._published)
+        ports = [port, *map(int, self._resolved.targets(Way.PORT))]
+        self._bridge = Bridge({each: each for each in ports}, self._published)
         return self._bridge
 
     def note(self, note: Note) -> None:
         """Records it in the proxy's chain."""
         self._chain.append(*as_event(note))
-
-    @property
-    def proxy_port(self) -> int:
-        """The same inside and outside."""
-        return self._proxy.port
 
     @property
     def endpoints(self) -> list[Endpoint]:
@@ -64,7 +63,7 @@ class Gate:
             self.note(opening)
         await self._chain.aflush()
         self._resolved.openings += openings
-        self._proxy.allow(text)
+        (await self._proxy.serving()).allow(text)
         self.refused = [name for name in self.refused if not _covers(host, AllowedHost.parse(name))]
         for port in (int(target) for way, target in ways if way is Way.PORT):
             await self._bridge.add_port(port)
@@ -79,7 +78,7 @@ class Gate:
             f"firsthand allow {name} (for the next run: --allow-host {name}, --allow packages or --allow git)"
         )
         inside = self._bridge.client_port(source_port)
-        pid = inside and await asyncio.to_thread(clients.process_connected, inside, self._proxy.port)
+        pid = inside and await asyncio.to_thread(clients.process_connected, inside, self.proxy_port)
         with suppress(OSError):  # the process has ended meanwhile
             if pid and self._is_the_harness(pid):
                 _add_once(self.refused_to_harness, name)
@@ -99,7 +98,7 @@ class Gate:
 
 @contextmanager
 def publishing(resolved: Resolved, tell: Callable[[str], None]) -> Iterator[Published]:
-    """Takes the ports to publish before there is a run. A project's is left out if another run has it."""
+    """Takes the ports to publish before there is a run. Only a typed one has to be free."""
     if both := set(resolved.targets(Way.PORT)) & set(resolved.targets(Way.PUBLISHED)):
         raise FirsthandError(f"port {min(both)} cannot both be published and lead out of the sandbox")
     published: dict[int, list[socket.socket]] = {}
@@ -113,7 +112,8 @@ def publishing(resolved: Resolved, tell: Callable[[str], None]) -> Iterator[Publ
                 problem = f"cannot publish port {port}: {os.strerror(error.errno or 0)}"
                 if opening.by is Opener.OPTION:
                     raise FirsthandError(problem) from error
-                tell(problem)
+                if opening.by is Opener.SETTINGS:
+                    tell(problem)
                 resolved.openings.remove(opening)
         yield published
 
