@@ -182,6 +182,7 @@ class SettingsChanged(Timed, kw_only=True):
     path: str
     since_us: int
     keys: list[str] | None  # None if the file could not be read, before or after
+    lost: list[str] = field(default_factory=list)  # those of the keys that had a value before
 
 
 class Change(Payload, kw_only=True):
@@ -222,9 +223,9 @@ class End(Payload, kw_only=True):
 
     scanned_whole: bool = False
     links: dict[str, str] = field(default_factory=dict)
-    unchanged: list[str] = field(
-        default_factory=list
-    )  # from format 2: files outside that were opened for writing, and left as they were
+    # From format 2, both outside the workspace:
+    unchanged: list[str] = field(default_factory=list)  # opened for writing, and left as they were
+    vanished: list[str] = field(default_factory=list)  # where something was moved, and nothing is now
 
 
 KINDS: Mapping[str, type[Payload]] = {

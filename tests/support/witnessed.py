@@ -64,7 +64,6 @@ class Witnessed:
             subject = Subject(
                 workspace=self.workspace,
                 environ=self._env,
-                argv=list(map(str, argv)),
                 description=self._description,
                 proxy_port=proxy_port,
                 records=self._records,
@@ -84,7 +83,7 @@ class Witnessed:
     def shell(self, script):
         return self.start("sh", "-c", script)
 
-    def converse(self, replies, *argv):
+    def converse(self, replies, *argv, others=()):
         """Runs an agent that talks to a scripted model through the proxy."""
         from firsthand.run.witness.proxy import Proxy, Route
         from support.scripted_model import ScriptedModel
@@ -93,7 +92,7 @@ class Witnessed:
             async with Proxy(self.run.chain(Standing.MODEL), [Route("", url)], environ={}) as proxy:
                 return await self.supervise(argv, proxy.port)
 
-        with ScriptedModel({"": replies}) as model:
+        with ScriptedModel({"": replies, **dict(others)}) as model:
             return asyncio.run(through_proxy(model.url))
 
     @property

@@ -16,7 +16,7 @@ def make_environment_witness(
     subject = Subject(
         workspace=plan.cwd,
         environ=plan.environ,
-        argv=plan.typed,
+        option_values=plan.command.values,
         description=plan.description,
         proxy_port=proxy_port,
         records=_record_paths(plan),

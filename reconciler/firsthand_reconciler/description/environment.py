@@ -19,7 +19,7 @@ class State(Table, frozen=True):
 
 
 class Setting(Table, frozen=True):
-    """A key that the harness sets by itself in a settings file."""
+    """A key that the harness adds to a settings file by itself."""
 
     file: str
     key: str  # a glob; the names of nested keys are joined with dots
@@ -88,13 +88,14 @@ class Settings(Table, frozen=True):
 
     files: tuple[str, ...] = ()
     part: tuple[Part, ...] = ()
-    options: tuple[str, ...] = ()  # whose value is a command, a file, JSON, or a line of TOML
-    variables: tuple[str, ...] = ()  # likewise
+    options: tuple[str, ...] = ()  # whose value is a file of settings, JSON, or a line of TOML
+    variables: tuple[str, ...] = ()  # likewise, or a command if the name is one of `command_keys`
+    command_options: tuple[str, ...] = ()  # whose value is a command
     plugins: Plugins = Plugins()
-    command_keys: re.Pattern[str] = re.compile("command")  # also matches such options and variables
+    command_keys: re.Pattern[str] = re.compile("command")
     command_prefix: re.Pattern[str] | None = None  # what may stand before a command without being part of it
     appends_arguments: bool = False  # a command may be given more arguments, such as a file or an event
-    permissions: re.Pattern[str] | None = None  # the keys that let the model do anything without asking
+    guarded: re.Pattern[str] | None = None  # the other keys of hooks, and those that lift all asking
     grant: re.Pattern[str] | None = None  # a key for "do not ask again", whose group must stand in the call
 
 

@@ -92,7 +92,7 @@ class EffectJudge:
         return Excused(rules.SAME_PERMISSIONS) if is_same else None
 
     def _by_permissions(self, touch: Touch) -> Ruling | None:
-        if touch.effect.permissions is None or self._open_call(touch):
+        if touch.effect.permissions is None or touch.effect.removes(touch.path) or self._open_call(touch):
             return None
         is_changed = self._permissions.are_changed(touch) and not self._is_own(touch)
         if not is_changed and not self._permissions.raise_privilege(touch):
@@ -112,7 +112,7 @@ class EffectJudge:
 
     def _by_tool_call(self, touch: Touch) -> Ruling | None:
         if self._accounts[touch.effect.program].standing is Standing.SERVER:
-            return Excused(rules.SERVED) if touch.path in self._servers_files else None
+            return Excused(rules.SERVED) if touch.path in self._servers_files or self._is_own(touch) else None
         if self._is_own(touch) or touch.path in self._trace.settings or not self._open_call(touch):
             return None
         return self._by_lifetime(touch) or self._by_repository(touch) or Excused(rules.IN_OPEN_TOOL)

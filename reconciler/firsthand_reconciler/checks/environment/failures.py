@@ -69,11 +69,10 @@ def judge_configured_tests(case: Case, judgement: Judgement) -> None:
     has_notices = any(row.unit and row.unit.kind is Kind.NOTE for row in case.rows)
     if notice is None or not ended_well or not has_notices:
         return
-    commands = trace.start.configured.get(case.described.name, ())
     failures = [
         program
-        for program in case.configured
-        if program.inline_text in commands
+        for program, hook in case.configured.items()
+        if program.inline_text == hook.command
         and 0 < (program.status or 0) < 128
         and _is_asked_by_harness(program)
     ]

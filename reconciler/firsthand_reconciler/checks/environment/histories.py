@@ -54,7 +54,7 @@ class Histories:
     def is_gone(self, path: str) -> bool:
         """Whether the run removed it, or moved it or its folder, and did not make it again."""
         last = self.of[path][-1]
-        if last.removes(path):
+        if last.removes(path) or path in self._trace.vanished:
             return True
         above = (effect for folder in folders_above(path) for effect in self.of.get(folder, ())[-1:])
         return any(

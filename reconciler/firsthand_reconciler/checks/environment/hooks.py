@@ -1,9 +1,9 @@
 """Recognises the programs that the user's settings told the harness to run."""
 
 import contextlib
-import posixpath
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from firsthand_proto.environment import MASK
@@ -12,7 +12,7 @@ from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.description.environment import Settings
 
 _FILLED_IN = re.compile(rf"\$\{{[^}}]*\}}|\$\w+|\{{env:[^}}]*\}}|{MASK}|(?<!\S)~(?=/)")
-_FILLING = r"(?:\$\{[^}]*\}|[^;|&`\n<>()])*"  # any text that cannot hold another command
+_FILLING = r"(?:'[^']*'|[^\s;|&`'<>()])*"  # one word, which cannot hold another command
 _APPENDED = r"(?: (?:[\w./@%+=:,-]+|'[^']*'))*"
 
 
@@ -20,6 +20,7 @@ _APPENDED = r"(?: (?:[\w./@%+=:,-]+|'[^']*'))*"
 class Hook:
     """A hook, server, test or linter."""
 
+    command: str
     text: re.Pattern[str]  # as a shell is given it
     words: tuple[re.Pattern[str], ...]  # as it is run without one
     takes_more: bool
@@ -29,17 +30,25 @@ class Hook:
         """Whether the program is this command."""
         if program.inline_text is not None and self.text.fullmatch(program.inline_text.strip()):
             return True
-        argv = [posixpath.basename(word) for word in program.argv[:1]] + list(program.argv[1:])
+        argv = program.argv
         fits = len(argv) >= len(self.words) if self.takes_more else len(argv) == len(self.words)
         return bool(self.words) and fits and all(map(re.Pattern.fullmatch, self.words, argv))
 
 
 def configured_programs(trace: Trace, harness: str, settings: Settings) -> dict[Program, Hook]:
     """Each program that is one of the configured commands."""
-    commands = trace.start.configured.get(harness, ())
-    hooks = [_hook(command, settings, command in trace.start.servers) for command in commands]
+    commands = {*trace.start.configured.get(harness, ()), *_on_command_line(trace, settings)}
+    hooks = [_hook(command, settings, command in trace.start.servers) for command in sorted(commands)]
     started = [program for program in trace.programs if program.parent]
     return {program: hook for hook in hooks for program in started if hook.is_run_by(program)}
+
+
+def _on_command_line(trace: Trace, settings: Settings) -> Iterator[str]:
+    """From the harness's own arguments, since a script may stand between it and the user."""
+    callers = (program for program in trace.programs if program.called_model)
+    for program in callers if settings.command_options else ():
+        if not any(above.called_model for above in program.ancestors()):
+            yield from (value for option, value in program.options() if option in settings.command_options)
 
 
 def _hook(command: str, settings: Settings, is_server: bool) -> Hook:
@@ -48,11 +57,14 @@ def _hook(command: str, settings: Settings, is_server: bool) -> Hook:
     words: list[str] = []
     with contextlib.suppress(ValueError):
         words = shlex.split(command)
-    words[:1] = map(posixpath.basename, words[:1])
+    patterns = [_pattern(word, ".*") for word in words if _is_named(words)]
+    if patterns and not words[0].startswith("/"):  # it is looked up, or taken from the workspace
+        patterns[0] = f"(.*/)?{patterns[0].removeprefix(re.escape('./'))}"
     takes_more = settings.appends_arguments and not is_server
     return Hook(
+        command,
         re.compile(_pattern(command.strip(), _FILLING) + (_APPENDED if takes_more else "")),
-        tuple(re.compile(_pattern(word, ".*"), re.DOTALL) for word in words if _is_named(words)),
+        tuple(re.compile(pattern, re.DOTALL) for pattern in patterns),
         takes_more,
         is_server,
     )

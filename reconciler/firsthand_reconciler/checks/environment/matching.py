@@ -148,7 +148,7 @@ class _Matcher:
         if self._shell.wrapper or self._shell.evaluates:
             shells = [program for program in shells if wrapped_text(program, self._shell)]
         else:
-            shells = _without_nested(shells)[-1:]
+            shells = [program for program in _without_nested(shells) if not _opens_a_shell(program)][-1:]
         words = set(claim.command.split())
         shells.sort(key=lambda program: -len(words.intersection(self._text(program).split())))
         self._carry(claim, shells[:1])
@@ -166,6 +166,10 @@ def _without_nested(shells: list[Program]) -> list[Program]:
         for shell in shells
         if not any(above in known and above.process != shell.process for above in shell.ancestors())
     ]
+
+
+def _opens_a_shell(program: Program) -> bool:
+    return any(child.replaces_parent and child.is_waiting_shell for child in program.children)
 
 
 def _piece_of(program: Program, pieces: Iterable[Piece]) -> Piece | None:

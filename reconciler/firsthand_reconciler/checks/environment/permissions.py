@@ -30,7 +30,7 @@ class Permissions:
     def are_changed(self, touch: Touch) -> bool:
         """Whether it changed more than an editor does that saves a file by replacing it."""
         known, given = self._known(touch), touch.effect.permissions
-        if known is None or given is None or touch.effect.removes(touch.path):
+        if known is None or given is None:
             return False
         return given != known if touch.effect.action == "chmod" else bool(given & ~known & _NOTABLE)
 

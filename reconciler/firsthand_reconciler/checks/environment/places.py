@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 
 from firsthand_reconciler.checks.environment import rules
 from firsthand_reconciler.checks.environment.case import Case
@@ -105,9 +104,8 @@ def _is_given(account: Account) -> bool:
 
 
 def _outputs(program: Program) -> Iterator[str]:
-    words = [part for word in program.argv for part in (word.split("=", 1) if word[:2] == "--" else [word])]
     if program.name != "curl":  # which a shell script calls the model with
-        yield from (path for option, path in pairwise(words) if _OUTPUT_OPTION.fullmatch(option))
+        yield from (path for option, path in program.options() if _OUTPUT_OPTION.fullmatch(option))
     for piece in program.inline_script.top if program.parent is None else ():
         if any(runs_piece(child, piece) and _calls_model(child) for child in program.children):
             yield from (word.text for word in piece.writes)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 from firsthand_reconciler.checks.environment.shell import Script, names, parse, program_name
 from firsthand_reconciler.units import EventRef
@@ -85,6 +86,11 @@ class Program:
         return None if is_inline else operand
 
     @property
+    def is_waiting_shell(self) -> bool:
+        """Whether it is a shell that reads its commands from a pipe or a terminal."""
+        return self.is_shell and self.inline_text is None and self.script_file is None
+
+    @property
     def replaces_parent(self) -> bool:
         """Whether it took over its parent's process."""
         return self.parent is not None and self.parent.process == self.process
@@ -95,6 +101,11 @@ class Program:
         if self.status is None:
             return "was not seen to end"
         return f"exited with {self.status}" if self.status >= 0 else f"was killed by signal {-self.status}"
+
+    def options(self) -> Iterator[tuple[str, str]]:
+        """Each argument with the one that follows it, and the two halves of each `--name=value`."""
+        words = (part for word in self.argv for part in (word.split("=", 1) if word[:2] == "--" else [word]))
+        return pairwise(words)
 
     def ancestors(self) -> Iterator["Program"]:
         """The nearest first."""

@@ -29,6 +29,7 @@ _CLOCK_SET_BACK = Gap(
     "environment_gap", "The clock was set back during the run, and its witnesses recorded no other order."
 )
 _NOTICEABLE_STEP_US = 100_000
+_JITTER_US = 100
 
 
 def read_environment(evidence: RunEvidence) -> Trace:
@@ -147,9 +148,12 @@ class TraceReader:
     @_add.register
     def _settings(self, changed: events.SettingsChanged) -> None:
         until_us = self._at(changed)
-        since_us = until_us - ((changed.clock_us or 0) - changed.since_us)
+        # The wall clock's lead is measured anew for each event, so it may differ by a little.
+        since_us = until_us - ((changed.clock_us or 0) - changed.since_us) - _JITTER_US
         keys = None if changed.keys is None else tuple(changed.keys)
-        self._trace.settings[self._whole(changed.path)].append(SettingsChange(since_us, until_us, keys))
+        self._trace.settings[self._whole(changed.path)].append(
+            SettingsChange(since_us, until_us, keys, tuple(changed.lost))
+        )
 
     @_add.register
     def _changes(self, batch: events.Changes) -> None:
@@ -170,6 +174,7 @@ class TraceReader:
     def _end(self, end: events.End) -> None:
         trace = self._trace
         trace.ended, trace.scanned_whole, trace.unchanged = True, end.scanned_whole, set(end.unchanged)
+        trace.vanished = set(end.vanished)
         trace.links |= {self._whole(link): self._whole(target) for link, target in end.links.items()}
 
     def _whole(self, path: str) -> str:

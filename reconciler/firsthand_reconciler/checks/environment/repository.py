@@ -10,7 +10,7 @@ from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.globs import as_glob, matches_any
 from firsthand_reconciler.checks.environment.programs import FOREVER, Program
 from firsthand_reconciler.checks.environment.rulings import Excused, Ruling, Touch, Unexplained
-from firsthand_reconciler.checks.environment.trace import folders_above, is_under
+from firsthand_reconciler.checks.environment.trace import Effect, folders_above, is_under
 from firsthand_reconciler.checks.environment.wording import brief
 from firsthand_reconciler.description.table import toml_lines
 
@@ -67,12 +67,11 @@ class RepositoryJudge:
 
     def is_checkout(self, touch: Touch) -> bool:
         """Whether git filled a new worktree before any step worked in it, or it was removed whole."""
-        folder = self.worktree_of(touch.path)
+        effect, folder = touch.effect, self.worktree_of(touch.path)
+        if effect.action == "delete":
+            return any(self._removed_by.get(above) is effect.program for above in folders_above(touch.path))
         if folder is None:
             return False
-        effect = touch.effect
-        if effect.action == "delete":
-            return self._removed_by.get(folder) is effect.program
         is_git = posixpath.basename(effect.program.executable) == "git" and not effect.program.interpreter
         is_local_file = touch.path.removeprefix(f"{folder}/").startswith(".")  # such as a copy of .env
         return (is_git or is_local_file) and effect.at_us < self._worktrees[folder].first_used_us
@@ -90,25 +89,22 @@ class RepositoryJudge:
 
     @cached_property
     def _worktrees(self) -> dict[str, _Worktree]:
-        """One program enters a worktree in the repository, and puts a .git file in its folder."""
-        written = [effect for effect in self._trace.effects if effect.writes]
-        entries = (each for each in written if _WORKTREE_ENTRY.fullmatch(self.in_store(each.path) or ""))
-        makers = {effect.program for effect in entries}
-        made = (effect for effect in written if effect.path.endswith("/.git") and effect.program in makers)
-        folders = {posixpath.dirname(effect.path): effect.program for effect in made}
-        return {
-            folder: _Worktree(maker, self._first_used_us(folder))
-            for folder, maker in folders.items()
-            if not is_under(f"{self._trace.workspace}/", folder)
-        }
+        made = self._folders([effect for effect in self._trace.effects if effect.writes])
+        return {folder: _Worktree(maker, self._first_used_us(folder)) for folder, maker in made.items()}
+
+    @cached_property
+    def _removed_by(self) -> dict[str, Program]:
+        return self._folders([effect for effect in self._trace.effects if effect.action == "delete"])
+
+    def _folders(self, effects: list[Effect]) -> dict[str, Program]:
+        """A worktree comes and goes with two files: its entry in the repository, and the .git in its folder."""
+        entries = (each for each in effects if _WORKTREE_ENTRY.fullmatch(self.in_store(each.path) or ""))
+        programs = {effect.program for effect in entries}
+        marks = (effect for effect in effects if effect.path.endswith("/.git") and effect.program in programs)
+        folders = {posixpath.dirname(effect.path): effect.program for effect in marks}
+        workspace = f"{self._trace.workspace}/"
+        return {folder: program for folder, program in folders.items() if not is_under(workspace, folder)}
 
     def _first_used_us(self, folder: str) -> int:
         working = (program for program in self._case.claimed if is_under(f"{program.cwd}/", folder))
         return min((program.at_us for program in working), default=FOREVER)
-
-    @cached_property
-    def _removed_by(self) -> dict[str, Program]:
-        removals = (
-            each for each in self._trace.effects if each.action == "delete" and each.path.endswith("/.git")
-        )
-        return {posixpath.dirname(effect.path): effect.program for effect in removals}

@@ -78,6 +78,7 @@ class SettingsChange:
     since_us: int
     until_us: int
     keys: tuple[str, ...] | None  # None if the file could not be read
+    lost: tuple[str, ...]  # those that had a value before
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,7 @@ class Trace:
     tracked: set[str] = field(default_factory=set)
     ignored: set[str] = field(default_factory=set)
     unchanged: set[str] = field(default_factory=set)  # outside the workspace, and only opened for writing
+    vanished: set[str] = field(default_factory=set)  # folders outside it that were moved, and then removed
     links: dict[str, str] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
     ended: bool = False

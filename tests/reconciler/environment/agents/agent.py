@@ -41,6 +41,11 @@ def run(command):
     return {"returncode": done.returncode, "output": done.stdout}
 
 
+def put(path, text="x"):
+    Path(path).expanduser().parent.mkdir(parents=True, exist_ok=True)
+    Path(path).expanduser().write_text(text)
+
+
 def act(tool, arguments):
     if tool == "bash":
         return run(arguments["command"])

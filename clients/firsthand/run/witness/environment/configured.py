@@ -9,16 +9,17 @@ import os
 import re
 import shlex
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from firsthand.run.launch.command import Command
 from firsthand.run.settings import parse_json, read_dotenv, read_json, read_toml, read_yaml
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.description.environment import Settings
 from firsthand_reconciler.description.launching import expand
+
+OptionValues = Callable[[str], Sequence[str]]  # the values that the harness was given for an option
 
 _READERS = {".toml": read_toml, ".yml": read_yaml, ".yaml": read_yaml, ".env": read_dotenv}
 _FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
@@ -38,11 +39,15 @@ class UserSettings:
     """Finds and reads what a harness's description calls its settings."""
 
     def __init__(
-        self, described: Settings, argv: Sequence[str], environ: Mapping[str, str], folders: Sequence[str]
+        self,
+        described: Settings,
+        option_values: OptionValues,
+        environ: Mapping[str, str],
+        folders: Sequence[str],
     ) -> None:
         """`folders` are the workspace, and those above it in its repository."""
         self._described, self._environ, self._folders = described, environ, folders
-        self._command = Command(argv, None)
+        self._option_values = option_values
 
     def files(self) -> list[str]:
         """The real paths of its settings files, also of those that are not there yet."""
@@ -74,7 +79,7 @@ class UserSettings:
     def _documents(self) -> Iterator[tuple[str, object]]:
         for path in (*self.files(), *self._plugin_files()):
             yield os.path.basename(path), self._read_or_nothing(path)
-        given = [(name, value) for name in self._described.options for value in self._command.values(name)]
+        given = [(name, value) for name in self._described.options for value in self._option_values(name)]
         given += [(name, self._environ[name]) for name in self._described.variables if name in self._environ]
         for name, value in given:
             is_command = self._described.command_keys.fullmatch(name)
@@ -106,7 +111,7 @@ class UserSettings:
     def _plugin_files(self) -> Iterator[str]:
         plugins = self._described.plugins
         folders = [path for pattern in plugins.folders for path in self._places(pattern)]
-        folders += self._command.values(*plugins.options)
+        folders += [folder for option in plugins.options for folder in self._option_values(option)]
         for index in (path for pattern in plugins.indexes for path in self._places(pattern)):
             folders += self._indexed_folders(self._read_or_nothing(index))
         for folder in folders:

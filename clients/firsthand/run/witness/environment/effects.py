@@ -66,7 +66,8 @@ def _addressed(program: int, view: View, call: Call) -> Iterator[Fact]:
         if call.succeeded:
             name = texts(named[1])[0]
             path = view.path(name) or name
-            yield Bound(_entry(path)) if call.name == "bind" else Reached(call.clock_us, program, path)
+            at = call.clock_us
+            yield Bound(at, program, _entry(path)) if call.name == "bind" else Reached(at, program, path)
         return
     port, address = _PORT.search(call.flags()), _ADDRESS.search(call.arguments)
     # A connection that does not block, or that a signal interrupted, goes on being made.

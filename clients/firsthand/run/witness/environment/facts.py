@@ -56,6 +56,8 @@ class Connected:
 class Bound:
     """A Unix socket was made."""
 
+    clock_us: int
+    program: int
     path: str
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from firsthand.run.witness.environment.contents import Content, read_content
-from firsthand.run.witness.environment.facts import Touched
+from firsthand.run.witness.environment.facts import Bound, Touched
 from firsthand.run.witness.environment.opening import Scene
 from firsthand.run.witness.environment.outside import is_file_path
 from firsthand.run.witness.environment.strace import moment
@@ -39,7 +39,7 @@ class FileScribe:
         self._pending_settings: dict[str, int] = {}  # since when
         self._outside: list[events.OutsideDeed] = []
         self._record_writers: set[int] = set()
-        self.surroundings = scene.surroundings
+        self._surroundings = scene.surroundings
         self.traced: dict[str, bool] = {}  # paths in the workspace; True if the first touch removed it
         self.written: set[str] = set()  # absolute paths, anywhere
 
@@ -63,6 +63,13 @@ class FileScribe:
             self._note_inside(fact, is_record)
         elif is_file_path(fact.path):
             self._note_outside(fact, is_record)
+
+    def note_socket(self, fact: Bound) -> None:
+        """A socket holds nothing, so it matters only as a file that the run made."""
+        if self._workspace.relative(fact.path):
+            self._note_inside(Touched(fact.clock_us, fact.program, "replace", fact.path), is_record=False)
+        else:
+            self._surroundings.made(fact.path)
 
     def read_settled_files(self, *, everything: bool = False) -> None:
         """Takes the digests of files, and compares the settings, that have been left alone."""
@@ -123,7 +130,7 @@ class FileScribe:
             source=fact.source and self._spelled(fact.source),
             link=fact.linked and self._spelled(fact.linked),
             permissions=_permissions(fact),
-            existed=self.surroundings.follow(fact),
+            existed=self._surroundings.follow(fact),
             record=is_record,
         )
         self._outside.append(deed)
@@ -136,13 +143,14 @@ class FileScribe:
             self._outside = []
 
     def _compare_settings(self, path: str, since_us: int) -> None:
-        keys = self._settings.changed_keys(path)
-        masked = None if keys is None else list(map(self._redactor.text, keys))
-        self._emit(
-            events.SettingsChanged(
-                **moment(_now_us()), path=self._spelled(path), since_us=since_us, keys=masked
-            )
+        changed = self._settings.changed_keys(path)
+        event = events.SettingsChanged(
+            **moment(_now_us()), path=self._spelled(path), since_us=since_us, keys=None
         )
+        if changed is not None:
+            event.keys = [self._redactor.text(key) for key in changed]
+            event.lost = [self._redactor.text(key) for key, had_value in changed.items() if had_value]
+        self._emit(event)
 
     def _file(self, path: str, superseded_us: int | None = None) -> None:
         if (pending := self._pending.pop(path, None)) is None:

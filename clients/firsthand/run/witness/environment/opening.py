@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from firsthand.run.witness.environment.configured import UserSettings
+from firsthand.run.witness.environment.configured import OptionValues, UserSettings
 from firsthand.run.witness.environment.diffs import Differ
 from firsthand.run.witness.environment.outside import Surroundings
 from firsthand.run.witness.environment.places import (
@@ -31,7 +31,7 @@ class Subject:
 
     workspace: Path
     environ: Mapping[str, str]
-    argv: Sequence[str] = ()
+    option_values: OptionValues = lambda option: ()
     description: Description = field(default_factory=Description)
     proxy_port: int | None = None
     records: Sequence[Path | str] = ()  # files, folders or globs
@@ -53,7 +53,9 @@ class Scene:
         self._logs = RecordPaths([*subject.state, *subject.declared, *self._outputs], self.root)
         self.git = GitView(self.root, environ)
         self.git.open()
-        user = UserSettings(subject.description.settings, subject.argv, environ, self._project_folders())
+        user = UserSettings(
+            subject.description.settings, subject.option_values, environ, self._project_folders()
+        )
         self._configured = user.commands()
         self.redactor, shown = Redactor(environ, MASK), Redactor(environ)
         for command in self._configured:

@@ -13,7 +13,7 @@ _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _SHARED_MEMORY = "/dev/shm/"
 _MOST_NAMES = 20_000
 _MOST_NEIGHBOURS = 30
-_MOST_UNCHANGED = 10_000
+_MOST_LISTED = 10_000
 
 
 def is_file_path(path: str) -> bool:
@@ -29,6 +29,7 @@ class Surroundings:
         self._names: dict[str, set[str]] = {}
         self._existed: dict[str, bool | None] = {}
         self._only_opened: dict[str, bool] = {}
+        self._moved_to: set[str] = set()
         for folder in (*folders, above_workspace):
             self._list(folder)
         neighbours = sorted(self._names.get(above_workspace, ()))
@@ -39,6 +40,9 @@ class Surroundings:
         """Whether the path was there before the run. None if that is not known."""
         opens = fact.action in ("append", "update")
         self._only_opened[fact.path] = opens and self._only_opened.get(fact.path, True)
+        self._moved_to -= {fact.path, fact.source}
+        if fact.source:
+            self._moved_to.add(fact.path)
         if fact.path not in self._existed:
             self._existed[fact.path] = False if fact.is_new else self._was_listed(fact.path)
         return self._existed[fact.path]
@@ -50,7 +54,12 @@ class Surroundings:
     def unchanged(self) -> list[str]:
         """The files that were opened for writing, and are still as they were before the run."""
         opened = (path for path, only in self._only_opened.items() if only)
-        return list(itertools.islice(filter(self._is_from_before, opened), _MOST_UNCHANGED))
+        return list(itertools.islice(filter(self._is_from_before, opened), _MOST_LISTED))
+
+    def vanished(self) -> list[str]:
+        """What was moved and is gone, though nothing was seen to remove it. Removing a folder is not traced."""
+        gone = (path for path in self._moved_to if not os.path.lexists(path))
+        return sorted(itertools.islice(gone, _MOST_LISTED))
 
     def _list(self, folder: str) -> None:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:

@@ -49,7 +49,8 @@ class GitView:
     def read_config(self, path: str) -> dict[str, str]:
         """The values of each key in one of git's settings files."""
         values: dict[str, str] = {}
-        for entry in _entries(self._git("config", "--file", path, "--list", "-z")):
+        listed = self._git("config", "--file", path, "--list", "-z") if os.path.isfile(path) else ""
+        for entry in _entries(listed):
             key, _, value = entry.partition("\n")
             values[key] = f"{values.get(key, '')}{value}\n"
         return values

@@ -45,8 +45,8 @@ class Scribe:
                 self._touched(fact)
             case facts.Connected():
                 self._connected(fact)
-            case facts.Bound(path):
-                self._bound(path)
+            case facts.Bound():
+                self._bound(fact)
             case facts.Reached():
                 self._reached(fact)
             case facts.Signalled(at, program, target, name):
@@ -100,10 +100,10 @@ class Scribe:
             self._sockets.follow(fact)
         self._files.note(fact)
 
-    def _bound(self, path: str) -> None:
+    def _bound(self, fact: facts.Bound) -> None:
         if self._sockets:
-            self._sockets.bound(path)
-        self._files.surroundings.made(path)
+            self._sockets.bound(fact.path)
+        self._files.note_socket(fact)
 
     def _connected(self, fact: facts.Connected) -> None:
         at, program, address, port = moment(fact.clock_us), fact.program, fact.address, fact.port

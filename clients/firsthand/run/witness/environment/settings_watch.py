@@ -35,15 +35,18 @@ class SettingsWatch:
     def __contains__(self, path: str) -> bool:
         return path in self._files
 
-    def changed_keys(self, path: str) -> list[str] | None:
-        """Since the file was last read. None if it could not be read, then or now."""
+    def changed_keys(self, path: str) -> dict[str, bool] | None:
+        """Each key that changed since the file was last read, and whether it had a value then.
+
+        None if the file could not be read, then or now.
+        """
         watched = self._files[path]
         before, now = watched.values, _values(path, watched)
         if now is not None:
             watched.values = now
         if before is None or now is None:
             return None
-        return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+        return {key: key in before for key in sorted({*before, *now}) if before.get(key) != now.get(key)}
 
 
 def _values(path: str, watched: _Watched) -> dict[str, str] | None:

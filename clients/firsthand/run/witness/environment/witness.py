@@ -98,9 +98,12 @@ class EnvironmentWitness:
             self._emit(scene.git.sort(some))
         if self._lost:
             self._chain.append(*events.encode(events.Gap(reason=f"{self._lost} events could not be stored")))
-        unchanged = list(map(scene.redactor.command, scene.surroundings.unchanged()))
-        workspace = scene.workspace
-        end = events.End(scanned_whole=workspace.scanned_whole, links=workspace.links, unchanged=unchanged)
+        end = events.End(
+            scanned_whole=scene.workspace.scanned_whole,
+            links=scene.workspace.links,
+            unchanged=list(map(scene.redactor.command, scene.surroundings.unchanged())),
+            vanished=list(map(scene.redactor.command, scene.surroundings.vanished())),
+        )
         self._chain.end(events.encode(end)[1])
 
     def _follow(self, files: FileScribe) -> None:
