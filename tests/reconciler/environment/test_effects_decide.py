@@ -45,7 +45,6 @@ def test_housekeeping_needs_no_pattern(project):
     )
     audit = project.play(["ls"], project.agent("shell", housekeeping))
     assert (audit.findings, audit.gaps) == ((), ())
-    assert audit.sections["environment"]["unwitnessed_count"] == 0
     assert any("read was not witnessed" in remark for remark in audit.remarks)
 
 

@@ -8,11 +8,13 @@ from hashlib import sha256
 
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.claims import Claim
+from firsthand_reconciler.checks.environment.globs import Area
 from firsthand_reconciler.checks.environment.histories import Histories
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.steps import Step
 from firsthand_reconciler.checks.environment.trace import Effect
 from firsthand_reconciler.checks.environment.wording import brief
+from firsthand_reconciler.description.caches import CACHES
 from firsthand_reconciler.description.environment import Role
 from firsthand_reconciler.records.values import leaves
 from firsthand_reconciler.wire.values import as_object
@@ -116,7 +118,9 @@ class EditJudge:
 
     def _judge_unwritten_outside(self, edit: Edit, path: str) -> None:
         """Links outside the workspace are not known, so any file there that was written then may be this one."""
-        others = (each for each in self._trace.effects if edit.step.covers(each.at_us) and not each.is_record)
+        own = Area([*CACHES, *(state.path for state in self._case.described.state)], self._trace)
+        during = (each for each in self._trace.effects if edit.step.covers(each.at_us) and not each.is_record)
+        others = (each for each in during if each.path not in own and not self._histories.is_gone(each.path))
         if self._trace.sees_outside and not any(each.writes for each in others):
             self._not_made(edit, _NOT_WRITTEN)
         else:
