@@ -12,12 +12,13 @@ import psycopg
 from firsthand_ledger.binaries import OLDEST_POSTGRES
 from firsthand_ledger.database import Connection, describe, scalar
 from firsthand_ledger.storage.disk import Obstacle
-from firsthand_ledger.storage.moving import move_events
+from firsthand_ledger.storage.moving import make_room_to_move, move_events
 from firsthand_proto.errors import FirsthandError
 
 _MIGRATION_LOCK = 0x46480001
 _POLL_SECONDS = 0.1
-_PREPARATIONS = {"005_erasures.sql": move_events}  # work that is too large for one transaction
+# Work that goes before a migration, and that is too large for its transaction.
+_PREPARATIONS = {"004_shelves.sql": make_room_to_move, "005_erasures.sql": move_events}
 
 
 def migrate(connection: Connection, *, embedded: bool = False) -> str:

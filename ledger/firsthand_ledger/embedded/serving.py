@@ -11,6 +11,7 @@ from pathlib import Path
 
 from firsthand_ledger.embedded.cluster import EmbeddedCluster
 from firsthand_ledger.server.serving import Settings, serving
+from firsthand_ledger.storage.watching import keeping_the_log_short
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.text import split_addresses
 
@@ -23,7 +24,8 @@ def serve(cluster: EmbeddedCluster, state: Path, socket: Path, on_ready: Callabl
     settings = Settings(
         cluster.database, state, f"unix:{socket}", split_addresses(os.environ["FIRSTHAND_TSA"])
     )
-    asyncio.run(_serve(cluster, settings, on_ready))
+    with keeping_the_log_short(cluster.database, state):
+        asyncio.run(_serve(cluster, settings, on_ready))
 
 
 async def _serve(cluster: EmbeddedCluster, settings: Settings, on_ready: Callable[[], None]) -> None:

@@ -64,7 +64,9 @@ class Disk:
 
     def checkpoint(self) -> None:
         """Lets PostgreSQL drop the write-ahead log's full files."""
-        self.connection.execute("CHECKPOINT")
+        # It also fails if it has done so and then finds no room for the next file. Callers look at the result.
+        with suppress(psycopg.errors.InternalError_):
+            self.connection.execute("CHECKPOINT")
 
     def has_room(self, *, data: int, wal: int) -> bool:
         """True also where the disk cannot be seen from here."""

@@ -4,17 +4,13 @@ It takes them from the end of the old table, where a vacuum can give the space b
 one transaction, so a move that is cut short goes on where it stopped.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from firsthand_ledger.database import Connection, connected, conninfo, scalar
+from firsthand_ledger.database import Connection, scalar
 from firsthand_ledger.storage.disk import MIB, Disk
 from firsthand_ledger.storage.shelves import ROW_BYTES
 
+_EMPTY_SHELVES_BYTES = 3 * MIB
 _MOST_STEPS = 128
 _SMALLEST_STEP_BYTES = 2 * MIB
-_WATCH_SECONDS = 0.02
 
 _STEP = """
     WITH tail AS (
@@ -36,6 +32,13 @@ _STEP = """
     SELECT (min(place)::text::point)[0]::bigint FROM tail WHERE bytes_after < %(step)s"""
 
 
+def make_room_to_move(connection: Connection) -> None:
+    """Call before the shelves are made, so that a ledger that cannot be moved is left as it is."""
+    if scalar(connection, "SELECT pg_relation_size('firsthand.events')"):
+        step = _step_bytes(scalar(connection, "SELECT pg_total_relation_size('firsthand.events')"))
+        Disk(connection).make_room(data=_EMPTY_SHELVES_BYTES + 2 * step, wal=_EMPTY_SHELVES_BYTES + 3 * step)
+
+
 def move_events(connection: Connection) -> None:
     """Call between the migration that makes the shelves and the one that drops the old table."""
     page_bytes = int(scalar(connection, "SHOW block_size"))
@@ -44,7 +47,10 @@ def move_events(connection: Connection) -> None:
         return
     disk = Disk(connection)
     size = scalar(connection, "SELECT pg_total_relation_size('firsthand.unshelved_events')")
-    step = max(_SMALLEST_STEP_BYTES, size // _MOST_STEPS)
+    step = _step_bytes(size)
+    if not disk.has_room(data=0, wal=size):
+        # A table's first vacuum logs every page, so it must go slowly enough for checkpoints to keep up.
+        connection.execute("SET vacuum_cost_delay = '4ms'")
     while end:
         disk.make_room(data=2 * step, wal=3 * step)
         start = max(0, end - step // page_bytes)
@@ -52,33 +58,8 @@ def move_events(connection: Connection) -> None:
         ((page,),) = connection.execute(_STEP, bounds)
         end = start if page is None else page + 1  # that page may have more
         if page is not None:
-            with _keeping_the_log_short(disk, size):
-                connection.execute("VACUUM firsthand.unshelved_events")
+            connection.execute("VACUUM firsthand.unshelved_events")
 
 
-@contextmanager
-def _keeping_the_log_short(disk: Disk, table_bytes: int) -> Iterator[None]:
-    """A table's first vacuum logs every page. If that may not fit, it goes slowly and checkpoints keep up."""
-    if disk.has_room(data=0, wal=table_bytes):
-        yield
-        return
-    done, info = threading.Event(), disk.connection.info
-
-    def checkpoint_each_segment(own: Disk, segment: int) -> None:
-        while not done.wait(_WATCH_SECONDS):
-            if (current := own.wal_position() // own.segment_bytes) > segment:
-                own.checkpoint()
-                segment = current
-
-    disk.checkpoint()
-    disk.connection.execute("SET vacuum_cost_delay = '4ms'")
-    with connected(conninfo(info.dsn, password=info.password)) as second:
-        segment = disk.wal_position() // disk.segment_bytes
-        watcher = threading.Thread(target=checkpoint_each_segment, args=[Disk(second), segment])
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
-    disk.connection.execute("RESET vacuum_cost_delay")
+def _step_bytes(table_bytes: int) -> int:
+    return max(_SMALLEST_STEP_BYTES, table_bytes // _MOST_STEPS)

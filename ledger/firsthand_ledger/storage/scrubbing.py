@@ -28,6 +28,8 @@ def scrub(connection: Connection) -> dict[bytes, str]:
     """
     if not scalar(connection, "SELECT pg_try_advisory_lock(%s)", _SCRUBBING_LOCK):
         return {}
+    # A run is read in steps, which a plan that sorts all of it for each one would defeat.
+    connection.execute("SET enable_seqscan = off; SET enable_bitmapscan = off")
     attempt = _Attempt(Disk(connection))
     attempt.empty_runs()
     attempt.rewrite_shelves()
