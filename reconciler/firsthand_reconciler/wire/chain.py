@@ -10,6 +10,7 @@ from firsthand_proto.envelope import Envelope
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 from firsthand_proto.payloads import Body, BodyReader, from_json
+from firsthand_reconciler.wire.background import Background
 from firsthand_reconciler.wire.compression import MAX_DECODED_BYTES
 from firsthand_reconciler.wire.exchange import ExchangeReader, answered
 from firsthand_reconciler.wire.headers import FRAME, REQUEST, RESPONSE, VERSION
@@ -22,6 +23,7 @@ from firsthand_reconciler.wire.values import Object, as_index, as_name, as_objec
 @dataclass(slots=True, eq=False)
 class _Pending:
     exchange: Exchange
+    background: Background
     parts: list[bytes] = field(default_factory=list)
     size: int = 0
     header: Object = field(default_factory=dict)
@@ -39,11 +41,12 @@ class _Pending:
             problem = f"the reply is longer than {MAX_DECODED_BYTES >> 20} MiB"
             self.exchange = replace(self.exchange, outcome="unreadable", problem=problem)
         if self.last is not None:
-            separator = b"\n" if self.exchange.method == "WS" else b""
-            exchange = answered(self.exchange, status, headers, separator.join(self.parts), ended)
+            body = (b"\n" if self.exchange.method == "WS" else b"").join(self.parts)
+            exchange = answered(self.exchange, status, headers, body, ended)
             if ended == "unreachable" and exchange.api != "unknown":
                 exchange = replace(exchange, problem=as_text(self.header.get("problem")))
             self.exchange = replace(exchange, response_seq=self.last.seq, response_time_us=self.last.time_us)
+            self.background.hear(self.exchange, body)
         self.parts, self.done = [], True
 
     def finish_as_recorded(self) -> None:
@@ -65,6 +68,7 @@ class Pairing:
     def __init__(self) -> None:
         self._queue: deque[_Pending] = deque()
         self._bodies = BodyReader()
+        self._background = Background()
         self._unstored = Unstored()
         self._reader = ExchangeReader()
         self._open: dict[tuple[str, int], _Pending] = {}
@@ -74,16 +78,19 @@ class Pairing:
         if event.kind in (REQUEST, RESPONSE, FRAME):
             self._add(event)
         elif unstored := self._unstored.feed(event):
-            self._queue.append(_Pending(_placed(unstored, event), done=True))
-        while self._queue and self._queue[0].done:
-            yield self._queue.popleft().exchange
+            self._queue.append(_Pending(_placed(unstored, event), self._background, done=True))
+        while (
+            self._queue and self._queue[0].done and not self._background.is_waiting(self._queue[0].exchange)
+        ):
+            yield self._background.settled(self._queue.popleft().exchange)
 
     def rest(self) -> Iterator[Exchange]:
         """What is still open when the events end."""
-        while self._queue:
-            if not (pending := self._queue.popleft()).done:
+        for pending in self._queue:
+            if not pending.done:
                 pending.finish_as_recorded()
-            yield pending.exchange
+        while self._queue:
+            yield self._background.settled(self._queue.popleft().exchange)
 
     def _add(self, event: Event) -> None:
         try:
@@ -95,14 +102,14 @@ class Pairing:
             {REQUEST: self._request, RESPONSE: self._response, FRAME: self._frame}[event.kind](body)
         except FormatError as error:
             unreadable = Exchange("unknown", "unreadable", problem=str(error))
-            self._queue.append(_Pending(_placed(unreadable, event), done=True))
+            self._queue.append(_Pending(_placed(unreadable, event), self._background, done=True))
 
     def _request(self, body: Body) -> None:
         event, header, data = body
         method, path = as_text(header.get("method")), as_text(header.get("path"))
         exchange = self._reader.asked(method, path, _headers(header), data)
         exchange = replace(_placed(exchange, event), credential=as_name(header.get("credential")))
-        self._open[event.writer, event.seq] = pending = _Pending(exchange)
+        self._open[event.writer, event.seq] = pending = _Pending(exchange, self._background)
         self._queue.append(pending)
 
     def _response(self, body: Body) -> None:
@@ -147,7 +154,8 @@ class Pairing:
         exchange = self._reader.asked("WS", opening.path, opening.headers, data)
         if exchange.api == "unknown" and socket.turns:
             return  # its turns cannot be told apart, so the whole connection is one unknown exchange
-        socket.turns.append(_Pending(replace(_placed(exchange, event), credential=opening.credential)))
+        exchange = replace(_placed(exchange, event), credential=opening.credential)
+        socket.turns.append(_Pending(exchange, self._background))
         self._queue.append(socket.turns[-1])
 
 

@@ -1,20 +1,23 @@
 """Reads one request and its reply, in whichever API they speak."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
 
 from firsthand_proto.errors import FormatError
-from firsthand_reconciler.wire import anthropic, gemini, openai_chat, openai_responses
+from firsthand_reconciler.wire import anthropic, bedrock, gemini, invoke, openai_chat, openai_responses
 from firsthand_reconciler.wire.api import ModelApi
 from firsthand_reconciler.wire.compression import Decoder
 from firsthand_reconciler.wire.framing import documents
 from firsthand_reconciler.wire.history import History
 from firsthand_reconciler.wire.types import Exchange, Prompt, Reply
 from firsthand_reconciler.wire.utility import is_utility
-from firsthand_reconciler.wire.values import as_object, error_in
+from firsthand_reconciler.wire.values import as_object, as_text, error_in
 
-APIS = (openai_chat.API, openai_responses.API, anthropic.API, gemini.API)
+APIS = (openai_chat.API, openai_responses.API, anthropic.API, gemini.API, bedrock.API)
+_RETRIEVAL = re.compile(r"/responses/(?P<id>[^/]+)(?P<cancel>/cancel)?$")
 _PROMPT_KEYS = {"prompt", *(api.history_key for api in APIS)}
 
 # ValueError is bad JSON; TypeError is a key of the wrong type in JSON that is otherwise good.
@@ -38,9 +41,9 @@ class ExchangeReader:
     def asked(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Exchange:
         exchange = Exchange("unknown", "unanswered", method, path, headers=headers)
         route = _route(path)
-        if is_utility(method, route, body):
+        if is_utility(method, route, body) or invoke.is_embedding(route):
             return replace(exchange, api="utility")
-        api = next((api for api in APIS if method in ("POST", "WS") and api.path.search(route)), None)
+        api, named = _api_of(route, body) if method in ("POST", "WS") else (None, None)
         if api is None:
             return replace(
                 exchange, problem=f"{method} {route[:200] or '/'} is not a model API that is known"
@@ -49,12 +52,11 @@ class ExchangeReader:
             prompt = self._prompt(api, body if method == "WS" else _decoded(body, headers))
         except _BAD_INPUT as error:
             return replace(exchange, api=api.name, outcome="unreadable", problem=_explain("request", error))
-        named = api.path.search(route)
         return replace(
             exchange,
             api=api.name,
             request=prompt.messages,
-            model=prompt.model or (named.groupdict().get("model") if named else None),
+            model=prompt.model or named,
             tools=prompt.tools,
             settings=prompt.settings,
             previous_response_id=prompt.previous_response_id,
@@ -67,6 +69,17 @@ class ExchangeReader:
         if not prompt.messages and api.history_key not in fields and api is not openai_responses.API:
             raise FormatError(f"it has no {api.history_key!r}")
         return prompt
+
+
+def _api_of(route: str, body: bytes) -> tuple[ModelApi | None, str | None]:
+    """The API that a request speaks, and the model if its path names one."""
+    for api in APIS:
+        if found := api.path.search(route):
+            return api, found.groupdict().get("model")
+    if invoked := invoke.PATH.search(route):
+        with suppress(*_BAD_INPUT):
+            return invoke.invoked_api(invoked, body), invoked["model"]
+    return None, None
 
 
 def answered(
@@ -88,6 +101,11 @@ def answered(
         reply = _reply(api, _decoded(body, headers), ended)
     except _BAD_INPUT as error:
         return replace(exchange, outcome="unreadable", problem=_explain("reply", error))
+    return with_reply(exchange, reply)
+
+
+def with_reply(exchange: Exchange, reply: Reply) -> Exchange:
+    """The exchange, with what an API's reader found in its reply."""
     return replace(
         exchange,
         outcome=reply.outcome,
@@ -114,7 +132,13 @@ def _by_its_answer(exchange: Exchange, refused: bool, body: bytes) -> Exchange:
 def is_model_call(path: str) -> bool:
     """Whether a path is one on which a known API takes or gives a model's turn."""
     route = _route(path)
-    return any(api.path.search(route) for api in APIS)
+    return any(path.search(route) for path in (invoke.PATH, _RETRIEVAL, *(api.path for api in APIS)))
+
+
+def retrieved_id(exchange: Exchange) -> str | None:
+    """The id of the stored response that an exchange fetches or cancels."""
+    found = _RETRIEVAL.search(_route(exchange.path))
+    return found["id"] if found and exchange.method == ("POST" if found["cancel"] else "GET") else None
 
 
 def holds_a_prompt(body: bytes, content_encoding: str) -> bool:
@@ -174,7 +198,9 @@ def _reply(api: ModelApi, body: bytes, ended: str | None) -> Reply:
 
 def _refusal(status: int | None, headers: Mapping[str, str], body: bytes) -> str:
     try:
-        message = next(filter(None, map(error_in, documents(_decoded(body, headers)).values)), None)
+        found = documents(_decoded(body, headers)).values
+        # Bedrock's errors hold nothing but a message.
+        message = next(filter(None, (error_in(each) or as_text(each.get("message")) for each in found)), None)
     except _BAD_INPUT:
         message = None
     return f"status {status}: {message[:500]}" if message else f"status {status}"

@@ -1,4 +1,4 @@
-"""Finds the JSON documents in a reply: one object, an array, JSON Lines or server-sent events."""
+"""Finds the JSON documents in a reply: one object, an array, JSON Lines, or a stream of events."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from firsthand_proto.errors import FormatError
+from firsthand_reconciler.wire.event_stream import is_event_stream, read_events
 from firsthand_reconciler.wire.values import Object
 
 # Raw control characters inside strings are not JSON, but some local servers send them.
@@ -29,6 +30,10 @@ class Documents:
 
 
 def documents(body: bytes) -> Documents:
+    """Whichever of those a body is."""
+    if is_event_stream(body):
+        events, rest = read_events(body)
+        return Documents(events, torn=bool(rest), streamed=True)
     text = body.decode("utf-8-sig", "replace")
     return _event_stream(text) if _EVENT_STREAM.match(text) else _end_to_end(text)
 

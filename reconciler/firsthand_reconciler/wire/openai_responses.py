@@ -179,17 +179,24 @@ def _read_reply(documents: Documents) -> Reply:
         response = as_object(event.get("response")) or response
         finished = finished or kind in LAST_EVENTS
         problem = error_in(event) or error_in(response) or problem
-    listed = [as_object(entry) for entry in as_list(response.get("output"))]
-    # The closing event's list is empty on some backends, and others send no event for each item.
-    entries = listed if finished and listed and not output.all_done(len(listed)) else output.entries()
-    if response.get("object") == "response.compaction":  # the rest is the harness's own input, handed back
-        entries = [entry for entry in entries if "encrypted_content" in entry]
+    entries = _entries(output, response, finished)
     items = tuple(item for entry in entries for item in _read_message({"role": "assistant"} | entry).items)
     response_id, status = as_name(response.get("id")), as_name(response.get("status"))
     reason = as_name(as_object(response.get("incomplete_details")).get("reason")) or status
     problem = problem or ("the response failed" if status == "failed" else None)
     choices = (Message("assistant", items, response_id),) if response or items else ()
-    return Reply(choices, outcome_of(problem, finished), response_id, reason if finished else None, problem)
+    outcome = outcome_of(problem, finished and status != "cancelled")
+    return Reply(choices, outcome, response_id, reason if finished else None, problem)
+
+
+def _entries(output: _Output, response: Object, finished: bool) -> list[Object]:
+    listed, streamed = [as_object(entry) for entry in as_list(response.get("output"))], output.entries()
+    # The closing event's list is empty on some backends, and others send no event for each item.
+    list_says_more = finished and listed and not output.all_done(len(listed))
+    entries = listed if list_says_more or not streamed else streamed
+    if response.get("object") == "response.compaction":  # the rest is the harness's own input, handed back
+        return [entry for entry in entries if "encrypted_content" in entry]
+    return entries
 
 
 API = ModelApi(

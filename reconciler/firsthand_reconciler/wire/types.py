@@ -6,7 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Api = Literal["openai-chat", "openai-responses", "anthropic-messages", "gemini", "utility", "unknown"]
+Api = Literal[
+    "openai-chat",
+    "openai-responses",
+    "anthropic-messages",
+    "gemini",
+    "bedrock-converse",
+    "utility",
+    "unknown",
+]
 Role = Literal["system", "user", "assistant", "tool"]
 ItemKind = Literal[
     "system_text",

@@ -10,6 +10,7 @@ from firsthand.run.witness.proxy import Proxy, Route
 from firsthand_proto.errors import FormatError
 from firsthand_proto.payloads import read_bodies
 from firsthand_reconciler.wire import exchanges
+from support import bedrock
 from support.raw_http import (
     STREAM,
     SlowChain,
@@ -121,6 +122,31 @@ async def test_a_last_event_is_durable_before_it_is_passed_on_though_the_connect
     ):
         assert await response.content.readexactly(len(body)) == body
         assert proxy.chain.replied(proxy.chain.durable) == b"".join(pieces)
+
+
+@pytest.mark.parametrize(
+    "last", [bedrock.event("messageStop", stopReason="end_turn"), bedrock.chunks({"type": "message_stop"})]
+)
+async def test_the_last_event_of_a_binary_stream_is_durable_before_it_is_passed_on(last):
+    first = bedrock.event("messageStart", role="assistant")
+
+    async def linger(reader, writer):
+        writer.write(
+            STREAM.replace(b"text/event-stream", bedrock.CONTENT_TYPE.encode()) + chunked(first + last[:20])
+        )
+        await has_first.wait()
+        writer.write(chunked(last[20:]))
+        await reader.read()
+
+    has_first = asyncio.Event()
+    async with (
+        proxied(linger) as proxy,
+        sending(proxy, request(question(), "/model/m/converse-stream")) as (reader, _),
+    ):
+        await reader.readuntil(first)
+        has_first.set()
+        await reader.readuntil(last[20:])
+        assert proxy.chain.replied(proxy.chain.durable) == first + last
 
 
 async def test_a_stream_does_not_stall_and_a_split_character_survives():

@@ -1,7 +1,9 @@
 """Relays an HTTP reply as it comes, but lets the harness have its end only once it is durable."""
 
 import asyncio
+import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 import aiohttp
@@ -14,6 +16,7 @@ from firsthand.run.witness.proxy.journal import Unrecorded
 from firsthand.run.witness.proxy.messages import Relayed, end_to_end, hang_up
 from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recorder, decoded
 from firsthand_proto.errors import FormatError
+from firsthand_reconciler.wire import event_stream
 from firsthand_reconciler.wire.compression import Decoder
 
 # Clients act on a stream's last event without waiting for the connection to end.
@@ -21,7 +24,7 @@ from firsthand_reconciler.wire.compression import Decoder
 LAST_EVENT = re.compile(
     rb"""data:\s*\[DONE\] | event:\s*(?:message_stop|error|response\.(?:completed|incomplete|failed))
     | "(?:message_stop|response\.(?:completed|incomplete|failed|done)|error)"(?!\s*:\s*null)
-    | "(?:finish_reason|finishReason|stop_reason)"\s*:\s*"[^"] | "done"\s*:\s*true""",
+    | "(?:finish_reason|finishReason|stop_reason|stopReason)"\s*:\s*"[^"] | "done"\s*:\s*true""",
     re.VERBOSE,
 )
 _OVERLAP = 64
@@ -32,22 +35,29 @@ _GATHER_SECONDS = 0.02
 class _EndWatch:
     """Says whether a reply has come to its last event, wherever the network splits it."""
 
-    def __init__(self, content_encoding: str) -> None:
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        self._is_binary = headers.get("Content-Type", "").startswith(event_stream.CONTENT_TYPE)
         self._tail = b""
         self._seen = False
         try:
-            self._decoder = Decoder(content_encoding)
+            self._decoder = Decoder(headers.get("Content-Encoding", ""))
         except FormatError:
             self._seen = True  # nothing can be ruled out
 
     def seen(self, piece: bytes) -> bool:
         if not self._seen:
             try:
-                window = self._tail + self._decoder.feed(piece)
-                self._seen, self._tail = bool(LAST_EVENT.search(window)), window[-_OVERLAP:]
+                self._seen = bool(LAST_EVENT.search(self._text(self._tail + self._decoder.feed(piece))))
             except FormatError:
                 self._seen = True
         return self._seen
+
+    def _text(self, window: bytes) -> bytes:
+        if self._is_binary:
+            events, self._tail = event_stream.read_events(window)
+            return json.dumps(events).encode()
+        self._tail = window[-_OVERLAP:]
+        return window
 
 
 class Relay:
@@ -84,7 +94,7 @@ class Relay:
 
     async def _stream(self, response: web.StreamResponse) -> None:
         """Passes on all but the last piece. A reply that is already whole waits to be durable."""
-        watch = _EndWatch(self._reply.headers.get("Content-Encoding", ""))
+        watch = _EndWatch(self._reply.headers)
         if not self._reply.content.is_eof():
             await response.prepare(self._request)
         while True:
