@@ -80,7 +80,7 @@ class Company(ScriptedModel):
             return answer if isinstance(answer, web.Response) else web.json_response(answer)
         if request.path.startswith("/v1internal:") and request.path.endswith("enerateContent"):
             return self._code_assist(seen)
-        if request.path.endswith("/invoke-with-response-stream"):
+        if request.path.startswith("/model/"):
             return self._bedrock(seen)
         return await super()._serve(request)
 
@@ -95,8 +95,14 @@ class Company(ScriptedModel):
     def _bedrock(self, seen):
         if not bedrock.is_rightly_signed(seen):
             return web.json_response({"message": "The signature does not match."}, status=403)
-        reply = self._reply(json.loads(seen.body), seen.body.decode())
-        events = messages.stream(reply, next(self._serials), "claude-sonnet-4-5")
+        said = (
+            self._reply(json.loads(seen.body), seen.body.decode()),
+            next(self._serials),
+            "claude-sonnet-4-5",
+        )
+        if "-stream" not in seen.path:
+            return web.json_response(messages.whole(*said))
+        events = messages.stream(*said)
         return web.Response(body=bedrock.chunks(*events), content_type=bedrock.CONTENT_TYPE)
 
 

@@ -206,4 +206,17 @@ KEYS = {
         {".cline/data/settings/providers.json": json.dumps(_CLINE_PROVIDERS)},
     ),
 }
-LOGINS = SUBSCRIPTIONS | KEYS
+_DEVICE = "auth.openai.com/api/accounts/deviceauth"
+_FIRST_LOGIN = Login(
+    replace(_CODEX.setup, arguments="login --device-auth", files={}),
+    _CODEX.services
+    | {
+        f"{_DEVICE}/usercode": {
+            "device_auth_id": f"{MARK}-device",
+            "user_code": "ABCD-1234",
+            "interval": "0",
+        },
+        f"{_DEVICE}/token": dict.fromkeys(("authorization_code", "code_challenge", "code_verifier"), MARK),
+    },
+)
+LOGINS = SUBSCRIPTIONS | KEYS | {"codex.first-login": _FIRST_LOGIN}

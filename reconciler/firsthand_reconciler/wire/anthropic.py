@@ -79,6 +79,13 @@ def _block(role: Role, block: object) -> list[Item]:
     return [opaque(kind, block.get("data") or block)]
 
 
+def _is_whole_message(document: Object) -> bool:
+    """Some servers leave out its type, but many a document that is no message has a `content`."""
+    if document.get("type") is None:
+        return isinstance(document.get("content"), list) or {"role", "content"} <= document.keys()
+    return document["type"] == "message" and "content" in document
+
+
 def _read_reply(documents: Documents) -> Reply:
     message: Object = {}
     blocks: dict[int, Object] = {}
@@ -99,7 +106,7 @@ def _read_reply(documents: Documents) -> Reply:
             message |= delta
         elif kind == "message_stop":
             finished = True
-        elif kind in ("message", None) and "content" in event:
+        elif _is_whole_message(event):
             message, finished = event, True
     for (index, key), pieces in fragments.items():
         # A streamed input replaces the empty object that its block starts with; text extends.

@@ -1,5 +1,6 @@
 """Reads one request and its reply, in whichever API they speak."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -144,12 +145,14 @@ def retrieved_id(exchange: Exchange) -> str | None:
 def holds_a_prompt(body: bytes, content_encoding: str) -> bool:
     """Whether a request's body is a conversation for a model, whatever its path."""
     try:
-        found = documents(Decoder(content_encoding).feed(body)).values
+        document = as_object(json.loads(Decoder(content_encoding).feed(body)))
     except _BAD_INPUT:
         return False
     # Code Assist wraps its request in another.
-    requests = [*found, *(as_object(document.get("request")) for document in found)]
-    return any(request.get(key) for request in requests for key in _PROMPT_KEYS)
+    values = (
+        fields.get(key) for fields in (document, as_object(document.get("request"))) for key in _PROMPT_KEYS
+    )
+    return any(value and isinstance(value, list | str) for value in values)
 
 
 def holds_a_turn(body: bytes, content_encoding: str) -> bool:

@@ -43,9 +43,12 @@ def company(_company):
 
 
 @asynccontextmanager
-async def witnessed(company, **options):
+async def witnessed(company, upstream=None, **options):
     """A client of the proxy that trusts only the run's authority. It has `.chain` and `.proxy`."""
-    hosts = [WitnessedHost(HOST, described=(re.compile("/login/.*"),)), WitnessedHost(bedrock.HOST)]
+    hosts = [
+        WitnessedHost(HOST, described=(re.compile("/login/.*"),), upstream=upstream),
+        WitnessedHost(bedrock.HOST),
+    ]
     authority, chain = RunAuthority(host.name for host in hosts), SlowChain()
     context = ssl.create_default_context(cadata=authority.pem.decode())
     context.verify_flags |= ssl.VERIFY_X509_STRICT
@@ -81,6 +84,17 @@ async def test_a_client_that_asks_for_the_whole_address_is_witnessed_too(company
         _, body = await call(post.proxy, request(question(), f"https://{HOST}/v1/chat/completions"))
     assert b"Hello." in body + post.chain.replied()
     assert [exchange.api for exchange in post.chain.exchanges()] == ["openai-chat"]
+
+
+@pytest.mark.parametrize(("base", "path"), [("", "/v1"), ("/v1", "/v1"), ("/team", "/team/v1")])
+async def test_a_chosen_upstream_gets_the_model_calls_and_no_others(company, base, path):
+    async with witnessed(company, f"https://{OTHER}{base}") as post:
+        await post("/v1/chat/completions", question())
+        await post("/login/renew")
+    assert [seen.host + seen.path for seen in company.seen] == [
+        f"{OTHER}{path}/chat/completions",
+        f"{HOST}/login/renew",
+    ]
 
 
 async def test_a_websocket_is_witnessed(company):
@@ -150,6 +164,14 @@ async def test_a_described_path_hides_no_model_call(company, path, body, headers
         assert await post(path, body, headers) == (200, answer)
     (exchange,) = post.chain.exchanges()
     assert (exchange.api, "/login/" in exchange.problem) == ("unknown", True)
+
+
+@pytest.mark.parametrize("document", [{"model": "m", "messages": 5}, [{"input": "a"}], {"content": "<p>"}])
+async def test_telemetry_that_merely_uses_a_models_words_is_no_model_call(company, document):
+    company.services[f"{HOST}/login/a"] = document
+    async with witnessed(company) as post:
+        await post("/login/a", json.dumps(document).encode())
+    assert post.chain.exchanges() == []
 
 
 async def test_a_models_path_cannot_be_described_away(company):

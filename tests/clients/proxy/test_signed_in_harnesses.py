@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from firsthand_reconciler.wire.exchange import is_model_call
 from support.at_work import BARE, work
 from support.harnesses.scenario import DONE, EDIT, FAILING, READ, shell, tool
 from support.logins import KEYS, MARK
@@ -33,6 +34,9 @@ def assert_witnessed(day):
     assert day.exit == 0, day.output
     assert day.audit_exit == 0, day.audit
     assert MARK.encode() not in day.stored
+    # A mock refuses paths that it does not know, and the audit passes over those. A real host would not.
+    asked = {seen.host + seen.path.partition("?")[0] for seen in day.seen if not is_model_call(seen.path)}
+    assert asked <= {call.host + call.path for call in day.services}
     assert "allow-host" not in day.output and "firsthand allow" not in day.output
 
 
@@ -61,6 +65,14 @@ def test_a_subscription_works_as_it_does_bare(harness, renewal, tmp_path):
 def test_a_subscription_is_witnessed_without_the_sandbox(harness, tmp_path):
     (day,) = work(harness, [LOOK, DONE], tmp_path, ["--no-sandbox"])
     assert_witnessed(day)
+
+
+@pytest.mark.extended
+def test_a_first_login_is_saved_and_not_stored(tmp_path):
+    (day,) = work("codex.first-login", [DONE], tmp_path, NO_OPTION)
+    assert day.exit == 0, day.output
+    assert MARK in (tmp_path / "desk/home/.codex/auth.json").read_text()
+    assert MARK.encode() not in day.stored
 
 
 @pytest.mark.extended

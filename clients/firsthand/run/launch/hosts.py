@@ -43,7 +43,8 @@ def witnessed_hosts(plan: Plan) -> list[WitnessedHost]:
             described[name, 443] += host.paths
     for address in plan.routing.https_hosts:
         described.setdefault(address, [])
-    return [WitnessedHost(name, port, tuple(paths)) for (name, port), paths in described.items()]
+    upstream = plan.routing.chosen_upstream
+    return [WitnessedHost(name, port, tuple(paths), upstream) for (name, port), paths in described.items()]
 
 
 def _known_hosts(plan: Plan) -> Iterator[Host]:

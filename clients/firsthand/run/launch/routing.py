@@ -21,7 +21,7 @@ class Routing:
     def __init__(self, upstream: str | None, environ: Mapping[str, str], *, follows_proxy: bool) -> None:
         if upstream is not None:
             _parse(upstream, "--upstream")
-        self._upstream = upstream and upstream.rstrip("/")
+        self.chosen_upstream = upstream and upstream.rstrip("/")  # by --upstream
         self._environ = dict(environ)
         self._prefixes: dict[str, str] = {}
         self._destinations: dict[str, set[str]] = {}
@@ -48,12 +48,12 @@ class Routing:
             self._destinations.setdefault(name, set()).add(origin)
         if main and self._main is None:
             self._main = target.geturl()
-        if self._upstream is None and (host := _named_https_host(target)):
+        if self.chosen_upstream is None and (host := _named_https_host(target)):
             self.https_hosts.add((host, target.port or 443))
             if self._follows_proxy or signed:
                 return None
         rest = target.path.rstrip("/") + (f"?{target.query}" if target.query else "")
-        if origin == self._upstream:
+        if origin == self.chosen_upstream:
             return PROXY + rest
         # Some clients look for their provider's name in the URL.
         name = f"/_firsthand/{len(self._prefixes) + 1}-{(target.hostname or '').replace(':', '-')}"
@@ -62,13 +62,15 @@ class Routing:
     def unversioned(self, url: str, keys: Iterable[str], *, main: bool = False, source: str) -> str | None:
         """`via` for a client that adds the API's version itself, which `--upstream` may already end in."""
         routed = self.via(url, keys, main=main, source=source)
-        return routed.removesuffix("/v1beta").removesuffix("/v1") if routed and self._upstream else routed
+        return (
+            routed.removesuffix("/v1beta").removesuffix("/v1") if routed and self.chosen_upstream else routed
+        )
 
     @property
     def upstream(self) -> str:
         """Where a path directly under the proxy's URL goes."""
         configured = (provider.configured_url(self._environ) for provider in providers.MAIN)
-        return self._upstream or self._main or next(filter(None, configured), None) or self._by_key()
+        return self.chosen_upstream or self._main or next(filter(None, configured), None) or self._by_key()
 
     @property
     def public_upstream(self) -> str:
@@ -76,8 +78,8 @@ class Routing:
 
     def routes(self) -> list[Route]:
         named = [Route(prefix, origin) for origin, prefix in self._prefixes.items()]
-        if self._upstream:
-            return [Route("", self._upstream), *named]
+        if self.chosen_upstream:
+            return [Route("", self.chosen_upstream), *named]
         bases: dict[str | None, str] = {None: self.upstream}
         for provider in providers.MAIN:
             url = provider.configured_url(self._environ) or (None if self._is_configured() else provider.url)
@@ -115,9 +117,9 @@ class Routing:
         return next((provider.url for provider in with_key if provider.url), str(providers.OPENAI.url))
 
     def _target(self, url: SplitResult) -> SplitResult:
-        if self._upstream is None:
+        if self.chosen_upstream is None:
             return url
-        upstream = urlsplit(self._upstream)
+        upstream = urlsplit(self.chosen_upstream)
         return (
             upstream if upstream.path else upstream._replace(path=url.path, query=upstream.query or url.query)
         )

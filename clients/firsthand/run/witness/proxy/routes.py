@@ -46,9 +46,15 @@ class WitnessedHost:
     name: str
     port: int = 443
     described: tuple[re.Pattern[str], ...] = ()  # paths whose content is not recorded
+    upstream: str | None = field(default=None, repr=False)  # where its model calls go instead
 
-    def url(self, path: str, query: str) -> URL:
+    def url(self, path: str, query: str, *, is_model_call: bool) -> URL:
         """The harness's path and query are kept as it spelled them."""
+        if self.upstream and is_model_call:
+            # An upstream's URL often ends in the version with which the path begins.
+            version = "/" + path.split("/")[1]
+            repeats = http_url(self.upstream).raw_path.rstrip("/").endswith(version)
+            return Route(version if repeats else "", self.upstream).target(path, query)
         authority = self.name if self.port == 443 else f"{self.name}:{self.port}"
         return URL.build(scheme="https", authority=authority, path=path, query_string=query, encoded=True)
 

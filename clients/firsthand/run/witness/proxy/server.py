@@ -179,7 +179,7 @@ class Proxy:
             inner = self._connection()
             inner.host, inner.accepted_us = host, Connection.of(request).accepted_us
             return await end_tls(request, inner, self._authority.context_for(host.name))
-        return await self._witness.serve(request, target, host)
+        return await self._witness.serve_host(request, host, target)
 
     async def _serve_inside_tls(
         self, request: web.Request, target: URL, host: WitnessedHost
@@ -187,7 +187,7 @@ class Proxy:
         """The request goes to the host that the CONNECT named, so its Host header cannot lead elsewhere."""
         if request.method == "CONNECT" or target.absolute:
             raise Refusal(400, f"this connection is to {host.name}, so a request must name only a path")
-        return await self._witness.serve(request, host.url(target.raw_path, target.raw_query_string), host)
+        return await self._witness.serve_host(request, host, target)
 
     async def _receive_events(self, request: web.Request) -> web.Response:
         if self._inbox is None or request.method != "POST":

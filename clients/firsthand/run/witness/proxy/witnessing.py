@@ -19,6 +19,7 @@ from firsthand.run.witness.proxy.services import ServiceRecording, is_service_ca
 from firsthand.run.witness.proxy.tokens import Tokens
 from firsthand.run.witness.proxy.websocket import relay_websocket, wants_websocket
 from firsthand_proto.errors import FormatError
+from firsthand_reconciler.wire.exchange import is_model_call
 from firsthand_reconciler.wire.headers import OVERSIZED
 
 
@@ -34,10 +35,15 @@ class Witness:
         self.stopping = False
         self.exchanges = 0
 
+    async def serve_host(self, request: web.Request, host: WitnessedHost, target: URL) -> web.StreamResponse:
+        """For a client that addressed the host by its own name."""
+        url = host.url(target.raw_path, target.raw_query_string, is_model_call=is_model_call(target.raw_path))
+        return await self.serve(request, url, host if url.raw_host == host.name else None)
+
     async def serve(
         self, request: web.Request, url: URL, host: WitnessedHost | None = None
     ) -> web.StreamResponse:
-        """`host` is given if the client addressed it by name, rather than through a base URL."""
+        """Forwards a request to `url`. Without `host`, no path is described."""
         asked = await self._read(request, url, host)
         self._tokens.remember(asked.outgoing.secrets.values)
         if not wants_websocket(request) and is_service_call(host, asked):
