@@ -33,9 +33,7 @@ class Node(Cluster):
 
     def command(self, program, *arguments):
         argv = super().command(program, *arguments)
-        return (
-            ["env", *self._environment, *argv, "-o", self._options] if arguments[:1] == ("start",) else argv
-        )
+        return ["env", *self._environment, *argv, *self._options.split()] if program == "postgres" else argv
 
     def kill(self):
         kill_tree(int((self.data / "postmaster.pid").read_text().split()[0]))

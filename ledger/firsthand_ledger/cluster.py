@@ -26,7 +26,6 @@ wal_recycle = off  # a recycled segment would keep erased payloads
 log_min_error_statement = panic
 log_error_verbosity = terse  # the detail of a refused row is its payload
 """
-_SOCKET = ".s.PGSQL.5432"
 _PATIENCE_SECONDS = 120
 _LOOK_SECONDS = 0.004
 _START_LOOK_SECONDS = 0.02  # each look costs the server a fork
@@ -44,6 +43,8 @@ class _State(Enum):
 
 class Cluster:
     """Callers that may race to create, start or stop it must hold a lock of their own."""
+
+    port = 5432  # it only names the socket
 
     def __init__(self, folder: Path, binaries: Path | None = None) -> None:
         self.folder = folder
@@ -71,7 +72,7 @@ class Cluster:
         return make_conninfo(
             host=str(self.sockets),
             hostaddr="",  # with the next three: whatever PG* variables say, this is the cluster meant
-            port=5432,
+            port=self.port,
             options="",
             sslmode="disable",
             dbname=database,
@@ -113,12 +114,16 @@ class Cluster:
                 raise UnreachableError(f"PostgreSQL did not stop; see {self._log}")
             time.sleep(_LOOK_SECONDS)
 
+    @property
+    def _socket(self) -> str:
+        return str(self.sockets / f".s.PGSQL.{self.port}")
+
     def _ping(self) -> _State:
         """As libpq's `PQping`, which takes longer to load than PostgreSQL takes to start."""
         with socket.socket(socket.AF_UNIX) as probe:
             probe.settimeout(_PATIENCE_SECONDS)
             try:
-                probe.connect(str(self.sockets / _SOCKET))
+                probe.connect(self._socket)
             except (FileNotFoundError, ConnectionRefusedError):
                 return _State.DOWN
             with suppress(ConnectionError):
@@ -161,7 +166,7 @@ class Cluster:
             self.stop()  # a server that has lost its socket, as to a cleaner of /tmp
             # No server holds these now, and PostgreSQL would believe any process that has the id in them.
             (self.data / "postmaster.pid").unlink(missing_ok=True)
-            (self.sockets / f"{_SOCKET}.lock").unlink(missing_ok=True)
+            Path(f"{self._socket}.lock").unlink(missing_ok=True)
             if self._comes_up():
                 return
             log = self._log.read_text(errors="replace")
