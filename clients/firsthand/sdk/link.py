@@ -21,23 +21,30 @@ log = logging.getLogger("firsthand")
 MEMORY_BYTES = 32 << 20
 STALL_SECONDS = 2.0  # a ledger that is silent for this long counts as away
 
+_ONCE_SECONDS = 120  # a commit can wait for ever for a synchronous standby
 _REQUESTS_IN_FLIGHT = 2
 _LONGEST_PAUSE_SECONDS = 0.5
 _LINGER_SECONDS = 0.01
 _QUICK_BYTES, _QUICK_SECONDS = 1 << 20, 0.003
 
 
-def _append_stream(server: Server, requests: Iterator[bytes], token: str) -> Any:
+def _append_stream(
+    server: Server, requests: Iterator[bytes], token: str, seconds: float | None = None
+) -> Any:
     """Takes requests that are serialised already, and yields once for each acknowledgement."""
     append: Any = server.channel.stream_stream("/firsthand.v1.Ledger/Append")
-    return append(requests, metadata=bearer(token))
+    return append(requests, timeout=seconds, metadata=bearer(token))
 
 
 def append_once(servers: Servers, request: bytes, token: str, patience: float) -> None:
     """Returns once the request is acknowledged, after waiting out any rate limit."""
+
+    def attempt(server: Server) -> None:
+        list(_append_stream(server, iter([request]), token, _ONCE_SECONDS))
+
     while True:
         try:
-            servers.retrying(lambda server: list(_append_stream(server, iter([request]), token)), patience)
+            servers.retrying(attempt, patience)
             return
         except StatusError as error:
             if not error.retry_seconds:
