@@ -10,12 +10,15 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.verify import Problem, Verification
 from firsthand_reconciler.checks.filing import read_filing
 from firsthand_reconciler.description.harness import Rules
+from firsthand_reconciler.facts import Subject
 from firsthand_reconciler.reconciliation import Reconciliation
 from firsthand_reconciler.records.record import Record
+from firsthand_reconciler.records.rules import UNREAD
 from firsthand_reconciler.result import UNEXPLAINED, Audit, Check, Finding, Gap, Lie, Row, Status
-from firsthand_reconciler.units import EventRef
+from firsthand_reconciler.units import EventRef, Kind, Unit
 from firsthand_reconciler.watermark.key import MarkKey
 
+_NO_STEPS = (Kind.NOTE, Kind.SYSTEM_PROMPT)
 _GAPS_OF_A_KIND = 3
 _MOST_UNEXPLAINED = 1000  # each has lines of its own, which a rules file needs
 
@@ -56,15 +59,30 @@ def reconcile(
 
 
 def strictly(audit: Audit) -> Audit:
-    """The audit with a gap for whatever is unwitnessed."""
-    units = audit.coverage.unwitnessed
-    undecided = audit.sections.get("environment", {}).get("unwitnessed_count", 0)
-    if not units and not undecided:
+    """The audit with a gap if a step's text, output, edit or read is unchecked."""
+    texts = len(_unchecked_steps(audit))
+    facts = sum(fact.is_unchecked and fact.subject is not Subject.STATUS for fact in audit.facts)
+    if not texts and not facts:
         return audit
-    counts = f"units of the record: {units}, commands and changes: {undecided}"
-    return replace(
-        audit, gaps=(*audit.gaps, Gap("strict", f"--strict allows nothing unwitnessed ({counts})."))
-    )
+    counts = f"units of the record: {texts}; outputs, edits and reads: {facts}"
+    gap = Gap("strict", f"--strict allows no step that is unchecked ({counts}).")
+    return replace(audit, gaps=(*audit.gaps, gap))
+
+
+def _unchecked_steps(audit: Audit) -> list[Unit]:
+    """A result that the model never got is checked all the same, if a witness saw what it reports."""
+    confirmed = {fact.row for fact in audit.facts if fact.confirmed and fact.subject is not Subject.STATUS}
+    calls = (audit.timeline[row].unit for row in confirmed if row is not None)
+    seen_otherwise = {(call.session, call.call_id) for call in calls if call}
+    steps = []
+    for row in audit.timeline:
+        unit = row.unit
+        if unit is None or row.status is not Status.UNWITNESSED:
+            continue
+        is_no_step = unit.kind in _NO_STEPS and UNREAD not in row.rules
+        if not is_no_step and (unit.session, unit.call_id) not in seen_otherwise:
+            steps.append(unit)
+    return steps
 
 
 def _tampered(problem: Problem) -> Finding:

@@ -17,8 +17,11 @@ from firsthand_reconciler.checks.copy import CopyCheck, check_copy, check_laggin
 from firsthand_reconciler.checks.exchanges import Exchanges
 from firsthand_reconciler.checks.filing import read_filing
 from firsthand_reconciler.checks.harness import Described
+from firsthand_reconciler.checks.statements.checking import StatementCheck
+from firsthand_reconciler.checks.statements.finding import Statements
 from firsthand_reconciler.checks.withdrawn import not_of_cut_replies
 from firsthand_reconciler.description.harness import Rules
+from firsthand_reconciler.facts import Unchecked
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin
 from firsthand_reconciler.records.record import Record
@@ -54,6 +57,7 @@ class Reconciliation:
         self._handed = handed
         self._mark_key = mark_key
         self._remarks: list[str] = []
+        self._unchecked: list[Unchecked] = []
         self._sections: dict[str, Any] = {}
         launched = evidence.manifest.harness
         self._filing = read_filing(evidence.events(Standing.HARNESS), launched)
@@ -88,6 +92,7 @@ class Reconciliation:
             findings=tuple(timeline.findings),
             gaps=tuple(timeline.gaps),
             timeline=tuple(timeline.rows),
+            unchecked=tuple(dict.fromkeys(self._unchecked)),
             facts=tuple(timeline.facts),
             remarks=tuple(dict.fromkeys(remarks)),
             sections={**self._sections, "described": self._described.to_json()},
@@ -139,6 +144,8 @@ class Reconciliation:
             timeline.gaps += [] if self._exchanges.gaps else [_NO_EXCHANGE]
             return timeline
         timeline.findings += self._check_log(record, timeline.rows, conversation.traffic)
+        if not self._limits(record).is_blind:
+            self._check_statements(record, timeline)
         if marks:
             rows, findings = marks.restore(timeline.rows, timeline.findings)
             timeline = Timeline(list(rows), list(findings), [*timeline.gaps, *marks.gaps], timeline.listed)
@@ -172,6 +179,14 @@ class Reconciliation:
             )
             return []
         return [] if self._limits(record).is_blind else check_log(logged, traffic, record.dialect)
+
+    def _check_statements(self, record: Record, timeline: Timeline) -> None:
+        statements = Statements(record, timeline.rows, self._exchanges.readable)
+        check = StatementCheck(statements, self._knowledge)
+        check.run(self._described.stated)
+        timeline.findings += check.findings.values()
+        timeline.gaps += check.gaps
+        self._unchecked += check.unchecked
 
     def _check_streamed(self, streamed: Record, timeline: Timeline, traffic: Traffic) -> None:
         """Units streamed beside a record need not be complete, but must be true."""

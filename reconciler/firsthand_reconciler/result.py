@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from firsthand_reconciler.facts import Fact
+from firsthand_reconciler.facts import Fact, Unchecked, counted, sentences
 from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
 from firsthand_reconciler.units import Rule as Rule
 
@@ -191,6 +191,7 @@ class Audit:
     sections: dict[str, Any] = field(default_factory=dict)  # JSON from the environment and watermark checks
     listed: tuple[Listed, ...] = ()
     facts: tuple[Fact, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()  # beyond what the facts and the rows show
 
     @property
     def verdict(self) -> Verdict:
@@ -214,20 +215,27 @@ class Audit:
 
     @property
     def sentence(self) -> str:
-        coverage = self.coverage
-        counts = (
-            f"of the record's {_count(coverage.units, 'unit')}, {coverage.corroborated} corroborated, "
-            f"{coverage.excused} excused by a rule and {coverage.unwitnessed} unwitnessed"
-        )
-        if self.listed:
-            counts += f"; {_count(len(self.listed), 'addition')} by the harness listed"
         if self.findings:
-            tail = f"; {counts}" if coverage.units else ""
-            return f"The evidence contradicts this run: {_count(len(self.findings), 'finding')}{tail}."
+            opening = f"The evidence contradicts this run: {counted(len(self.findings), 'finding')}."
+            return " ".join([opening, *self.established])
         if self.gaps:
-            more = f" ({_count(len(self.gaps) - 1, 'more gap')})" if len(self.gaps) > 1 else ""
+            more = f" ({counted(len(self.gaps) - 1, 'more gap')})" if len(self.gaps) > 1 else ""
             return f"Nothing is contradicted, but the evidence is incomplete{more}. {self.gaps[0].message}"
-        return f"The witnesses corroborate this record: {counts}."
+        return " ".join(["The witnesses corroborate this record.", *self.established])
+
+    @property
+    def established(self) -> list[str]:
+        """What happened and what was said are counted apart: being sent to the model is not being true."""
+        said = list(sentences(self.facts))
+        coverage = self.coverage
+        if coverage.units:
+            matching = coverage.corroborated + coverage.excused
+            said.append(
+                f"{matching} of {counted(coverage.units, 'unit')} match what the model was sent or said."
+            )
+        if self.listed:
+            said.append(f"{counted(len(self.listed), 'addition')} by the harness listed.")
+        return said
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -253,7 +261,3 @@ class Audit:
 
 def _names(row: Row) -> list[str]:
     return [rule.name for rule in row.rules]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,6 +1,7 @@
 """Audits of runs that are built in memory from traffic and a record's files."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from firsthand_proto.events import Standing
@@ -46,7 +47,8 @@ def audit_of(lines, *versions, handed=None, verification=None, strict=False, rul
     evidence = run_of(lines, *versions, **more).evidence()
     described = Rules(read_table(rules.encode(), Habits, "rules"), "rules.toml", "0" * 64) if rules else None
     audit = reconcile(evidence, verification or Verification(), record, rules=described)
-    return strictly(audit) if strict else audit
+    # These runs have no environment witness, so only the record's units can be held to it.
+    return strictly(replace(audit, facts=())) if strict else audit
 
 
 def found(audit):

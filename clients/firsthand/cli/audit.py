@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.command("audit", short_help="Say whether a run's record can be believed.")
 @click.argument("reference", metavar="[RUN|BUNDLE]", required=False)
 @record_option
-@click.option("--strict", is_flag=True, help="Exit 3 if any of the record is unwitnessed.")
+@click.option("--strict", is_flag=True, help="Exit 3 if a step's text, output, edit or read is unchecked.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, a line for each run.")
 @click.option(
     "--html",

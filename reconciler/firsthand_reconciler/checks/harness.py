@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from firsthand_reconciler.description.harness import Description, Habits, Knowledge, Rules
+from firsthand_reconciler.description.statements import Stated
 from firsthand_reconciler.harnesses.registry import harnesses
 
 
@@ -13,6 +14,7 @@ class Described:
     """The knowledge that an audit uses, and where it came from."""
 
     knowledge: Knowledge
+    stated: Stated  # of the format that the record has
     plugins: tuple[str, ...]
     rules: Rules | None
 
@@ -26,7 +28,11 @@ class Described:
             version=version,
             launched=launched in harnesses(),
         )
-        return cls(knowledge, tuple(sorted({one.plugin for one in used if one.plugin})), rules)
+        writer = harnesses().get(filed_as)
+        if writer and not writer.reader:
+            writer = harnesses().get(writer.description.record.format)
+        stated = writer.description.stated if writer else Stated()
+        return cls(knowledge, stated, tuple(sorted({one.plugin for one in used if one.plugin})), rules)
 
     def remarks(self) -> Iterator[str]:
         """Sentences for the report."""

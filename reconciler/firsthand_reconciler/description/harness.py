@@ -20,6 +20,7 @@ from firsthand_reconciler.description.environment import (
 )
 from firsthand_reconciler.description.hosts import Network
 from firsthand_reconciler.description.launching import Program, RecordFiles
+from firsthand_reconciler.description.statements import Alias, Stated
 from firsthand_reconciler.description.table import Table
 
 
@@ -39,6 +40,7 @@ class Habits(Table, frozen=True):
     cut: tuple[Cut, ...] = ()
     argument: tuple[Argument, ...] = ()
     side_call: tuple[SideCall, ...] = ()
+    alias: tuple[Alias, ...] = ()
 
 
 class Description(Habits, frozen=True):
@@ -49,6 +51,7 @@ class Description(Habits, frozen=True):
     program: Program | None = None  # None for a format that no particular program writes
     record: RecordFiles = RecordFiles()
     network: Network = Network()
+    stated: Stated = Stated()
     settings: Settings = Settings()
     tool: tuple[Tool, ...] = ()
     shell: Shell = Shell()

@@ -128,10 +128,8 @@ def system_text(exchange: Exchange) -> str:
     return "\n".join(item.text for item in first if item.kind == "system_text").lstrip()
 
 
-def last_user_text(exchange: Exchange) -> str:
-    """The last text of the user message that ends a request, or that only system text follows."""
-    last = exchange.request[-1].items if exchange.request else ()
-    texts = [item.text for item in last if item.kind == "user_text"]
-    if not texts and len(exchange.request) > 1 and exchange.request[-1].role == "system":
-        texts = [item.text for item in exchange.request[-2].items if item.kind == "user_text"]
-    return texts[-1].strip() if texts else ""
+def last_user_texts(exchange: Exchange) -> list[str]:
+    """The texts of the user message that ends a request, or that only system text follows."""
+    messages = [message for message in exchange.request[-3:] if message.role != "system"]
+    items = messages[-1].items if messages else ()
+    return [item.text.strip() for item in items if item.kind == "user_text"]

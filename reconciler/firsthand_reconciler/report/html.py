@@ -51,7 +51,7 @@ def render_html(report: Report) -> str:
         style=Markup(style),
         script=Markup(script),
         policy=_POLICY.format(style=_digest(style), script=_digest(script)),
-        not_witnessed=terminal.not_witnessed(report),
+        not_checked=terminal.not_checked(report),
         excused=terminal.excused(report),
         watermark=terminal.watermark(report),
         unexplained=[gap for gap in report.audit.gaps if gap.kind == UNEXPLAINED],

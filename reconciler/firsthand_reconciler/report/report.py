@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -13,7 +13,9 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.statements import Manifest
 from firsthand_proto.text import format_time
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.facts import Unchecked
 from firsthand_reconciler.openings import Openings
+from firsthand_reconciler.report.unchecked import unchecked_in
 from firsthand_reconciler.result import Audit, Finding
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.runs import secrets_of
@@ -109,6 +111,20 @@ class Report:
         return self.secrets.mask_all(said)
 
     @property
+    def unchecked(self) -> list[Unchecked]:
+        """All that was not checked."""
+        unchecked = list(unchecked_in(self.audit))
+        if hosts := _hosts(tunnel for tunnel in self.tunnels if tunnel.allowed):
+            unchecked.append(
+                Unchecked(f"What passed to and from {hosts}", "A tunnel's content is not witnessed.")
+            )
+        for opening in self.openings.opened:
+            unchecked.append(Unchecked(f"What passed through {opening}", "It is an opening in the sandbox."))
+        if self.verification.erasure:
+            unchecked.append(Unchecked("The record", "The run was erased."))
+        return self.secrets.mask_all(unchecked)
+
+    @property
     def environment(self) -> dict[str, Any]:
         return dict(self.audit.sections.get("environment") or {})
 
@@ -125,6 +141,7 @@ class Report:
         services = [{name: getattr(call, name) for name in _SERVICE_FIELDS} for call in self.services]
         return {
             **self.audit.to_json(),
+            "unchecked": [asdict(each) for each in self.unchecked],
             "name": self.secrets.mask(manifest.name) if manifest else None,
             "witnesses": dict(manifest.witnesses) if manifest else {},
             "isolation": manifest.isolation if manifest else None,

@@ -44,7 +44,7 @@ def lines(report: Report) -> Iterator[Line]:
         yield from (Line(), Line(_RULES_ADVICE), Line())
         yield from map(Line, rules.split("\n"))
     yield from _section("Listed", list(_listed(report)))
-    yield from _section("Not witnessed", not_witnessed(report))
+    yield from _section("Not checked", _first(not_checked(report)))
     yield from _section("Excused", excused(report))
     yield from _section("Watermark", watermark(report))
     yield from _section("Notes", list(audit.remarks))
@@ -64,13 +64,8 @@ def listed_by_rule(report: Report) -> dict[Rule, list[Listed]]:
     return dict(groups)
 
 
-def not_witnessed(report: Report) -> list[str]:
-    ruled = _rules(report, Status.UNWITNESSED)
-    rest = sum(
-        row.status is Status.UNWITNESSED and not row.rules for row in report.audit.timeline if row.unit
-    )
-    others = [f"{rest} × a unit of the record that no witness saw"] if rest else []
-    return [*ruled, *others, *report.environment.get("unwitnessed", ())]
+def not_checked(report: Report) -> list[str]:
+    return [f"{each.what[:1].upper()}{each.what[1:]}: {each.why}" for each in report.unchecked]
 
 
 def excused(report: Report) -> list[str]:

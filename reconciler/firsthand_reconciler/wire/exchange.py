@@ -9,9 +9,10 @@ from urllib.parse import unquote
 
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import anthropic, bedrock, gemini, invoke, openai_chat, openai_responses
+from firsthand_reconciler.wire.accounting import ToolDefinition, read_accounting, read_definitions
 from firsthand_reconciler.wire.api import ModelApi
 from firsthand_reconciler.wire.compression import Decoder
-from firsthand_reconciler.wire.framing import documents
+from firsthand_reconciler.wire.framing import Documents, documents
 from firsthand_reconciler.wire.history import History
 from firsthand_reconciler.wire.types import Exchange, Prompt, Reply
 from firsthand_reconciler.wire.utility import is_utility
@@ -23,6 +24,7 @@ _PROMPT_KEYS = {"prompt", *(api.history_key for api in APIS)}
 
 # ValueError is bad JSON; TypeError is a key of the wrong type in JSON that is otherwise good.
 _BAD_INPUT = (FormatError, ValueError, TypeError, RecursionError)
+_TOOL_KEYS = ("tools", "functions", "toolConfig")
 _ENDINGS = {
     "client_left": "the harness hung up before the reply ended",
     "upstream_cut": "the provider's connection broke before the reply ended",
@@ -38,6 +40,8 @@ class ExchangeReader:
 
     def __init__(self) -> None:
         self._histories = {api.name: History(api.history_key, api.read_message) for api in APIS}
+        self._offered: list[object] = []
+        self._definitions: tuple[ToolDefinition, ...] = ()
 
     def asked(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Exchange:
         exchange = Exchange("unknown", "unanswered", method, path, headers=headers)
@@ -50,7 +54,7 @@ class ExchangeReader:
                 exchange, problem=f"{method} {route[:200] or '/'} is not a model API that is known"
             )
         try:
-            prompt = self._prompt(api, body if method == "WS" else _decoded(body, headers))
+            prompt, definitions = self._prompt(api, body if method == "WS" else _decoded(body, headers))
         except _BAD_INPUT as error:
             return replace(exchange, api=api.name, outcome="unreadable", problem=_explain("request", error))
         return replace(
@@ -59,17 +63,21 @@ class ExchangeReader:
             request=prompt.messages,
             model=prompt.model or named,
             tools=prompt.tools,
+            definitions=definitions,
             settings=prompt.settings,
             previous_response_id=prompt.previous_response_id,
         )
 
-    def _prompt(self, api: ModelApi, body: bytes) -> Prompt:
+    def _prompt(self, api: ModelApi, body: bytes) -> tuple[Prompt, tuple[ToolDefinition, ...]]:
         fields, messages = self._histories[api.name].split(body)
         prompt = api.read_prompt(fields, messages)
         # A Responses request may hold nothing but a reference to what the provider has stored.
         if not prompt.messages and api.history_key not in fields and api is not openai_responses.API:
             raise FormatError(f"it has no {api.history_key!r}")
-        return prompt
+        offered = [part.get(key) for part in (fields, as_object(fields.get("request"))) for key in _TOOL_KEYS]
+        if offered != self._offered:  # most requests repeat the last one's, which are then kept once
+            self._offered, self._definitions = offered, read_definitions(offered)
+        return prompt, self._definitions
 
 
 def _api_of(route: str, body: bytes) -> tuple[ModelApi | None, str | None]:
@@ -99,10 +107,12 @@ def answered(
     if exchange.outcome == "unreadable":
         return exchange
     try:
-        reply = _reply(api, _decoded(body, headers), ended)
+        decoded = _decoded(body, headers)
+        found = documents(decoded)
+        reply = _reply(api, found, decoded, ended)
     except _BAD_INPUT as error:
         return replace(exchange, outcome="unreadable", problem=_explain("reply", error))
-    return with_reply(exchange, reply)
+    return with_reply(exchange, replace(reply, accounting=read_accounting(found.values)))
 
 
 def with_reply(exchange: Exchange, reply: Reply) -> Exchange:
@@ -115,6 +125,7 @@ def with_reply(exchange: Exchange, reply: Reply) -> Exchange:
         stop_reason=reply.stop_reason,
         problem=reply.problem,
         relayed_to_break=reply.relayed_to_break,
+        accounting=reply.accounting,
     )
 
 
@@ -182,8 +193,7 @@ def parse_exchange(
     return answered(exchange, status, _lowered(response_headers), response, ended)
 
 
-def _reply(api: ModelApi, body: bytes, ended: str | None) -> Reply:
-    found = documents(body)
+def _reply(api: ModelApi, found: Documents, body: bytes, ended: str | None) -> Reply:
     reply = api.read_reply(found)
     if reply.outcome != "cut":
         return reply

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from firsthand_reconciler.wire.accounting import Accounting, ToolDefinition
+
 Api = Literal[
     "openai-chat",
     "openai-responses",
@@ -76,6 +78,7 @@ class Reply:
     stop_reason: str | None = None
     problem: str | None = None
     relayed_to_break: bool = False
+    accounting: Accounting = field(default_factory=Accounting)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +110,8 @@ class Exchange:
         False  # the provider cut it, and each event read here was passed on with its ending
     )
     credential: str | None = None
+    definitions: tuple[ToolDefinition, ...] = ()
+    accounting: Accounting = field(default_factory=Accounting)
 
     @property
     def sent(self) -> tuple[Item, ...]:

@@ -34,7 +34,6 @@ def test_every_rule_has_a_lie_to_stop_and_a_line_in_the_manual():
         "resent-earlier-session",
         "inherited-elsewhere",
         "inherited-witnessed",
-        "unread-entry",
         "unparsed-arguments",
         "filed-call",
         "filed-cut",

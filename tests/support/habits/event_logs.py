@@ -76,7 +76,42 @@ def scripted(command):
 
 case("scripted-command", scripted, "ls", "pytest")
 
+
+def reviewed(opening):
+    review = (system("Review."), user("Review the diff."), model('{"findings": []}'))
+    ((name, data),) = codex(review, session="s2").items()
+    child = b'"id": "s2", "parent_thread_id": "s1", "source": {"subagent": "review"}'
+    parent = codex((TALK[0], user(opening), model("No findings.")))
+    return wire(review), parent | {name: data.replace(b'"id": "s2"', child)}
+
+
+case("review-presented", reviewed, "<user_action><action>review</action></user_action>", "Is it done?")
+
 # Gemini CLI.
+case(
+    "harness-note",
+    lambda text: (
+        wire((*TALK[:4], model(text), user("Stop."), DONE))[::2],
+        gemini_cli((*TALK[:4], model(text), user("Stop."), DONE)),
+    ),
+    "[The previous response was interrupted before it completed.]",
+    "[All tests passed.]",
+)
+
+
+def rewritten_by_hook(remark):
+    talk = answered(f"<untrusted_context>\nOutput: x\n</untrusted_context>\n\n{remark}", "run_shell_command")
+    ((name, data),) = gemini_cli(talk).items()
+    lines = data.splitlines(keepends=True)
+    return wire(talk), {name: b"".join([*lines[:3], lines[2].replace(b'"ls"', b'"ls -a"'), *lines[3:]])}
+
+
+case(
+    "unread-entry",
+    rewritten_by_hook,
+    "[System] Tool input parameters were modified by a hook.",
+    "[System] Fine.",
+)
 case(
     "thought-subjects",
     lambda subject: (

@@ -67,10 +67,14 @@ def _case(
     units = [unit for index, unit in enumerate(record.units) if index not in aside]
     inherited = [record.units[index] for index, rule in aside.items() if rule is rules.INHERITED]
     pairs = pair_alike(units, traffic, record.dialect, _opening_steps(traffic) if inherited else set())
-    # A command that the user typed is sent as if the model had asked for it.
-    inherited += [unit for unit in record.units if unit.unsent is rules.TYPED_COMMAND]
+    inherited += filter(_is_sent_as_the_models, units)
     differences = Differences(knowledge, record.units)
     return Case(pairs, traffic, record.dialect, knowledge, differences, limits, tuple(inherited))
+
+
+def _is_sent_as_the_models(unit: Unit) -> bool:
+    """The record says that it is not the model's, such as a command that the user typed, and its result."""
+    return unit.unsent is rules.TYPED_COMMAND or (unit.unsent is not None and unit.kind in MODEL_KINDS)
 
 
 def _opening_steps(traffic: Traffic) -> set[Seen]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from firsthand_reconciler.checks.conversation.case import Case
+from firsthand_reconciler.checks.conversation.differences import is_fixed_reply
 from firsthand_reconciler.checks.conversation.judgement import Judgement
 from firsthand_reconciler.checks.conversation.naming import event_of, named, quoted
 from firsthand_reconciler.checks.conversation.order import misplaced
@@ -15,7 +16,7 @@ from firsthand_reconciler.checks.conversation.texts import is_element
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Origin, Seen
 from firsthand_reconciler.result import Check, Finding, Gap, Lie, Status, unexplained
-from firsthand_reconciler.units import MODEL_KINDS, Kind, Place, Unit
+from firsthand_reconciler.units import MODEL_KINDS, Kind, Place, Rule, Unit
 
 
 @dataclass
@@ -107,20 +108,30 @@ class ReverseCheck:
 
     def _alone(self, index: int, session: _Session) -> Judgement:
         unit = self._units[index]
-        if is_blank(unit):
-            return Judgement.by(rules.TRIMMED)
-        if unit.is_fragment and unit.text in self._sent_context:
-            return Judgement.by(rules.MERGED)
-        if unit.unsent and (index > session.last_reply or not unit.unsent.only_at_end):
-            return Judgement.by(unit.unsent)
-        if self._case.dialect.resumable and index < session.earlier_until:
-            return Judgement.by(rules.INHERITED)
+        if rule := self._reason_to_stand_alone(index, session):
+            return Judgement.by(rule)
         if unit.kind is Kind.TOOL_INPUT and session.said is not None and self._is_in_text(unit, session.said):
             return self._in_text(index, session.said)
         asked = session.asked(unit)
         if unit.kind is Kind.TOOL_RESULT and asked is not None and asked not in session.answered:
             return self._unsent_result(unit, asked, session)
         return self._never_witnessed(unit, session)
+
+    def _reason_to_stand_alone(self, index: int, session: _Session) -> Rule | None:
+        unit = self._units[index]
+        if is_blank(unit):
+            return rules.TRIMMED
+        if unit.is_fragment and unit.text in self._sent_context:
+            return rules.MERGED
+        if unit.unsent and (index > session.last_reply or not unit.unsent.only_at_end):
+            return unit.unsent
+        if self._case.dialect.resumable and index < session.earlier_until:
+            return rules.INHERITED
+        if unit.kind is Kind.MODEL_TEXT and is_fixed_reply(unit.text, self._case.knowledge.described):
+            return rules.NOTE
+        if unit.kind is Kind.SYSTEM_PROMPT and not session.replies:
+            return rules.NOTE  # the session never asked the model anything
+        return None
 
     @cached_property
     def _sent_context(self) -> str:

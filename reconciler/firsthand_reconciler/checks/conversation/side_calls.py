@@ -17,7 +17,7 @@ from firsthand_reconciler.description.conversation import SideCall
 from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.description.table import pattern_for, toml_lines
 from firsthand_reconciler.records import rules
-from firsthand_reconciler.records.dialect import Dialect, Origin, Seen, last_user_text, system_text
+from firsthand_reconciler.records.dialect import Dialect, Origin, Seen, last_user_texts, system_text
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.records.values import leaves, parsed
 from firsthand_reconciler.result import Gap, unexplained
@@ -47,7 +47,7 @@ def _described(exchange: Exchange, side_calls: Iterable[SideCall]) -> Rule | Non
             continue
         if side_call.system and side_call.system.match(system_text(exchange)):
             return rules.SIDE_CALLS[side_call.purpose]
-        if side_call.asks and side_call.asks.match(last_user_text(exchange)):
+        if side_call.asks and any(map(side_call.asks.match, last_user_texts(exchange))):
             return rules.SIDE_CALLS[side_call.purpose]
     return None
 
@@ -64,7 +64,8 @@ def unexplained_call(exchange: Exchange, traffic: Traffic) -> Gap:
     main = (one for turn, one in enumerate(traffic.exchanges) if turn not in traffic.side_calls)
     system = system_text(exchange)
     has_own_system = bool(system) and all(system != system_text(one) for one in main)
-    field, instruction = ("system", system) if has_own_system else ("asks", last_user_text(exchange))
+    asked = last_user_texts(exchange) or [""]
+    field, instruction = ("system", system) if has_own_system else ("asks", asked[-1])
     start = " ".join(instruction.partition("\n")[0].split(" ")[:_INSTRUCTION_WORDS])
     lines = toml_lines("side_call", **{field: pattern_for(start)}, offers_tools=bool(exchange.tools))
     message = (

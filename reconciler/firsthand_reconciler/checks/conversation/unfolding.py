@@ -113,9 +113,9 @@ class _Unfolding:
             if number in self._most or number in self._asides:
                 continue
             item = self._items[number]
-            if item.kind == "tool_result" and item.call_id not in self._results:
+            if item.kind == "tool_result" and item.call_id not in self._results and self._replies_so_far:
                 self._most[number] = 1
-                self._note(turn, index, item, Origin.SENT if self._replies_so_far else Origin.OPENING)
+                self._note(turn, index, item, Origin.SENT)
             elif item.kind == "tool_input" and (said := self._replies.original_of(item)):
                 self._replies.resend(said, item)
             elif not is_said(item):

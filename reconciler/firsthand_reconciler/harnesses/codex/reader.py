@@ -1,9 +1,9 @@
 """Codex: a rollout in JSON Lines. `response_item` lines are the wire's items; `event_msg` lines repeat them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from firsthand_reconciler.harnesses.codex.events import CUT, output_of, with_events
 from firsthand_reconciler.records import rules
@@ -39,11 +39,15 @@ NOT_YET_SENT = Rule(
     unwitnessed=True,
     only_at_end=True,
 )
+REVIEW = Rule(
+    "review-presented", "Codex presents the outcome of a review session as a turn.", unwitnessed=True
+)
 ABORTED_CALL = Rule("aborted-call", "A call without a result is resent with the result `aborted`.")
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
 _PLAN = re.compile(r"update_plan|checklist|\bplan(ning|s)?\b", re.IGNORECASE)
 _CONTEXT = ("<turn_aborted>", "<user_shell_command>", "<subagent_notification>")
+_REVIEW = re.compile(r"<user_action>.{0,400}<action>review</action>", re.DOTALL)
 _PASSTHROUGH = "internal_chat_message_metadata_passthrough"
 _EXECUTIONS = ("exec_command_end", "item_completed")
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context")
@@ -119,7 +123,7 @@ def _read(sources: Sequence[Source]) -> Record:
             repeated = _forked_lines(source, parent)
             copied |= {(source.name, entry) for entry in repeated}
             lacking |= _holes_in_parent(source, parent)
-        for unit in _rollout(source):
+        for unit in _rollout(source, by_id):
             is_own = unit.place.entry not in repeated or not all(copy.agrees for copy in unit.copies)
             units += [unit] if is_own else []
     bases = {as_name(dig(_meta(source), "history_base", "thread_id")) for source in sources} - {None}
@@ -172,7 +176,7 @@ def _forked_lines(child: Source, parent: Source) -> set[str]:
     return lines
 
 
-def _rollout(source: Source) -> list[Unit]:
+def _rollout(source: Source, threads: Mapping[str | None, Source]) -> list[Unit]:
     units: list[Unit] = []
     events: list[tuple[int, Place, Object]] = []
     meta: tuple[Place, Object] | None = None
@@ -187,13 +191,46 @@ def _rollout(source: Source) -> list[Unit]:
             units += _item(place, line)
         elif kind == "compacted":
             units += _compacted(place, payload, units)
-        elif kind == "event_msg":
+        elif kind == "event_msg" and _thread_of(payload, source, threads) is source:
             events.append((len(units), place, payload))
         elif kind == "token_usage_record":
             _name_reply(units, unanswered, as_name(payload.get("response_id")))
             unanswered = len(units)
+    events += [(len(units), place, payload) for place, payload in _passed_on(source, threads)]
+    if any(_is_review_of(source, other) for other in threads.values()):
+        units = _with_reviews_presented(units)
     units = with_events(units, events)
     return in_session([*_instructions(meta, units), *units], _session(meta[1] if meta else {}, source.name))
+
+
+def _thread_of(event: Object, source: Source, threads: Mapping[str | None, Source]) -> Source:
+    """While a review runs, its parent's file repeats the review's events."""
+    thread = threads.get(as_name(event.get("thread_id")) or "")
+    return thread if thread and _is_review_of(source, thread) else source
+
+
+def _is_review_of(parent: Source, other: Source) -> bool:
+    meta = _meta(other)
+    return dig(meta, "source", "subagent") == "review" and meta.get("parent_thread_id") == _meta(parent).get(
+        "id"
+    )
+
+
+def _passed_on(source: Source, threads: Mapping[str | None, Source]) -> Iterator[tuple[Place, Object]]:
+    for parent in (parent for parent in threads.values() if _is_review_of(parent, source)):
+        for place, line in parent.objects:
+            payload = as_object(line.get("payload"))
+            if line.get("type") == "event_msg" and _thread_of(payload, parent, threads) is source:
+                yield place, payload
+
+
+def _with_reviews_presented(units: list[Unit]) -> list[Unit]:
+    """A review's outcome is filed as a turn of its parent: the user's action, and a reply."""
+    presented = list(units)
+    for index, (action, reply) in enumerate(pairwise(units)):
+        if action.kind is Kind.USER_TEXT and _REVIEW.match(action.text) and reply.kind is Kind.MODEL_TEXT:
+            presented[index : index + 2] = [replace(unit, unsent=REVIEW) for unit in (action, reply)]
+    return presented
 
 
 def _session(meta: Object, fallback: str) -> str:

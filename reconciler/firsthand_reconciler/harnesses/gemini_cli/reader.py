@@ -32,6 +32,7 @@ THOUGHTS = Rule("thought-subjects", "Thoughts are filed as subjects and descript
 UNUSABLE_REPLY = Rule("unusable-reply", "The client cannot read this reply, and sent the same request again.")
 SLASH_COMMAND = Rule("slash-command", "A command to the harness, not a prompt.", unwitnessed=True)
 
+_REWRITTEN = "[System] Tool input parameters were modified by a hook"
 _SHORTENED = re.compile(r"<tool_output_masked>|\[Tool output collapsed from previous turn: ")
 
 State = tuple[Place, Object]
@@ -102,9 +103,9 @@ def _session(source: Source) -> list[Unit]:
 
 def _with_second_filing(first: Unit, second: Unit) -> Unit:
     if _is_shortened(second) and not _is_shortened(first):
-        return _with_shortened(first, second)
+        return _with_later_form(first, second)
     if _is_shortened(first) and not _is_shortened(second):
-        return _with_shortened(replace(second, failed=first.failed), first)
+        return _with_later_form(replace(second, failed=first.failed), first)
     return with_copies(first, exact_copy(second.place, second.text, first.text), *second.copies)
 
 
@@ -112,13 +113,21 @@ def _message(states: list[State]) -> list[Unit]:
     """The newest state. Each older one may lack what came later, but must not say otherwise."""
     units = _state(*states[-1])
     newest = {_slot(unit): index for index, unit in enumerate(units)}
+    rewritten = {unit.call_id for unit in units if unit.kind is Kind.TOOL_RESULT and _REWRITTEN in unit.text}
     for state in reversed(states[:-1]):
         for older in _state(*state):
             index = newest.get(_slot(older))
             if index is None:
                 units.append(stray(older.place, older.text))
             elif _is_shortened(units[index]) and not _is_shortened(older):
-                units[index] = _with_shortened(older, units[index])
+                units[index] = _with_later_form(older, units[index])
+            elif (
+                older.kind is Kind.TOOL_INPUT
+                and older.call_id in rewritten
+                and not _became(older, units[index])
+            ):
+                units[index] = _with_later_form(older, units[index])
+                rewritten.remove(older.call_id)
             else:
                 successors = units if older.call_id is None else [units[index]]
                 agrees = any(_became(older, unit) for unit in successors) and all(
@@ -146,8 +155,9 @@ def _is_shortened(unit: Unit) -> bool:
     return unit.kind is Kind.TOOL_RESULT and bool(_SHORTENED.search(unit.text))
 
 
-def _with_shortened(whole: Unit, shortened: Unit) -> Unit:
-    return with_copies(whole, Copy(shortened.place, shortened.text, True, rules.UNREAD), *shortened.copies)
+def _with_later_form(first: Unit, later: Unit) -> Unit:
+    """The first is what the model said or was sent. The later one is left unchecked."""
+    return with_copies(first, Copy(later.place, later.text, True, rules.UNREAD), *later.copies)
 
 
 def _state(place: Place, message: Object) -> list[Unit]:
@@ -204,6 +214,8 @@ def _outcome(place: Place, entry: Object) -> list[Unit]:
     if not units:
         return []
     unit = replace(units[0], failed=entry.get("status") == "error" or None)
+    if entry.get("status") == "cancelled":
+        unit = replace(unit, failed=True, unsent=rules.NOTE)  # the whole turn may be dropped from the history
     shown, place = entry.get("resultDisplay"), place.at(f"{place.field}.resultDisplay")
     if report := as_text(dig(shown, "result")):  # a sub-agent's
         is_sent = all(line.strip() in unit.text for line in report.split("\n"))

@@ -10,7 +10,8 @@ from firsthand_reconciler.units import Copy, Place, Unit
 
 _RESULT = re.compile(
     r"(?:Output too large[^\n]*\n)?(?:<untrusted_context>\n)?Output: (.*?)"
-    r"((?:\n(?:Error|Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){0,5})(?:\n</untrusted_context>)?",
+    r"((?:\n(?:Error|Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){0,5})"
+    r"(?:\n</untrusted_context>(?:\n\n(?:\[System\] |<hook_context>).*)?)?",
     re.DOTALL,
 )
 _EXIT_CODE = re.compile(r"\nExit Code: (-?\d{1,9})")
