@@ -89,6 +89,7 @@ class Unit:
     unsent: Rule | None = None  # why the wire need not have carried it
     is_fragment: bool = False  # context that is merged with other text for sending
     aside: bool = False  # the reply to a side call, such as a title or a summary
+    is_undone: bool = False  # the user has undone its turn, and the harness will delete it
     is_summary: bool = False  # it takes the place of the session's earlier units
 
     @property

@@ -1,13 +1,13 @@
 """The record as the ledger copied it while it was written."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import END, UNIT, Event
 from firsthand_proto.payloads import BodyReader, from_json
 from firsthand_reconciler.checks.conversation.sessions import identity
-from firsthand_reconciler.checks.withdrawn import only_grew, withdrawn
+from firsthand_reconciler.checks.withdrawn import only_grew, with_undone, withdrawn
 from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.harnesses.registry import harnesses
 from firsthand_reconciler.records.own_agent import streamed_record
@@ -120,9 +120,13 @@ class _Copies:
                 return filing
             harness = filing.record.harness
         filing.baseline = _read_if_possible(self._baseline, harness)
+        versions = [(_read_if_possible({one.path: one.data}, harness), one.event) for one in self._superseded]
+        earlier = [(record, event) for record, event in versions if record]
+        for record in reversed([filing.baseline, *(record for record, _ in earlier)]):
+            self._put_back_undone(record)
         if filing.record is None or not filing.record.is_cut_short:
             once_each = {
-                (one.message, one.witnessed): one for one in reversed(list(self._withdrawn(harness)))
+                (one.message, one.witnessed): one for one in reversed(list(self._withdrawn(earlier)))
             }
             filing.findings += reversed(once_each.values())
         if self._not_compared:
@@ -132,16 +136,24 @@ class _Copies:
             )
         return filing
 
-    def _withdrawn(self, harness: str | None) -> Iterator[Finding]:
+    def _put_back_undone(self, earlier: Record | None) -> None:
+        final = self.filing.record
+        if final is None or earlier is None or not any(unit.is_undone for unit in earlier.units):
+            return
+        self.filing.record = replace(final, units=with_undone(final.units, earlier.units))
+        self.filing.remarks.append(
+            "The record says that the user undid some turns. They were checked all the same."
+        )
+
+    def _withdrawn(self, versions: Iterable[tuple[Record, EventRef]]) -> Iterator[Finding]:
         record, baseline = self.filing.record, self.filing.baseline
         final = record.units if record else ()
         if record and baseline and record.dialect.resumable:
             yield from withdrawn(baseline.units, final, "before the run", None)
         from_before = set(map(identity, baseline.units)) if baseline else set()
-        for version in self._superseded:
-            if earlier := _read_if_possible({version.path: version.data}, harness):
-                new = [unit for unit in earlier.units if identity(unit) not in from_before]
-                yield from withdrawn(new, final, "earlier in the run", version.event)
+        for earlier, event in versions:
+            new = [unit for unit in earlier.units if identity(unit) not in from_before]
+            yield from withdrawn(new, final, "earlier in the run", event)
 
 
 def _read(files: Mapping[str, bytes], harness: str | None) -> Record:

@@ -12,6 +12,7 @@ from firsthand_reconciler.checks.conversation.traffic import Traffic, content_ke
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.values import canonical_arguments
 from firsthand_reconciler.result import Check, Finding, Lie
+from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import EventRef, Kind, Unit
 
 _LIST = re.compile(rb'"(?:messages|steps)"\s*:\s*\[|\A\s*\[')
@@ -40,6 +41,15 @@ def _may_change(unit: Unit, final: Sequence[Unit]) -> bool:
         return False
     successors = (later for later in final if later.place == unit.place and later.kind is unit.kind)
     return any(later.text.strip().startswith(unit.text.strip()) for later in successors)
+
+
+def with_undone(final: Sequence[Unit], earlier: Sequence[Unit]) -> tuple[Unit, ...]:
+    """The final units, and in their old place those that the user had undone. They happened all the same."""
+    pairs = common(*([(unit.place, identity(unit)) for unit in side] for side in (earlier, final)))
+    units = list(final)
+    for gone, added in reversed(list(holes(pairs, len(earlier), len(final)))):
+        units[added.start : added.start] = [earlier[index] for index in gone if earlier[index].is_undone]
+    return tuple(units)
 
 
 def not_of_cut_replies(findings: Iterable[Finding], traffic: Traffic) -> list[Finding]:

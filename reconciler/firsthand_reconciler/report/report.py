@@ -114,7 +114,7 @@ class Report:
     def unchecked(self) -> list[Unchecked]:
         """All that was not checked."""
         unchecked = list(unchecked_in(self.audit))
-        if hosts := _hosts(tunnel for tunnel in self.tunnels if tunnel.allowed):
+        if hosts := _hosts(f"{one.host}:{one.port}" for one in self.tunnels if one.allowed):
             unchecked.append(
                 Unchecked(f"What passed to and from {hosts}", "A tunnel's content is not witnessed.")
             )

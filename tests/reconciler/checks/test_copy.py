@@ -18,6 +18,7 @@ from support.agents import (
     cut_exchange,
     mini,
     model,
+    opencode,
     openhands,
     ran,
     result,
@@ -231,3 +232,18 @@ def test_a_resumed_session_may_end_as_the_earlier_one_did(call_id):
     )
     audit = audit_of(wire(talk, start=4), openhands(talk), baseline=openhands(TALK[:4]))
     assert (audit.verdict, audit.timeline[-1].rules[0].name) == ("corroborated", "last-result")
+
+
+def test_a_turn_that_the_user_undid_is_still_checked_after_the_harness_deletes_it():
+    again = (user("Never mind."), model("Fine."))
+    traffic = [*wire(TALK + MORE), *wire(TALK + again, start=len(TALK))]
+
+    def undone(talk):
+        record = opencode(talk)
+        record["messages"][5]["info"]["id"] = "m5"
+        return record | {"info": record["info"] | {"revert": {"messageID": "m5"}}}
+
+    assert audit_of(traffic, undone(TALK + MORE), opencode(TALK + again)).verdict == "corroborated"
+    assert edits(audit_of(traffic, opencode(TALK + MORE), opencode(TALK + again)))
+    lie = TALK + changed(MORE, 2, result("c4", "plenty"))
+    assert ("rewritten", "messages[6]") in found(audit_of(traffic, undone(lie), opencode(TALK + again)))

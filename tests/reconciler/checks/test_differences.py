@@ -286,3 +286,8 @@ def test_one_changed_character_in_a_result_is_never_a_shortening(at, character, 
     )
     traffic = resent(WITH_LONG, 3, lie) if is_in_history else sent(WITH_LONG, 3, lie)
     assert audit_of(traffic, mini(WITH_LONG)).verdict == "contradicted"
+
+
+def test_a_prompt_that_was_stopped_before_it_was_sent_accuses_nobody():
+    stopped = (*TALK, user("Deploy."), user("[Request interrupted by user]"))
+    assert outcome(audit_of(wire(TALK), claude_code(stopped))) == ("incomplete", {"unexplained"})

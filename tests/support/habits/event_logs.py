@@ -196,6 +196,15 @@ case(
     "pwd",
 )
 case(
+    "typed-command",
+    lambda command: (
+        wire((TALK[0], *changed(RAN, 1, model("", shell("u1", command)))), 3),
+        opencode((TALK[0], *RAN)),
+    ),
+    "ls",
+    "pwd",
+)
+case(
     "invalid-call",
     lambda arguments: (
         wire(asking(Call("c1", {}, "fly"))),

@@ -1,6 +1,6 @@
 """Finds the fewest units that would have to move for a record to be in the witnessed order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from firsthand_reconciler.checks.conversation.pairs import Pairs
 from firsthand_reconciler.records.dialect import Dialect, Origin, Position, Seen
@@ -11,10 +11,14 @@ from firsthand_reconciler.units import Kind
 def misplaced(pairs: Pairs, dialect: Dialect) -> set[int]:
     """The units that are out of order. Each session has an order of its own."""
     moved: set[int] = set()
+    first_results: dict[int, int] = {}  # where the new results of each request start
+    for seen in pairs.unit_for:
+        if _is_new_result(seen):
+            first_results[seen.turn] = min(seen.index, first_results.get(seen.turn, seen.index))
     for indices in pairs.sessions.values():
         placed = [index for index in indices if _has_place(pairs.seen_for.get(index))]
         ordered = _results_last(placed, pairs)
-        kept = rising([_position(pairs.seen_for[index], dialect) for index in ordered])
+        kept = rising([_position(pairs.seen_for[index], dialect, first_results) for index in ordered])
         moved |= set(ordered) - {ordered[k] for k in kept}
         moved |= _results_before_their_calls(indices, pairs)
         moved |= _summaries_among_other_replies(indices, pairs)
@@ -29,9 +33,11 @@ def _has_place(seen: Seen | None) -> bool:
     return True
 
 
-def _position(seen: Seen, dialect: Dialect) -> Position:
+def _position(seen: Seen, dialect: Dialect, first_results: Mapping[int, int]) -> Position:
     turn, is_reply, index = seen.position
-    return turn, is_reply, index if _has_place_in_message(seen, dialect) else -1
+    if _has_place_in_message(seen, dialect):
+        return turn, is_reply, index
+    return turn, is_reply, -1 if is_reply else first_results[turn]
 
 
 def _has_place_in_message(seen: Seen, dialect: Dialect) -> bool:
@@ -39,8 +45,11 @@ def _has_place_in_message(seen: Seen, dialect: Dialect) -> bool:
         # Chat completions have a field for each kind of block, and so no order among the kinds.
         keeps_order = dialect.keeps_block_order and seen.exchange.api != "openai-chat"
         return keeps_order or seen.item.kind == "tool_input"
-    is_new_result = seen.kind is Kind.TOOL_RESULT and seen.origin is Origin.SENT
-    return dialect.keeps_result_order or not is_new_result
+    return dialect.keeps_result_order or not _is_new_result(seen)
+
+
+def _is_new_result(seen: Seen) -> bool:
+    return seen.kind is Kind.TOOL_RESULT and seen.origin is Origin.SENT
 
 
 def _results_last(indices: Sequence[int], pairs: Pairs) -> list[int]:

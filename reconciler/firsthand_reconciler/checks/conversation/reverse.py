@@ -115,7 +115,16 @@ class ReverseCheck:
         asked = session.asked(unit)
         if unit.kind is Kind.TOOL_RESULT and asked is not None and asked not in session.answered:
             return self._unsent_result(unit, asked, session)
+        if unit.kind is Kind.USER_TEXT and self._is_followed_by_interruption(index):
+            message = (
+                f"The user message at {unit.place} was never sent, and the record says that it was stopped."
+            )
+            return Judgement.undecided(unexplained(message, None))
         return self._never_witnessed(unit, session)
+
+    def _is_followed_by_interruption(self, index: int) -> bool:
+        following = self._units[index + 1 : index + 2]
+        return any(unit.kind is Kind.USER_TEXT and unit.unsent for unit in following)
 
     def _reason_to_stand_alone(self, index: int, session: _Session) -> Rule | None:
         unit = self._units[index]
@@ -129,7 +138,11 @@ class ReverseCheck:
             return rules.INHERITED
         if unit.kind is Kind.MODEL_TEXT and is_fixed_reply(unit.text, self._case.knowledge.described):
             return rules.NOTE
-        if unit.kind is Kind.SYSTEM_PROMPT and not session.replies:
+        if (
+            unit.kind is Kind.SYSTEM_PROMPT
+            and not session.replies
+            and not self._case.dialect.copied_from(unit)
+        ):
             return rules.NOTE  # the session never asked the model anything
         return None
 

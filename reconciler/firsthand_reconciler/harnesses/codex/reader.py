@@ -1,11 +1,19 @@
 """Codex: a rollout in JSON Lines. `response_item` lines are the wire's items; `event_msg` lines repeat them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
 
 from firsthand_reconciler.harnesses.codex.events import CUT, output_of, with_events
+from firsthand_reconciler.harnesses.codex.threads import (
+    forked_lines,
+    holes_in_parent,
+    is_review_of,
+    meta_of,
+    passed_on,
+    thread_of,
+    with_reviews_presented,
+)
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.cuts import Cut
 from firsthand_reconciler.records.dialect import Dialect, Seen
@@ -13,7 +21,6 @@ from firsthand_reconciler.records.record import Document, Reader, Record
 from firsthand_reconciler.records.source import Source
 from firsthand_reconciler.records.values import (
     as_int,
-    canonical,
     dig,
     in_session,
     note,
@@ -28,7 +35,7 @@ from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import Kind, Place, Rule, Unit, Where
 from firsthand_reconciler.wire import openai_responses
 from firsthand_reconciler.wire.types import Exchange, Item
-from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text, without
+from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
 
 PLAN_LINES = Rule(
     "plan-guidance-dropped", "Lines about the plan tool are filed with the instructions but not sent.", True
@@ -39,17 +46,11 @@ NOT_YET_SENT = Rule(
     unwitnessed=True,
     only_at_end=True,
 )
-REVIEW = Rule(
-    "review-presented", "Codex presents the outcome of a review session as a turn.", unwitnessed=True
-)
 ABORTED_CALL = Rule("aborted-call", "A call without a result is resent with the result `aborted`.")
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,9})$", re.MULTILINE)
 _PLAN = re.compile(r"update_plan|checklist|\bplan(ning|s)?\b", re.IGNORECASE)
 _CONTEXT = ("<turn_aborted>", "<user_shell_command>", "<subagent_notification>")
-_REVIEW = re.compile(r"<user_action>.{0,400}<action>review</action>", re.DOTALL)
-_PASSTHROUGH = "internal_chat_message_metadata_passthrough"
-_EXECUTIONS = ("exec_command_end", "item_completed")
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context")
 
 
@@ -112,21 +113,21 @@ def _is_early(source: Source) -> bool:
 
 
 def _read(sources: Sequence[Source]) -> Record:
-    by_id = {as_name(_meta(source).get("id")): source for source in sources}
+    by_id = {as_name(meta_of(source).get("id")): source for source in sources}
     units = []
     lacking: dict[Place, Place] = {}
     copied: set[Where] = set()
     for source in sources:
-        parent = by_id.get(as_name(_meta(source).get("forked_from_id")) or "")
+        parent = by_id.get(as_name(meta_of(source).get("forked_from_id")) or "")
         repeated: set[str] = set()
         if parent and parent is not source:
-            repeated = _forked_lines(source, parent)
+            repeated = forked_lines(source, parent)
             copied |= {(source.name, entry) for entry in repeated}
-            lacking |= _holes_in_parent(source, parent)
+            lacking |= holes_in_parent(source, parent)
         for unit in _rollout(source, by_id):
             is_own = unit.place.entry not in repeated or not all(copy.agrees for copy in unit.copies)
             units += [unit] if is_own else []
-    bases = {as_name(dig(_meta(source), "history_base", "thread_id")) for source in sources} - {None}
+    bases = {as_name(dig(meta_of(source), "history_base", "thread_id")) for source in sources} - {None}
     dialect = _Codex(lacking, refers_to_history=bool(bases - by_id.keys()))
     return Record(
         "codex",
@@ -135,45 +136,6 @@ def _read(sources: Sequence[Source]) -> Record:
         repeated=frozenset(copied),
         documents=tuple(map(Document.of, sources)),
     )
-
-
-def _meta(source: Source) -> Object:
-    lines = (line for _, line in source.objects if line.get("type") == "session_meta")
-    return as_object(next(lines, {}).get("payload"))
-
-
-def _history(source: Source) -> list[tuple[Place, str]]:
-    """The lines that a fork copies, each with what stays the same in the copy."""
-    return [
-        (place, canonical(without(as_object(line.get("payload")), _PASSTHROUGH)))
-        for place, line in source.objects
-        if line.get("type") == "response_item" or dig(line, "payload", "type") in _EXECUTIONS
-    ]
-
-
-def _holes_in_parent(child: Source, parent: Source) -> dict[Place, Place]:
-    """For each line that only the fork has amid the copied ones, the parent's line that would follow it."""
-    ours, theirs = _history(child), _history(parent)
-    pairs = common([key for _, key in ours], [key for _, key in theirs])
-    return {
-        ours[index][0]: theirs[missing.stop][0]
-        for extra, missing in holes(pairs, len(ours), len(theirs))
-        if not missing and missing.stop < len(theirs)
-        for index in extra
-    }
-
-
-def _forked_lines(child: Source, parent: Source) -> set[str]:
-    """A fork starts with a copy of its parent's lines. Any that differ are left to be checked as its own."""
-    ours, theirs = (
-        [(place.entry, key) for place, key in _history(child)],
-        {key for _, key in _history(parent)},
-    )
-    lines = {entry for entry, _ in takewhile(lambda pair: pair[1] in theirs, ours)}
-    lines |= {entry for entry, key in ours if key in theirs and '"id": "' in key}
-    if _meta(child).get("base_instructions") == _meta(parent).get("base_instructions"):
-        lines |= {place.entry for place, line in child.objects if line.get("type") == "session_meta"}
-    return lines
 
 
 def _rollout(source: Source, threads: Mapping[str | None, Source]) -> list[Unit]:
@@ -191,46 +153,16 @@ def _rollout(source: Source, threads: Mapping[str | None, Source]) -> list[Unit]
             units += _item(place, line)
         elif kind == "compacted":
             units += _compacted(place, payload, units)
-        elif kind == "event_msg" and _thread_of(payload, source, threads) is source:
+        elif kind == "event_msg" and thread_of(payload, source, threads) is source:
             events.append((len(units), place, payload))
         elif kind == "token_usage_record":
             _name_reply(units, unanswered, as_name(payload.get("response_id")))
             unanswered = len(units)
-    events += [(len(units), place, payload) for place, payload in _passed_on(source, threads)]
-    if any(_is_review_of(source, other) for other in threads.values()):
-        units = _with_reviews_presented(units)
+    events += [(len(units), place, payload) for place, payload in passed_on(source, threads)]
+    if any(is_review_of(source, other) for other in threads.values()):
+        units = with_reviews_presented(units)
     units = with_events(units, events)
     return in_session([*_instructions(meta, units), *units], _session(meta[1] if meta else {}, source.name))
-
-
-def _thread_of(event: Object, source: Source, threads: Mapping[str | None, Source]) -> Source:
-    """While a review runs, its parent's file repeats the review's events."""
-    thread = threads.get(as_name(event.get("thread_id")) or "")
-    return thread if thread and _is_review_of(source, thread) else source
-
-
-def _is_review_of(parent: Source, other: Source) -> bool:
-    meta = _meta(other)
-    return dig(meta, "source", "subagent") == "review" and meta.get("parent_thread_id") == _meta(parent).get(
-        "id"
-    )
-
-
-def _passed_on(source: Source, threads: Mapping[str | None, Source]) -> Iterator[tuple[Place, Object]]:
-    for parent in (parent for parent in threads.values() if _is_review_of(parent, source)):
-        for place, line in parent.objects:
-            payload = as_object(line.get("payload"))
-            if line.get("type") == "event_msg" and _thread_of(payload, parent, threads) is source:
-                yield place, payload
-
-
-def _with_reviews_presented(units: list[Unit]) -> list[Unit]:
-    """A review's outcome is filed as a turn of its parent: the user's action, and a reply."""
-    presented = list(units)
-    for index, (action, reply) in enumerate(pairwise(units)):
-        if action.kind is Kind.USER_TEXT and _REVIEW.match(action.text) and reply.kind is Kind.MODEL_TEXT:
-            presented[index : index + 2] = [replace(unit, unsent=REVIEW) for unit in (action, reply)]
-    return presented
 
 
 def _session(meta: Object, fallback: str) -> str:

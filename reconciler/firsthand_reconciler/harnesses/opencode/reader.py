@@ -95,6 +95,7 @@ class _Session:
     parent: str
     title: str
     place: Place
+    undone_from: str  # the id of the first message that /undo has taken back
     messages: list[_Message] = field(default_factory=list)
 
     def entries(self) -> list[Entry]:
@@ -166,7 +167,13 @@ def _differences(first: _Session, second: _Session) -> list[Unit]:
 def _exported(source: Source) -> _Session:
     info = as_object(source.json["info"])
     facts = (as_text(info.get(key)) for key in ("id", "parentID", "title"))
-    session = _Session(next(facts), next(facts), next(facts), Place(source.name, "info", "title"))
+    session = _Session(
+        next(facts),
+        next(facts),
+        next(facts),
+        Place(source.name, "info", "title"),
+        as_text(dig(info, "revert", "messageID")),
+    )
     for place, message in source.objects_in("messages"):
         parts = [(place.at(f"parts[{i}]"), as_object(p)) for i, p in enumerate(as_list(message.get("parts")))]
         session.messages.append(_Message(place, as_object(message.get("info")), parts))
@@ -192,13 +199,16 @@ def _stored(source: Source) -> list[_Session]:
         parts[row.get("message_id")].append((place, data))
     messages: dict[object, list[_Message]] = defaultdict(list)
     for place, row, data in ordered("message"):
-        messages[row.get("session_id")].append(_Message(place, data, parts[row.get("id")]))
+        messages[row.get("session_id")].append(
+            _Message(place, data | {"id": row.get("id")}, parts[row.get("id")])
+        )
     return [
         _Session(
             str(row.get("id")),
             str(row.get("parent_id") or ""),
             str(row.get("title") or ""),
             place.at("title"),
+            as_text(dig(parsed(str(row.get("revert"))), "messageID")),
             messages[row.get("id")],
         )
         for place, row, _ in ordered("session")
@@ -211,7 +221,10 @@ def _units(session: _Session) -> list[Unit]:
         Kind.MODEL_TEXT, session.place, [] if is_default else [session.title], aside=True, unsent=RENAMED
     )
     typed = False
+    kept = None
     for message in session.messages:
+        if session.undone_from and message.info.get("id") == session.undone_from:
+            kept = len(units)
         if message.info.get("role") == "assistant":
             found = _reply(message)
             units += [replace(unit, unsent=rules.TYPED_COMMAND) for unit in found] if typed else found
@@ -222,6 +235,8 @@ def _units(session: _Session) -> list[Unit]:
             unsent = rules.NOTE if part.get("ignored") else rules.SYNTHETIC if part.get("synthetic") else None
             units += said(Kind.USER_TEXT, place, [as_text(part.get("text"))], unsent=unsent)
         units += _reply(replace(message, parts=[entry for entry in message.parts if entry not in texts]))
+    if kept is not None:
+        units[kept:] = [replace(unit, is_undone=True) for unit in units[kept:]]
     return units
 
 
