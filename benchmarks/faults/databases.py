@@ -18,6 +18,7 @@ from firsthand_ledger.files import private_folder
 from support.tools import PROJECT, require, wait_for
 
 _SMALL = "-c max_wal_size=48MB -c min_wal_size=32MB -c shared_buffers=32MB"
+_LOGS_ERRORS = "-c log_min_messages=warning"  # the suite waits there for the disk to fill
 
 
 class Node(Cluster):
@@ -25,7 +26,7 @@ class Node(Cluster):
 
     def __init__(self, folder, port, environment=(), options=""):
         super().__init__(private_folder(folder))
-        self.port, self._options = port, f"-h 127.0.0.1 -p {port} {_SMALL} {options}"
+        self.port, self._options = port, f"-h 127.0.0.1 -p {port} {_SMALL} {_LOGS_ERRORS} {options}"
         self._environment = [f"{name}={value}" for name, value in dict(environment).items()]
 
     def dsn(self, database="postgres", user="postgres"):
