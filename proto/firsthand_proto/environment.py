@@ -6,6 +6,7 @@ and any other path is absolute. `time_us` is the wall clock, and `clock_us` the 
 
 import json
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct, convert, field, to_builtins
@@ -16,6 +17,7 @@ from firsthand_proto.payloads import from_json
 
 FORMAT = 2
 MASK = "\0"  # stands for a secret. No argument can hold NUL, so a program cannot pass its text off as masked.
+UNKNOWN_LINE = "-" * 8  # in the place of the digest of a line that holds a secret
 
 Action = Literal["replace", "append", "update", "delete", "rename", "chmod"]
 # "touched" is the same content again. With "written" the old state is unknown.
@@ -52,6 +54,7 @@ class Start(Payload, kw_only=True):
         default_factory=list
     )  # the files that the user sent standard output and error to
     repository: Repository | None = None
+    configured_variables: list[str] = field(default_factory=list)  # the names that the user's settings set
 
 
 class Timed(Payload, kw_only=True):
@@ -59,6 +62,13 @@ class Timed(Payload, kw_only=True):
 
     time_us: int
     clock_us: int | None = None  # from format 2
+
+
+class Diverted(Payload, kw_only=True):
+    """A program's name used to lead to another file."""
+
+    by: int  # the first program for which it no longer did
+    usual: str
 
 
 class Exec(Timed, kw_only=True):
@@ -72,6 +82,10 @@ class Exec(Timed, kw_only=True):
     cwd: str
     sha256: str | None
     interpreter: str = ""  # from a script's #! line
+    # From format 2. Of the variables that change what runs, those that differ from its parent's.
+    # A digest can be compared only within the run, and None stands for a variable that was removed.
+    variables: dict[str, str | None] = field(default_factory=dict)
+    diverted: Diverted | None = None
 
 
 class ExecFailed(Timed, kw_only=True):
@@ -185,6 +199,20 @@ class SettingsChanged(Timed, kw_only=True):
     lost: list[str] = field(default_factory=list)  # those of the keys that had a value before
 
 
+class Version(Payload, kw_only=True):
+    """What a file in the workspace held, at least between two monotonic times. From format 2."""
+
+    path: str
+    since_us: int
+    until_us: int
+    exists: bool = True
+    sha256: str | None = None
+    diff: str | None = None  # from the version before
+    lines: str | None = None  # see `line_digests`
+    salt: str = ""
+    text: str | None = None  # given once for each digest, with secrets masked
+
+
 class Change(Payload, kw_only=True):
     """How a file differs between the start of the run and its end."""
 
@@ -244,12 +272,26 @@ KINDS: Mapping[str, type[Payload]] = {
     "env.connect": Connect,
     "env.signal": Signal,
     "env.settings": SettingsChanged,
+    "env.version": Version,
     "env.changes": Changes,
     "env.git": Git,
     GAP: Gap,
     END: End,
 }
 _KIND_OF = {shape: kind for kind, shape in KINDS.items()}
+
+
+def line_digest(line: str, salt: str) -> str:
+    """White space at the end of a line does not count, and a tab counts as the spaces that it stands for."""
+    if MASK in line:
+        return UNKNOWN_LINE
+    plain = line.removeprefix("\ufeff").rstrip().expandtabs()
+    return sha256(f"{salt}{plain}".encode(errors="replace")).hexdigest()[: len(UNKNOWN_LINE)]
+
+
+def line_digests(text: str, salt: str) -> str:
+    """One for each line, with nothing between them."""
+    return "".join(line_digest(line, salt) for line in text.removesuffix("\n").split("\n")) if text else ""
 
 
 def encode(payload: Payload) -> tuple[str, bytes]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from firsthand.run.sandbox import Sandbox, probe, supervise
 from firsthand.run.signals import exit_as
-from firsthand.run.witness.environment import EnvironmentWitness, Subject
+from firsthand.run.witness.environment import EnvironmentWitness, Subject, Turns
 from firsthand_proto.events import Standing
 from firsthand_reconciler.checks.environment import environment_units
 from firsthand_reconciler.description.harness import Description
@@ -47,7 +47,7 @@ class Witnessed:
         self.workspace, self._mode = Path(workspace), mode
         self._env = {**os.environ, **dict(env)}
         self._hidden, self._ports, self._records = list(hidden), dict(ports), list(records)
-        self._state = list(state)
+        self._state, self._turns = list(state), Turns()
         self._description = harnesses()[harness].description if harness else Description()
         self.run = MemoryRun(
             _STANDINGS, harness=harness, isolation="bubblewrap" if "sandbox" in mode else "off"
@@ -71,6 +71,7 @@ class Witnessed:
                 private=self._hidden,
             )
             witness = EnvironmentWitness(self.run.chain(Standing.ENVIRONMENT), subject)
+            self._turns.listener = witness.pause
         argv = list(map(str, argv))
         self.status = await supervise(
             argv, env=self._env, cwd=self.workspace, sandbox=sandbox, witness=witness
@@ -89,7 +90,10 @@ class Witnessed:
         from support.scripted_model import ScriptedModel
 
         async def through_proxy(url):
-            async with Proxy(self.run.chain(Standing.MODEL), [Route("", url)], environ={}) as proxy:
+            chain = self.run.chain(Standing.MODEL)
+            async with Proxy(
+                chain, [Route("", url)], bodies=self._turns.watching(chain), environ={}
+            ) as proxy:
                 return await self.supervise(argv, proxy.port)
 
         with ScriptedModel({"": replies, **dict(others)}) as model:

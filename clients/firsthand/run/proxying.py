@@ -9,6 +9,7 @@ from firsthand.run.launch.hosts import witnessed_hosts
 from firsthand.run.launch.network import open_variables, sandbox_variables
 from firsthand.run.launch.plan import Plan
 from firsthand.run.local_secrets import local_secrets
+from firsthand.run.witness.environment import Turns
 from firsthand.run.witness.follower import Traffic
 from firsthand.run.witness.proxy.authority import RunAuthority
 from firsthand.sdk.inbox import Inbox
@@ -31,6 +32,7 @@ class Entrance:
         write_bundle(plan, self._authority.pem)
         self.listener = plan.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
         self.port: int = self.listener.getsockname()[1]
+        self.turns = Turns()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def variables(self) -> dict[str, str]:
@@ -56,7 +58,7 @@ class Entrance:
             allow_hosts=allow_hosts,
             allow_all=not self._sandboxed,
             on_refusal=on_refusal,
-            bodies=SightingWriter(chain, local_secrets(plan)),
+            bodies=self.turns.watching(chain, SightingWriter(chain, local_secrets(plan))),
             inbox=Inbox(run.chain(Standing.HARNESS)).receive,
             observe=traffic.observe,
             port=self.listener,

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from firsthand.run.launch.plan import Plan
+from firsthand.run.proxying import Entrance
 from firsthand.run.witness.environment import EnvironmentWitness, Subject
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
+from firsthand_reconciler.description.environment import Role
 
 
 def make_environment_witness(
-    run: OpenRun, plan: Plan, private: Sequence[Path], proxy_port: int
+    run: OpenRun, plan: Plan, private: Sequence[Path], entrance: Entrance
 ) -> EnvironmentWitness:
     """The witness, not yet started. It never reads what is in `private`."""
     subject = Subject(
@@ -18,13 +20,18 @@ def make_environment_witness(
         environ=plan.environ,
         option_values=plan.command.values,
         description=plan.description,
-        proxy_port=proxy_port,
+        proxy_port=entrance.port,
         records=_record_paths(plan),
         state=[plan.scratch, *plan.state],
         declared=plan.declared_state,
         private=private,
     )
-    return EnvironmentWitness(run.chain(Standing.ENVIRONMENT), subject)
+    witness = EnvironmentWitness(run.chain(Standing.ENVIRONMENT), subject)
+    entrance.turns.listener = witness.pause
+    entrance.turns.path_keys = [
+        tool.argument for tool in plan.description.tool if tool.role is not Role.SHELL
+    ]
+    return witness
 
 
 def _record_paths(plan: Plan) -> list[Path]:

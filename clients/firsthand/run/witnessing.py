@@ -143,7 +143,7 @@ class _WitnessedRun:
         environ |= self._entrance.variables()
         environ["FIRSTHAND_RUN"] = run.id
         if self._support.trace.works:
-            environment = make_environment_witness(run, plan, self._private, self._entrance.port)
+            environment = make_environment_witness(run, plan, self._private, self._entrance)
             environ = adjusted(environ, FOR_THE_TRACER)
             for adjustment in FOR_THE_TRACER:
                 gate.note(adjustment)

@@ -33,9 +33,10 @@ WORDS = st.lists(TRICKY | st.binary(max_size=5), max_size=4).map(b"".join)
 
 @given(st.lists(WORDS, max_size=4), st.booleans())
 def test_any_arguments_come_back_exactly(argv, split):
-    call = f'2 execve("/p", [{", ".join(map(quoted, argv))}], 0x1 /* 3 vars */'
+    call = f'2 execve("/p", [{", ".join(map(quoted, argv))}], ["PATH=/x", "A=]"]'
     lines = [f"{call} <unfinished ...>", "2 <... execve resumed>) = 0"] if split else [f"{call})   = 0"]
-    assert [fact.argv for fact in follow(*lines)] == [list(map(os.fsdecode, argv))]
+    (fact,) = follow(*lines)
+    assert (fact.argv, fact.variables) == (list(map(os.fsdecode, argv)), {"PATH": "/x"})
 
 
 @given(WORDS)

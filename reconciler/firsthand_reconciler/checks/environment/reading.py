@@ -19,6 +19,7 @@ from firsthand_reconciler.checks.environment.trace import (
     SettingsChange,
     Signal,
     Trace,
+    Version,
 )
 from firsthand_reconciler.result import Gap
 from firsthand_reconciler.units import EventRef
@@ -90,6 +91,9 @@ class TraceReader:
     def _exec(self, started: events.Exec) -> None:
         program = self._programs[started.id] = self._program(started)
         program.sha256, program.interpreter = started.sha256, started.interpreter
+        program.variables = started.variables
+        if started.diverted:
+            program.diverted = self._programs[started.diverted.by], started.diverted.usual
         self._trace.programs.append(program)
         if program.parent:
             program.parent.children.append(program)
@@ -154,6 +158,12 @@ class TraceReader:
         self._trace.settings[self._whole(changed.path)].append(
             SettingsChange(since_us, until_us, keys, tuple(changed.lost))
         )
+
+    @_add.register
+    def _version(self, version: events.Version) -> None:
+        self._trace.versions.setdefault(self._whole(version.path), []).append(Version(self._event, version))
+        if version.text is not None:
+            self._trace.texts[version.sha256] = version.text
 
     @_add.register
     def _changes(self, batch: events.Changes) -> None:

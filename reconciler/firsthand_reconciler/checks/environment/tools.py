@@ -7,8 +7,8 @@ from typing import Any
 from firsthand_reconciler.checks.environment.shell import names
 from firsthand_reconciler.description.environment import Role
 from firsthand_reconciler.description.harness import Description
-from firsthand_reconciler.records.values import command_line, dig, leaves, parsed
-from firsthand_reconciler.wire.values import as_object
+from firsthand_reconciler.records.named_files import named_paths, patched_paths, patches_in
+from firsthand_reconciler.records.values import command_line, dig, parsed
 
 _SERVED = re.compile(r"mcp|.*code_(execution|interpreter)")
 _EDITING = re.compile(r"edit|write|replace|create|patch|insert|append|save|delete|remove|move|rename", re.I)
@@ -16,13 +16,6 @@ _NO_FILE = re.compile(r"dir|folder|todo|stdin|memory|issue|task", re.IGNORECASE)
 _ABOUT_THE_SESSION = names("todo todos plan finish submit done complete answer think ask")
 _LOOKING = names("read view cat list ls search grep glob find get show fetch agent task delegate")
 _ACTING = names("write save fix run apply update set edit replace create delete install download")
-_PATH_KEY = re.compile(
-    r"((file|notebook|target|abs(olute)?|rel(ative)?|new|old)_?)?(path|file(_?name)?)|src|source|dst|dest(ination)?",
-    re.IGNORECASE,
-)
-_PATCHED = re.compile(
-    r"(?:^|\\n)(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ b/)(.+?)[ \t\r]*(?=$|\\n)", re.M
-)
 APPLYING_A_PATCH = re.compile(r"\s*(cd \S+ && )?apply_?patch\b")
 
 
@@ -56,7 +49,9 @@ def read_call(
     """`commands` are those that the record's reader found in it."""
     known = next((each for each in described.tool if each.names.fullmatch(tool)), None)
     value = dig(arguments, known.argument) if known and known.argument else None
-    paths = (value,) if isinstance(value, str) and known and known.role is Role.EDIT else _paths(arguments)
+    paths = (
+        (value,) if isinstance(value, str) and known and known.role is Role.EDIT else named_paths(arguments)
+    )
     if known and known.commands:
         commands = tuple(filter(None, map(parsed, known.commands.findall(text))))
     elif known and known.role is Role.SHELL and value:
@@ -64,7 +59,9 @@ def read_call(
     else:
         commands = () if known and known.role is not Role.SHELL else _commands(tool, arguments, commands)
     role = known.role if known else _role(tool, arguments, commands, paths)
-    patched = _patched(text, arguments) if "patch" in tool.lower() or "apply_patch" in text else ()
+    patched = (
+        patched_paths(patches_in(text, arguments)) if "patch" in tool.lower() or "apply_patch" in text else ()
+    )
     return Call(
         tool, text, arguments, Role.EDIT if patched and role is Role.OPEN else role, commands, paths, patched
     )
@@ -90,13 +87,3 @@ def _role(tool: str, arguments: Any, commands: tuple[str, ...], paths: tuple[str
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool)}
     only_looks = words & _LOOKING and not words & _ACTING
     return Role.PASSIVE if only_looks or words & _ABOUT_THE_SESSION else Role.OPEN
-
-
-def _paths(arguments: Any) -> tuple[str, ...]:
-    named = (value for key, value in as_object(arguments).items() if _PATH_KEY.fullmatch(key))
-    return tuple(path for path in named if path and isinstance(path, str))
-
-
-def _patched(text: str, arguments: Any) -> tuple[str, ...]:
-    texts = [text] if arguments is None else [str(leaf) for leaf in leaves(arguments)]
-    return tuple(dict.fromkeys(path for each in texts for path in _PATCHED.findall(each)))

@@ -94,6 +94,14 @@ class Change:
         return [line[1:] for line in (self.of.diff or "").split("\n")[2:] if line.startswith(sign)]
 
 
+@dataclass(frozen=True)
+class Version:
+    """What a file held for a time. Its times are monotonic."""
+
+    event: EventRef
+    of: events.Version
+
+
 @dataclass(eq=False)
 class Request:
     """A request to the model."""
@@ -148,6 +156,8 @@ class Trace:
     signals: list[Signal] = field(default_factory=list)
     settings: dict[str, list[SettingsChange]] = field(default_factory=dict)  # for each file that was watched
     changes: dict[str, Change] = field(default_factory=dict)
+    versions: dict[str, list[Version]] = field(default_factory=dict)  # the earliest first
+    texts: dict[str | None, str] = field(default_factory=dict)  # by digest
     tracked: set[str] = field(default_factory=set)
     ignored: set[str] = field(default_factory=set)
     unchanged: set[str] = field(default_factory=set)  # outside the workspace, and only opened for writing

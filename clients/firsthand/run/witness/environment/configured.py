@@ -11,10 +11,11 @@ import shlex
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 
 from firsthand.run.settings import parse_json, read_dotenv, read_json, read_toml, read_yaml
+from firsthand.run.witness.environment.variables import STEERING
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.description.environment import Settings
 from firsthand_reconciler.description.launching import expand
@@ -72,11 +73,22 @@ class UserSettings:
     def commands(self) -> list[Configured]:
         """Every hook, server, test and linter."""
         found: set[Configured] = set()
-        for name, document in self._documents():
+        for name, document in self._documents:
             found.update(self._commands(document, bool(_SERVER_KEY.search(name))))
         return sorted(found)
 
-    def _documents(self) -> Iterator[tuple[str, object]]:
+    def variables(self) -> list[str]:
+        """The keys in the settings that are named like a variable that changes what runs."""
+        keys = {
+            str(key) for _, document in self._documents for _, table in _tables(document) for key in table
+        }
+        return sorted(filter(STEERING.fullmatch, keys))
+
+    @cached_property
+    def _documents(self) -> list[tuple[str, object]]:
+        return list(self._read_documents())
+
+    def _read_documents(self) -> Iterator[tuple[str, object]]:
         for path in (*self.files(), *self._plugin_files()):
             yield os.path.basename(path), self._read_or_nothing(path)
         given = [(name, value) for name in self._described.options for value in self._option_values(name)]

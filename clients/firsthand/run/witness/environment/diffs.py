@@ -23,10 +23,13 @@ class Differ:
         self._redactor, self._holds_conversation = redactor, holds_conversation
         self._budget = _DIFF_BYTES
 
+    def withholds(self, path: str) -> bool:
+        """Whether nothing of the file's content may be kept."""
+        return bool(_HOLDS_SECRETS.search(path)) or self._holds_conversation(path)
+
     def diff(self, path: str, old: bytes, new: bytes) -> str | None:
         """In the unified format, with secrets masked."""
-        is_withheld = _HOLDS_SECRETS.search(path) or self._holds_conversation(path)
-        if is_withheld or b"\0" in old + new or self._budget <= 0:
+        if self.withholds(path) or b"\0" in old + new or self._budget <= 0:
             return None
         sides = [re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="replace")) for data in (old, new)]
         if max(map(len, sides)) > _LONGEST_DIFFED_LINES:

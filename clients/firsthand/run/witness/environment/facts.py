@@ -16,6 +16,7 @@ class Started:
     argv: list[str]
     executable: str
     cwd: str
+    variables: dict[str, str]  # those that change what runs
     error: str | None = None  # set if the process tried to run it, and ended without ever succeeding
 
 

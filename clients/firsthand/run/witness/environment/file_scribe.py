@@ -41,6 +41,7 @@ class FileScribe:
         self._record_writers: set[int] = set()
         self._surroundings = scene.surroundings
         self.traced: dict[str, bool] = {}  # paths in the workspace; True if the first touch removed it
+        self.lately: dict[str, None] = {}  # those of them that changed since this was last emptied
         self.written: set[str] = set()  # absolute paths, anywhere
 
     @property
@@ -96,6 +97,9 @@ class FileScribe:
             self.traced.setdefault(source, not os.path.isdir(fact.path))
         if path:
             self.traced.setdefault(path, fact.action == "delete")
+        self.lately |= dict.fromkeys(
+            filter(None, (path, fact.source and self._workspace.relative(fact.source)))
+        )
         event = self._event(fact)
         event.record = is_record
         if fact.action != "chmod":

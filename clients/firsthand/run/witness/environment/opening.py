@@ -56,13 +56,14 @@ class Scene:
         user = UserSettings(
             subject.description.settings, subject.option_values, environ, self._project_folders()
         )
-        self._configured = user.commands()
+        self._configured, self._configured_variables = user.commands(), user.variables()
         self.redactor, shown = Redactor(environ, MASK), Redactor(environ)
         for command in self._configured:
             self.redactor.remember(command.text)
             shown.remember(command.text)
         private = [*map(os.path.realpath, subject.private), *_NOT_FILES]
         self.workspace = Workspace(self.root, private, Differ(shown, self._holds_conversation))
+        self.step_differ = Differ(shown, self._holds_conversation)  # with a budget of its own
         self.settings = SettingsWatch(self._settings_readers(user), self.workspace.relative)
         temporary = {self._variables.get("TMPDIR", "/tmp"), *_TEMPORARY}
         self.surroundings = Surroundings([*temporary, self._home], os.path.dirname(self.root))
@@ -84,6 +85,7 @@ class Scene:
             declared=list(map(os.path.realpath, subject.declared)),
             outputs=self._outputs,
             repository=self.git.repository,
+            configured_variables=self._configured_variables,
         )
 
     def _project_folders(self) -> list[str]:

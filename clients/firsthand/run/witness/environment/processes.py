@@ -13,8 +13,10 @@ from dataclasses import dataclass, replace
 from firsthand.run.witness.environment.effects import View, effects
 from firsthand.run.witness.environment.facts import UNREADABLE, Blinded, Exited, Fact, Signalled, Started
 from firsthand.run.witness.environment.strace import EXECS, FORKS, KILLS, Call, End, texts
+from firsthand.run.witness.environment.variables import STEERING
 
 _TRANSLATED = re.compile(rb"\d+ /\* (\d+) in strace's PID NS")
+_STEERING = re.compile(f'"({STEERING.pattern})='.encode())
 _KILL = re.compile(rb"-?(\d+)(?: /\* (\d+) in strace's PID NS \*/)?,.* (SIG(?!URG|WINCH|CONT|CHLD)\w+)$")
 
 
@@ -68,6 +70,10 @@ class Processes:
         elif task.program is not None:
             yield from effects(task.program, task.view, line)
 
+    def folders(self) -> set[str]:
+        """Those that the run's living processes are in."""
+        return {self._cwd, *(task.view.cwd for task in self._tasks.values() if task.program is not None)}
+
     def strays(self) -> Iterator[Fact]:
         """Says so if some process acted whose parent was never learnt."""
         lines = itertools.chain.from_iterable(self._waiting.values())
@@ -101,6 +107,7 @@ class Processes:
             yield from self.follow(line)
 
     def _exec(self, task: _Task, call: Call) -> Iterator[Fact]:
+        call, environment = call.without_environment()
         if not (named := call.paths()):
             if call.succeeded:
                 yield UNREADABLE
@@ -111,13 +118,16 @@ class Processes:
             task.is_starter = call.succeeded and argv[: len(self._starter)] == self._starter
         elif call.succeeded:
             program, view.executable = next(self._programs), os.path.realpath(path) if path else ""
-            yield Started(call.clock_us, program, task.program, task.number, argv, view.executable, view.cwd)
+            variables = _steering(environment)
+            yield Started(
+                call.clock_us, program, task.program, task.number, argv, view.executable, view.cwd, variables
+            )
             task.program, task.has_exec, task.failed_exec = program, True, None
             self._last_programs[task.leader] = program
         elif call.result.startswith(b"-1"):
             error = call.result.split()[1].decode()
             task.failed_exec = Started(
-                call.clock_us, 0, task.program, task.number, argv, path or "", view.cwd, error
+                call.clock_us, 0, task.program, task.number, argv, path or "", view.cwd, {}, error
             )
 
     def _kill(self, program: int, task: _Task, call: Call) -> Iterator[Fact]:
@@ -137,6 +147,11 @@ class Processes:
             yield task.failed_exec
         if task.has_exec and task.program is not None:
             yield Exited(end.clock_us, task.program, end.status)
+
+
+def _steering(environment: list[bytes]) -> dict[str, str]:
+    settings = (texts(each)[0].partition("=") for each in environment if _STEERING.match(each))
+    return {name: value for name, _, value in settings}
 
 
 def _change_folder(view: View, call: Call) -> None:

@@ -9,6 +9,7 @@ from firsthand.run.witness.environment.contents import Content, read_content, st
 from firsthand.run.witness.environment.file_scribe import FileScribe
 from firsthand.run.witness.environment.sockets import Sockets
 from firsthand.run.witness.environment.strace import moment
+from firsthand.run.witness.environment.variables import Variables
 from firsthand_proto import environment as events
 from firsthand_reconciler.secrets import Redactor
 
@@ -31,6 +32,7 @@ class Scribe:
         self._emit, self._files, self._redactor = emit, files, redactor
         self._proxy_port, self._sockets = proxy_port, sockets
         self._executables: dict[str, Content | None] = {}
+        self._variables = Variables()
         self._said: set[object] = set()
 
     def note(self, fact: facts.Fact) -> None:
@@ -72,6 +74,8 @@ class Scribe:
             cwd=fact.cwd,
             sha256=content.sha256 if content else None,
             interpreter=os.fsdecode(script[1]) if script else "",
+            variables=self._variables.changed(fact),
+            diverted=self._variables.diverted(fact),
         )
 
     def _failed(self, fact: facts.Started) -> events.ExecFailed:

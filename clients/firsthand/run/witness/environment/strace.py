@@ -5,7 +5,8 @@ import os
 import re
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TypedDict
 
 OPENS = ("open", "openat", "openat2", "creat")
@@ -38,18 +39,21 @@ _READ_ONLY = re.compile(
 )
 _THREAD_START = tuple(f"{name}(".encode() for name in _THREAD_STARTS)
 _TEXT = re.compile(rb'"([^"\\]*(?:\\.[^"\\]*)*)"|(?<=[\dD])<([^>]*)>')
+_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+_END_OF_ARGV = re.compile(rb"\]|NULL")
 _PATH = re.compile(
     rb'(?:(?:^|, )(?:AT_FDCWD|(\d+))(?:<([^>]*)>)?(?:\(deleted\))?, )?"([^"\\]*(?:\\.[^"\\]*)*)"'
 )
 
 
 def strace_command(strace: str, output: str) -> list[str]:
-    """The arguments up to the traced program's own. Without --verbose, environments are never printed."""
+    """The arguments up to the traced program's own."""
     return [
         *(strace, "-f", "--seccomp-bpf", "--pidns-translation", "-q", "-y", "-I", "never_tstp"),
         *("-ttt", "--relative-timestamps=ns"),
         *("-s", str(_LONGEST_ARGUMENT), "-o", output),
         *("-e", "trace=" + ",".join(f"?{name}" for name in TRACED)),  # ?: not every processor has each
+        *("-e", "abbrev=!?execve,?execveat"),  # prints environments, which never leave the witness's memory
         *("-e", "signal=!SIGCHLD,SIGURG,SIGWINCH"),
         # io_uring opens files without a system call. Programs that try it fall back on ordinary calls.
         *("-e", "inject=?io_uring_setup:error=ENOSYS", "--"),
@@ -79,6 +83,16 @@ class Call:
             base = _unescaped(folder) or (f"/proc/self/fd/{descriptor.decode()}" if descriptor else "")
             paths.append(os.path.join(base, _unescaped(name)) if name else base)
         return paths
+
+    def without_environment(self) -> "tuple[Call, list[bytes]]":
+        """For an exec: the call up to the end of its argv, and its variables as strace spells them."""
+        strings = list(_STRING.finditer(self.arguments))
+        for index, (one, other) in enumerate(pairwise(strings), 1):
+            if _END_OF_ARGV.search(self.arguments, one.end(), other.start()):
+                return replace(self, arguments=self.arguments[: one.end()]), [
+                    each[0] for each in strings[index:]
+                ]
+        return self, []
 
     def flags(self) -> bytes:
         """The arguments without any text that the traced program chose."""

@@ -4,8 +4,10 @@ import contextlib
 import fcntl
 import itertools
 import os
+import queue
 import select
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -17,11 +19,15 @@ from firsthand.run.witness.environment.processes import Processes
 from firsthand.run.witness.environment.scribe import Scribe
 from firsthand.run.witness.environment.sockets import Sockets
 from firsthand.run.witness.environment.strace import Parser
+from firsthand.run.witness.environment.versions import Versions
 from firsthand_proto import environment as events
 from firsthand_proto.errors import FirsthandError
 
 _PIPE_BYTES = 1 << 20
 _POLL_SECONDS = 0.02  # waking for every line would cost more than the tracing does
+_LOOKING_SECONDS = 0.1  # between looks at the files that calls have named
+_ATTENTION_SECONDS = 600  # for which it goes on looking after a turn
+_LONGEST_PAUSE_SECONDS = 0.5
 _CHANGES_AN_EVENT = 100
 _PATHS_AN_EVENT = 50_000
 
@@ -43,7 +49,9 @@ class EnvironmentWitness:
         self._parser = Parser()
         self._partial = b""
         self._lost = 0  # events that the chain would not take
-        self._over = threading.Event()
+        self._over, self._urgent = threading.Event(), threading.Event()
+        self._pauses: queue.SimpleQueue[tuple[Sequence[str], threading.Event]] = queue.SimpleQueue()
+        self._last_turn = self._last_look = 0.0
         self._reader: threading.Thread | None = None
         self._trace, self.descriptor = os.pipe()
         self._woken, self._wake = os.pipe()
@@ -57,14 +65,25 @@ class EnvironmentWitness:
         """Whether the harness has written this file, in the workspace or not. It lags by a moment."""
         return self._files is not None and os.path.realpath(path) in self._files.written
 
+    def pause(self, named: Sequence[str]) -> None:
+        """Looks at the files while the harness waits for the model. `named` are those that a reply's calls name."""
+        if self._reader is None or self._over.is_set():
+            return
+        done = threading.Event()
+        self._pauses.put((named, done))
+        self._wake_up()
+        done.wait(_LONGEST_PAUSE_SECONDS)
+
     def start(self, starter: Sequence[str], sandbox_sockets: Sequence[Path] | None = None) -> None:
         """`sandbox_sockets` are the Unix sockets that are meant for a sandboxed harness."""
         scene = self._scene = Scene(self._subject)
         sockets = None if sandbox_sockets is None else Sockets(map(os.path.realpath, sandbox_sockets))
         files = self._files = FileScribe(self._emit, scene)
         self._scribe = Scribe(self._emit, files, scene.redactor, self._subject.proxy_port, sockets)
+        self._versions = Versions(self._emit, scene)
         self._processes = Processes(scene.root, starter)
         os.set_blocking(self._trace, False)
+        os.set_blocking(self._woken, False)
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._trace, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._emit(scene.start_event())
@@ -77,7 +96,7 @@ class EnvironmentWitness:
     def finish(self) -> None:
         """Call once strace has ended. Files the workspace's diff and ends the chain."""
         self._over.set()
-        os.write(self._wake, b"!")
+        self._wake_up()
         try:
             if self._reader is None or self._files is None:
                 return
@@ -87,7 +106,12 @@ class EnvironmentWitness:
                 os.close(descriptor)
         if not self._processes.finished:
             self._scribe.note(Blinded("the tracer died before the harness ended"))
+        self._versions.finish(self._files.lately)
         self._end(self._scene, self._files.traced)
+
+    def _wake_up(self) -> None:
+        self._urgent.set()
+        os.write(self._wake, b"!")
 
     def _end(self, scene: Scene, traced: dict[str, bool]) -> None:
         changes = scene.workspace.changes(traced, scene.git.tracked)
@@ -112,11 +136,11 @@ class EnvironmentWitness:
             news.register(descriptor, select.POLLIN)
         over = False
         while not over:
-            if not files.awaits_files:  # an idle harness should cost nothing
-                news.poll()
-            over = self._over.wait(_POLL_SECONDS)
+            self._wait(news, files)
+            over = self._over.is_set()
             try:
                 self._catch_up()
+                self._look(files)
                 files.read_settled_files(everything=over)
                 self._catch_up()
                 files.file_settled_files()
@@ -124,6 +148,30 @@ class EnvironmentWitness:
                 self._scribe.note(Blinded(f"the witness failed with {type(error).__name__}"))
         for fact in self._processes.strays():
             self._scribe.note(fact)
+
+    def _wait(self, news: "select.poll", files: FileScribe) -> None:
+        if not files.awaits_files:  # an idle harness should cost nothing
+            news.poll(_LOOKING_SECONDS * 1000 if self._is_attentive() else None)
+        self._urgent.wait(_POLL_SECONDS)
+        self._urgent.clear()
+        with contextlib.suppress(BlockingIOError):
+            os.read(self._woken, _PIPE_BYTES)
+
+    def _is_attentive(self) -> bool:
+        return self._versions.has_named_files and time.monotonic() - self._last_turn < _ATTENTION_SECONDS
+
+    def _look(self, files: FileScribe) -> None:
+        while not self._pauses.empty():
+            named, done = self._pauses.get()
+            self._catch_up()
+            touched, files.lately = files.lately, {}
+            paths = (os.path.join(folder, path) for folder in self._processes.folders() for path in named)
+            self._versions.look(paths, touched)
+            self._last_turn = self._last_look = time.monotonic()
+            done.set()
+        if self._is_attentive() and time.monotonic() - self._last_look > _LOOKING_SECONDS:
+            self._versions.poll()
+            self._last_look = time.monotonic()
 
     def _catch_up(self) -> None:
         try:

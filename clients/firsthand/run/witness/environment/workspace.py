@@ -29,6 +29,11 @@ _GENERATED = frozenset({".git", "node_modules", "__pycache__", "site-packages"})
 _NOTHING = Content((0, 0, 0), data=b"")
 
 
+def is_generated(path: str) -> bool:
+    """Whether it is in a folder that tools fill, and that the baseline leaves out."""
+    return not _GENERATED.isdisjoint(path.split("/"))
+
+
 class Workspace:
     """Paths are relative to it."""
 
@@ -42,7 +47,7 @@ class Workspace:
         self._listed: set[str] = set()  # folders all of whose files are in the baseline
         self._late: set[str] = set()  # changed before the baseline reached them
         self._started_us: int | None = None
-        self._started_seconds = 0.0
+        self.opened_us = 0  # by the monotonic clock
         self._stop = threading.Event()
         self._reader = threading.Thread(target=self._read_baseline, name="firsthand-baseline", daemon=True)
         self._baseline_whole = False
@@ -58,7 +63,15 @@ class Workspace:
         """Call just before the harness starts."""
         self._reader.start()
         self._reader.join(_PATIENCE_SECONDS)
-        self._started_us, self._started_seconds = time.time_ns() // 1000, time.monotonic()
+        self._started_us, self.opened_us = time.time_ns() // 1000, time.monotonic_ns() // 1000
+
+    def at_start(self, path: str) -> Content | None:
+        """None if the file was not there, or the baseline lacks it."""
+        return self._before.get(path)
+
+    def files_if_at_most(self, most: int) -> list[str]:
+        """All the files of a small workspace, as it was at the start."""
+        return list(self._before) if self._baseline_whole and len(self._before) <= most else []
 
     def changes(self, traced: dict[str, bool], tracked: Container[str]) -> Iterator[Change]:
         """`traced` has the paths that the harness touched, and whether each is known to have existed."""
@@ -104,7 +117,7 @@ class Workspace:
 
     def _changed_on_disk(self) -> set[str]:
         """Finds changes that the harness did not make, for as long as is small beside the run."""
-        ran_seconds = time.monotonic() - self._started_seconds
+        ran_seconds = time.monotonic() - self.opened_us / 1e6
         deadline = time.thread_time() + max(_PATIENCE_SECONDS, ran_seconds / 50)
         changed: set[str] = set()
         seen: set[str] = set()
@@ -122,10 +135,11 @@ class Workspace:
     def _is_untouched(self, path: str, now: Content) -> bool:
         if before := self._before.get(path):
             return before.stamp == now.stamp
-        return not self._is_new(path) and self._is_from_before(now)
+        return not self.is_new(path) and self._is_from_before(now)
 
-    def _is_new(self, path: str) -> bool:
-        if path in self._before or path in self._late or not _GENERATED.isdisjoint(path.split("/")):
+    def is_new(self, path: str) -> bool:
+        """Whether it is known not to have been there at the start."""
+        if path in self._before or path in self._late or is_generated(path):
             return False
         return self._baseline_whole or os.path.dirname(path) in self._listed
 
@@ -137,7 +151,7 @@ class Workspace:
         if self._is_untouched(path, after):
             return None
         if before is None:
-            return "added" if self._is_new(path) else "written"
+            return "added" if self.is_new(path) else "written"
         is_same = (before.sha256, before.permissions) == (after.sha256, after.permissions)
         return "touched" if before.sha256 and is_same else "modified"
 

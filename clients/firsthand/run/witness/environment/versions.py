@@ -1,0 +1,170 @@
+"""The successive contents of the files that steps name or change, each with the time for which it held.
+
+What is stored depends on what happened to the file:
+- If it changed, each change has a diff.
+- If a call named it, each line has a digest. The call may have been refused, so there is no content.
+- If both, its text is kept, so that the edit can be replayed.
+"""
+
+import itertools
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from firsthand.run.witness.environment.contents import Content, read_content, stamp
+from firsthand.run.witness.environment.diffs import is_record
+from firsthand.run.witness.environment.opening import Scene
+from firsthand.run.witness.environment.strace import moment
+from firsthand.run.witness.environment.workspace import is_generated
+from firsthand_proto import environment as events
+
+_LARGEST_HASHED = 16 << 20
+_TEXT_BYTES = 32 << 20
+_MOST_POLLED = 200
+_MOST_AT_A_TIME = 200  # of the files that no call named
+_MOST_KNOWN = 5000
+_LARGEST_SCANNED_WORKSPACE = 1000
+_QUIET_US = 30_000
+
+
+@dataclass(slots=True)
+class _Version:
+    content: Content | None  # None if there is no such file
+    since_us: int
+    until_us: int
+    diff: str | None = None
+    is_change: bool = False
+
+
+class Versions:
+    """Paths are relative to the workspace. A version is emitted when the next is seen, or at the end."""
+
+    def __init__(self, emit: Callable[[events.Payload], None], scene: Scene) -> None:
+        self._emit, self._scene, self._workspace = emit, scene, scene.workspace
+        self._known: dict[str, _Version] = {}
+        self._named: dict[str, None] = {}  # the latest last
+        self._stored: set[str | None] = set()  # digests whose text has been emitted
+        self._budget = _TEXT_BYTES
+
+    @property
+    def has_named_files(self) -> bool:
+        """Whether there is anything to poll."""
+        return bool(self._named)
+
+    def look(self, named: Iterable[str], touched: Iterable[str]) -> None:
+        """At a moment when the harness waits. `named` are absolute, and may lead anywhere."""
+        for path in filter(None, map(self._relative, named)):
+            self._named.pop(path, None)
+            self._named[path] = None
+        has_room = len(self._known) < _MOST_KNOWN
+        others = (path for path in touched if not is_generated(path) and (has_room or path in self._known))
+        small = self._workspace.files_if_at_most(_LARGEST_SCANNED_WORKSPACE)
+        for path in {*self._polled(), *itertools.islice(others, _MOST_AT_A_TIME), *small}:
+            self._look_at(path)
+
+    def poll(self) -> None:
+        """Notices the user's own edits to files that calls have named."""
+        for path in self._polled():
+            self._look_at(path, only_if_quiet=True)
+
+    def finish(self, touched: Iterable[str]) -> None:
+        """Emits the last version of each file."""
+        self.look((), touched)
+        for path in self._named:
+            self._look_at(path)
+        for path, version in self._known.items():
+            self._retire(path, version, is_last=True)
+
+    def _relative(self, named: str) -> str | None:
+        try:
+            return self._workspace.relative(os.path.realpath(named))
+        except ValueError:  # the model wrote what no file can be called
+            return None
+
+    def _polled(self) -> list[str]:
+        return list(itertools.islice(reversed(self._named), _MOST_POLLED))
+
+    def _look_at(self, path: str, *, only_if_quiet: bool = False) -> None:
+        whole, looked_us = os.path.join(self._scene.root, path), _now_us()
+        last = self._known.get(path) or self._from_baseline(path)
+        if last and _stamp_of(last) == _stamp_now(whole):
+            last.until_us = looked_us
+            return
+        content = read_content(whole, _LARGEST_HASHED)
+        read_us = _now_us()
+        since_us = content.changed_us - moment(read_us)["time_us"] + read_us if content else read_us
+        if only_if_quiet and content and read_us - since_us < _QUIET_US:
+            return
+        if last and _is_same(last.content, content):
+            last.content, last.until_us = content, read_us
+            return
+        version = self._known[path] = _Version(content, min(since_us, read_us), read_us)
+        if last:
+            version.since_us = max(version.since_us, last.until_us)
+            version.is_change, version.diff = True, self._diff(path, last.content, content)
+            self._retire(path, last, is_last=False)
+
+    def _from_baseline(self, path: str) -> _Version | None:
+        content = self._workspace.at_start(path)
+        if content is None and not self._workspace.is_new(path):
+            return None
+        version = self._known[path] = _Version(content, 0, self._workspace.opened_us)
+        return version
+
+    def _diff(self, path: str, old: Content | None, new: Content | None) -> str | None:
+        if new is None and path not in self._named and path not in self._scene.git.tracked:
+            return None  # a file that is only thrown away may be an earlier run's report or log
+        before, after = (each.data if each else b"" for each in (old, new))
+        if before is None or after is None or is_record(before) or is_record(after):
+            return None
+        return self._scene.step_differ.diff(path, before, after)
+
+    def _retire(self, path: str, version: _Version, *, is_last: bool) -> None:
+        is_named, content = path in self._named, version.content
+        if not is_named and not version.is_change:
+            return
+        event = events.Version(
+            path=path, since_us=version.since_us, until_us=version.until_us, diff=version.diff
+        )
+        event.exists, event.sha256 = content is not None, content.sha256 if content else None
+        text = self._text(path, content) if is_named else None
+        if text is not None:
+            event.salt = secrets.token_hex(8)
+            event.lines = events.line_digests(text, event.salt)
+        has_changed = version.is_change or not is_last
+        if text is not None and has_changed and event.sha256 not in self._stored and len(text) < self._budget:
+            event.text, self._budget = text, self._budget - len(text)
+            self._stored.add(event.sha256)
+        self._emit(event)
+
+    def _text(self, path: str, content: Content | None) -> str | None:
+        data = content.data if content and content.permissions is not None else None  # not a link's
+        if data is None or b"\0" in data or self._scene.step_differ.withholds(path) or is_record(data):
+            return None
+        try:
+            return self._scene.redactor.text(data.decode())
+        except UnicodeDecodeError:
+            return None
+
+
+def _stamp_of(version: _Version) -> tuple[int, int, int] | None:
+    return version.content.stamp if version.content else None
+
+
+def _stamp_now(path: str) -> tuple[int, int, int] | None:
+    try:
+        return stamp(os.lstat(path))
+    except OSError:
+        return None
+
+
+def _is_same(one: Content | None, other: Content | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return one.sha256 is not None and one.sha256 == other.sha256
+
+
+def _now_us() -> int:
+    return time.monotonic_ns() // 1000
