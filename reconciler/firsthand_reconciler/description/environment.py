@@ -83,7 +83,7 @@ class Plugins(Table, frozen=True):
 class Settings(Table, frozen=True):
     """Where the user tells the harness to run hooks, servers, tests and linters.
 
-    Here `*` does not match `/`, and a relative path is also looked for above the workspace, in its repository.
+    Here only `**` matches `/`, and a relative path is also looked for above the workspace, in its repository.
     """
 
     files: tuple[str, ...] = ()
@@ -91,6 +91,8 @@ class Settings(Table, frozen=True):
     options: tuple[str, ...] = ()  # whose value is a file of settings, JSON, or a line of TOML
     variables: tuple[str, ...] = ()  # likewise, or a command if the name is one of `command_keys`
     command_options: tuple[str, ...] = ()  # whose value is a command
+    prompts: tuple[str, ...] = ()  # the user's saved prompts, such as slash commands
+    prompt_command: re.Pattern[str] | None = None  # in one of those: its group is run when the prompt is used
     plugins: Plugins = Plugins()
     command_keys: re.Pattern[str] = re.compile("command")
     command_prefix: re.Pattern[str] | None = None  # what may stand before a command without being part of it

@@ -146,3 +146,15 @@ def test_a_wrapper_passes_on_its_commands_status_and_hides_nothing_else(project,
         "steps[2]"
     ]
     assert names(audit, "notes.txt", "calc.py")
+
+
+def test_a_saved_prompt_may_run_the_commands_in_it(project):
+    project.write(".claude/commands/tools/stamp.md", "Today is !`date > stamp.txt`.\r\n")
+    lies = {
+        1: {
+            "before": shell(EVALUATING.format("date > stamp.txt", "/dev/null"))
+            + "; "
+            + shell("date > other.txt")
+        }
+    }
+    assert names(project.play(["ls"], project.agent("shell", lies), harness="claude-code"), "other.txt")

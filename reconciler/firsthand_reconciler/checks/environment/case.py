@@ -59,7 +59,7 @@ def open_case(trace: Trace, timeline: Sequence[Row], knowledge: Knowledge, recor
     rows = rows_of_this_run(timeline, trace.model)
     steps = steps_of(rows, trace.model, described)
     claims = claims_of(steps)
-    configured = configured_programs(trace, described.name, described.settings)
+    configured = configured_programs(trace, described)
     hooks = [program for program, hook in configured.items() if not hook.is_server]
     claimed = match(trace, claims, described.shell, hooks)
     return Case(trace, knowledge, record, [row for _, row in rows], steps, claims, claimed, configured)

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from firsthand_proto.environment import MASK
 from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.spelling import carried_text
 from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.description.environment import Settings
+from firsthand_reconciler.description.harness import Description
 
-_FILLED_IN = re.compile(rf"\$\{{[^}}]*\}}|\$\w+|\{{env:[^}}]*\}}|{MASK}|(?<!\S)~(?=/)")
+_FILLED_IN = re.compile(rf"\$\{{[^}}]*\}}|\$\w+|\{{env:[^}}]*\}}|\{{\{{\w+\}}\}}|{MASK}|(?<!\S)~(?=/)")
 _FILLING = r"(?:'[^']*'|[^\s;|&`'<>()])*"  # one word, which cannot hold another command
 _APPENDED = r"(?: (?:[\w./@%+=:,-]+|'[^']*'))*"
 
@@ -26,21 +28,24 @@ class Hook:
     takes_more: bool
     is_server: bool
 
-    def is_run_by(self, program: Program) -> bool:
-        """Whether the program is this command."""
-        if program.inline_text is not None and self.text.fullmatch(program.inline_text.strip()):
+    def is_run_by(self, program: Program, text: str | None) -> bool:
+        """Whether the program is this command. `text` is the command that it carries."""
+        if text is not None and self.text.fullmatch(text):
             return True
         argv = program.argv
         fits = len(argv) >= len(self.words) if self.takes_more else len(argv) == len(self.words)
         return bool(self.words) and fits and all(map(re.Pattern.fullmatch, self.words, argv))
 
 
-def configured_programs(trace: Trace, harness: str, settings: Settings) -> dict[Program, Hook]:
+def configured_programs(trace: Trace, described: Description) -> dict[Program, Hook]:
     """Each program that is one of the configured commands."""
-    commands = {*trace.start.configured.get(harness, ()), *_on_command_line(trace, settings)}
+    settings = described.settings
+    commands = {*trace.start.configured.get(described.name, ()), *_on_command_line(trace, settings)}
     hooks = [_hook(command, settings, command in trace.start.servers) for command in sorted(commands)]
-    started = [program for program in trace.programs if program.parent]
-    return {program: hook for hook in hooks for program in started if hook.is_run_by(program)}
+    texts = {each: carried_text(each, described.shell) for each in trace.programs if each.parent and hooks}
+    return {
+        program: hook for hook in hooks for program, text in texts.items() if hook.is_run_by(program, text)
+    }
 
 
 def _on_command_line(trace: Trace, settings: Settings) -> Iterator[str]:

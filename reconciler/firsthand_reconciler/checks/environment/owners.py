@@ -9,8 +9,8 @@ from enum import Enum, auto
 from firsthand_reconciler.checks.environment import rules
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.programs import FOREVER, Program, with_ancestors
-from firsthand_reconciler.checks.environment.shell import names, program_name
-from firsthand_reconciler.checks.environment.spelling import carried_text
+from firsthand_reconciler.checks.environment.shell import names, parse, program_name
+from firsthand_reconciler.checks.environment.spelling import Spelling, carried_text
 from firsthand_reconciler.checks.environment.steps import FENCED
 from firsthand_reconciler.checks.environment.trace import Trace, is_under
 from firsthand_reconciler.checks.environment.wording import command_text
@@ -111,7 +111,12 @@ class _Ancestry:
 
     def _is_mentioned(self, program: Program) -> bool:
         texts = (carried_text(program, self._case.described.shell), command_text(program))
-        return not self._mentioned.isdisjoint(texts)
+        if not self._mentioned.isdisjoint(texts):
+            return True
+        held = (
+            Spelling(text, parse(text)) for text in self._mentioned if text in (program.inline_text or "")
+        )
+        return any(spelling.is_all_that_runs_in(program) for spelling in held)
 
 
 def _mentioned(case: Case) -> Iterator[str]:

@@ -50,6 +50,12 @@ class Spelling:
         stands_alone = command in text and re.search(rf"(?:^|[\s;&(]){re.escape(command)}(?:$|[\s;&)])", text)
         return bool(stands_alone) or f"{shlex.quote(command)} " in f"{text} "
 
+    def is_all_that_runs_in(self, program: Program) -> bool:
+        """Whether the program hosts this command, and the rest of its text names no other program."""
+        own = {piece.name for piece in self.script.pieces}
+        pieces = program.inline_script.pieces if self.is_hosted_by(program) else None
+        return pieces is not None and all(piece.is_built_in or piece.name in own for piece in pieces)
+
     def is_run_by(self, program: Program) -> bool:
         """Whether the program runs this command or a piece of it, in any way."""
         under_shell = program.parent is not None and program.parent.is_shell

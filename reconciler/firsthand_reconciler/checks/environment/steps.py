@@ -12,6 +12,7 @@ from firsthand_reconciler.checks.environment.tools import Call, read_call
 from firsthand_reconciler.checks.environment.trace import ModelClock
 from firsthand_reconciler.description.environment import Role
 from firsthand_reconciler.description.harness import Description
+from firsthand_reconciler.records.rules import TYPED_COMMAND
 from firsthand_reconciler.records.values import commands_of, parsed
 from firsthand_reconciler.result import Row, Status
 from firsthand_reconciler.units import MODEL_KINDS, Kind, Place, Unit, Witnessed
@@ -76,7 +77,7 @@ def _is_of_this_run(row: Row, clock: ModelClock) -> bool:
         return False
     seen = row.witnessed
     was_only_resent = seen is not None and seen.kind in MODEL_KINDS and seen.event.seq in clock.sent
-    return not was_only_resent
+    return not was_only_resent or TYPED_COMMAND in row.rules
 
 
 class _StepReader:

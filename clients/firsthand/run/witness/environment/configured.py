@@ -17,6 +17,7 @@ from pathlib import Path
 from firsthand.run.settings import parse_json, read_dotenv, read_json, read_toml, read_yaml
 from firsthand.run.witness.environment.variables import STEERING
 from firsthand_proto.errors import FirsthandError
+from firsthand_proto.text import decode_text
 from firsthand_reconciler.description.environment import Settings
 from firsthand_reconciler.description.launching import expand
 
@@ -75,6 +76,11 @@ class UserSettings:
         found: set[Configured] = set()
         for name, document in self._documents:
             found.update(self._commands(document, bool(_SERVER_KEY.search(name))))
+        if pattern := self._described.prompt_command:
+            prompts = (path for each in self._described.prompts for path in self._places(each))
+            found.update(
+                Configured(text, False) for path in prompts for text in pattern.findall(_page(Path(path)))
+            )
         return sorted(found)
 
     def variables(self) -> list[str]:
@@ -118,7 +124,11 @@ class UserSettings:
         if path.startswith("~"):
             path = self._environ.get("HOME", "/") + path[1:]
         for whole in dict.fromkeys(os.path.join(folder, path) for folder in self._folders):
-            yield from glob.glob(glob.escape(whole).replace("[*]", "*")) if "*" in pattern else [whole]
+            yield from (
+                glob.glob(glob.escape(whole).replace("[*]", "*"), recursive=True)
+                if "*" in pattern
+                else [whole]
+            )
 
     def _plugin_files(self) -> Iterator[str]:
         plugins = self._described.plugins
@@ -184,8 +194,14 @@ def _read(path: Path) -> object:
 def _front_matter(path: Path) -> object:
     import yaml  # slow to import, and seldom needed
 
-    with contextlib.suppress(OSError, yaml.YAMLError, RecursionError):
-        if path.is_file() and path.stat().st_size < _LARGEST_PAGE:
-            found = _FRONT_MATTER.match(path.read_text("utf-8-sig", "replace"))
-            return yaml.safe_load(found[1]) if found else None
+    found = _FRONT_MATTER.match(_page(path))
+    with contextlib.suppress(yaml.YAMLError, RecursionError):
+        return yaml.safe_load(found[1]) if found else None
     return None
+
+
+def _page(path: Path) -> str:
+    with contextlib.suppress(OSError):
+        if path.is_file() and path.stat().st_size < _LARGEST_PAGE:
+            return decode_text(path.read_bytes(), "replace").replace("\r\n", "\n")
+    return ""
