@@ -128,13 +128,16 @@ class CommandJudge:
 
     @cached_property
     def _hook_outputs(self) -> set[str]:
-        """Each text in what the record says that hooks printed."""
+        """Each text in what the record says that hooks printed, or in its later copies of a call."""
         record, key = self._case.record, self._case.described.notices.hook_output
         entries = (
             [entry.value for document in record.documents for entry in document.entries] if record else []
         )
+        copies = [
+            copy.text for row in self._case.rows if row.unit and row.unit.commands for copy in row.unit.copies
+        ]
         outputs = [output for entry in entries for output in _under(entry, key)] if key else []
-        texts = (leaf for output in outputs for leaf in (output, *leaves(parsed(output))))
+        texts = (leaf for output in (*outputs, *copies) for leaf in (output, *leaves(parsed(output))))
         return {text for text in texts if isinstance(text, str)}
 
     def _why_unseen(self, claim: Claim, outcome: Outcome) -> str | None:

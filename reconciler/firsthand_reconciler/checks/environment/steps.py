@@ -93,7 +93,7 @@ class _StepReader:
 
     def read(self, index: int, row: Row) -> None:
         side = row.unit or row.witnessed
-        if row.witnessed and row.witnessed.kind in MODEL_KINDS:
+        if row.witnessed and row.witnessed.kind in MODEL_KINDS and TYPED_COMMAND not in row.rules:
             self._reply_us = self._time(row.witnessed)
         if side and side.kind is Kind.TOOL_INPUT:
             self.steps.append(self._begin(index, row))
@@ -116,7 +116,8 @@ class _StepReader:
             side.tool or "", side.text, arguments, unit.commands if unit else asked, self._described
         )
         sent = self._sent[unit.session if unit else None]
-        start_us = sent[bisect_right(sent, self._reply_us) - 1]
+        answers_a_request = TYPED_COMMAND not in row.rules
+        start_us = sent[bisect_right(sent, self._reply_us) - 1] if answers_a_request else 0
         return Step(index, call, unit.place if unit else None, asked, start_us)
 
     def _finish(self, step: Step, index: int, row: Row) -> None:
