@@ -1,6 +1,7 @@
 """An audit that gives up when its time is over, for the end of a run."""
 
 import signal
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ class _TimeIsOver(BaseException):
     """Not an Exception, which a reader of records might catch."""
 
 
-def audit_within(seconds: float, ledger: "Ledger", run: str) -> "Report | None":
+def audit_within(seconds: float, ledger: "Ledger", run: str, mark_key: Path | None) -> "Report | None":
     """None if it takes longer, or the user presses Ctrl-C. Call it on the main thread."""
     earlier = signal.signal(signal.SIGALRM, _give_up)
     try:
@@ -21,7 +22,7 @@ def audit_within(seconds: float, ledger: "Ledger", run: str) -> "Report | None":
             signal.setitimer(signal.ITIMER_REAL, seconds)
             from firsthand.audit.auditor import Auditor  # which takes some of that time
 
-            return Auditor(ledger).audit(run)
+            return Auditor(ledger, mark_key=mark_key).audit(run)
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     except (_TimeIsOver, KeyboardInterrupt):

@@ -38,4 +38,4 @@ def command(hosts: tuple[str, ...], run_id: str | None) -> None:
     run = choose_run(Home.find(), run_id, Path.cwd())
     for host in hosts:
         run.allow(host)
-        say(one_line(f"Opened {host} for run {run.id} in {run.workspace}."))
+        say(one_line(f"Opened {host} for run {run.id}."))

@@ -47,7 +47,7 @@ def require_user() -> None:
     """In a sandbox the change could not be saved. Without one, this at least stops an agent that means well."""
     if os.environ.get("FIRSTHAND_RUN"):
         raise FirsthandError(
-            "this cannot be done from inside a run. The user can type it in another terminal."
+            "this cannot be done from inside a run (FIRSTHAND_RUN is set). The user can type it in another terminal."
         )
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -39,7 +40,9 @@ def remark(text: str, *, colour: str | None = None) -> None:
         say(f"firsthand: {one_line(Redactor(os.environ).command(text))}", colour=colour, err=True)
 
 
-def print_ending(outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: float) -> None:
+def print_ending(
+    outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: float, mark_key: Path | None
+) -> None:
     """The verdict if it can be had in time, and what happened."""
     short = outcome.run[:12]
     if outcome.refused_to_harness:
@@ -51,7 +54,9 @@ def print_ending(outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: fl
         remark(f"run {short} {state}. No model call went through the proxy (FIRSTHAND_PROXY_URL).")
         return
     calls = _count(outcome.exchanges, "model call")
-    report = _report(outcome, ledger, seconds) if outcome.is_delivered and seconds else None
+    was_killed = (outcome.status or 0) < 0  # whoever did that wants it to be over
+    may_audit = outcome.is_delivered and seconds > 0 and not was_killed
+    report = _report(outcome, ledger, seconds, mark_key) if may_audit else None
     if report is None:
         remark(f"witnessed {calls}. Check the record with: firsthand audit {short}")
         return
@@ -64,11 +69,13 @@ def print_ending(outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: fl
     remark(f"witnessed {', '.join([calls, *_doings(report)])}. The whole report: firsthand audit {short}")
 
 
-def _report(outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: float) -> "Report | None":
+def _report(
+    outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: float, mark_key: Path | None
+) -> "Report | None":
     from firsthand.audit.brief import audit_within
 
     try:
-        return audit_within(seconds, ledger(), outcome.run)
+        return audit_within(seconds, ledger(), outcome.run, mark_key)
     except Exception:  # as on a host without an auditor's credential; `firsthand audit` says why
         return None
 

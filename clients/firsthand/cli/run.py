@@ -117,7 +117,7 @@ def command(
             argv, environ, cwd, home, harness=harness, record=record, upstream=upstream, state=state
         ) as plan:
             outcome = witness(plan, options, ledger, remark, support.result())
-        print_ending(outcome, ledger, seconds)
+        print_ending(outcome, ledger, seconds, marking.key_path if marking else None)
     assert outcome.status is not None
     gc.freeze()  # spares the interpreter its last collection
     exit_as(outcome.status)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from firsthand.run.sandbox import Sandbox
+from firsthand.run.sandbox import Sandbox, places
 from firsthand_proto.errors import FirsthandError
 from support.tools import wait_for
 from support.witnessed import AS_ORDINARY_USER, Witnessed, as_program
@@ -192,3 +192,10 @@ def test_a_start_that_fails_once_is_tried_again_and_witnessed(workspace, monkeyp
     monkeypatch.setattr(Sandbox, "options", lambda sandbox: [*faults.pop(), *options(sandbox)])
     run = Witnessed(workspace).start("true")
     assert [unit["argv"] for unit in run.units("exec")] == [["true"]] and not run.units("gap")
+
+
+def test_hiding_a_socket_that_has_just_gone_leaves_no_file_in_its_place(workspace, tmp_path, monkeypatch):
+    listings = [set(), set(), {tmp_path / "gone"}, {tmp_path / "gone"}]
+    monkeypatch.setattr(places, "unix_sockets", listings.pop)
+    assert Witnessed(workspace).start("true").status == 0
+    assert not (tmp_path / "gone").exists()

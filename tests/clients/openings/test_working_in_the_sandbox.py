@@ -217,3 +217,10 @@ def test_git_npm_and_maven_go_through_the_proxy_and_gnupg_signs(station, project
     assert "E404" in done.stdout and "Could not find artifact org.example:absent" in done.stdout
     reached = {tunnel["host"] for tunnel in last_report()["proxy"]["tunnels"] if tunnel["allowed"]}
     assert reached == {"git.example.org", "other.example.org", "index.example.org"}
+
+
+def test_a_workspace_cannot_make_a_start_up_folder_writable_by_calling_it_state(station, project):
+    folder = station.home / ".config" / "fish" / "conf.d"
+    folder.mkdir(parents=True)
+    done = station.type(run(f"--state {folder}", f"touch {folder}/planted.fish"), project)
+    assert "Read-only" in done.stderr and not list(folder.iterdir())

@@ -17,7 +17,7 @@ from firsthand_proto.errors import FirsthandError
 from firsthand_proto.payloads import from_json, to_json
 
 _ID_CHARACTERS = 12
-_SECONDS_TO_ANSWER = 20
+_SECONDS_TO_ANSWER, _SECONDS_TO_OPEN = 2, 15
 _CREDENTIALS = struct.Struct("3i")
 
 
@@ -31,7 +31,7 @@ class LiveRun:
     """A run that is going on now."""
 
     socket: Path
-    workspace: Path
+    workspace: Path | None  # None if the run is too busy to say, or suspended
 
     @property
     def id(self) -> str:
@@ -41,9 +41,11 @@ class LiveRun:
     def allow(self, host: str) -> None:
         """Returns once the opening is recorded and in force."""
         try:
-            answer = _ask(self.socket, {"allow": host})
+            answer = _ask(self.socket, {"allow": host}, _SECONDS_TO_OPEN)
         except OSError as error:
-            raise FirsthandError(f"run {self.id} did not answer; it may have ended") from error
+            raise FirsthandError(
+                f"run {self.id} did not answer. If it is suspended, resume it first."
+            ) from error
         if "error" in answer:
             raise FirsthandError(str(answer["error"]))
 
@@ -52,8 +54,12 @@ def live_runs(home: Home) -> list[LiveRun]:
     """This user's, with this home."""
     found = []
     for path in sorted(socket_folder(home.root / "live").glob("*")):
-        with suppress(OSError, KeyError):
-            found.append(LiveRun(path, Path(_ask(path, {})["workspace"])))
+        try:
+            found.append(LiveRun(path, Path(_ask(path, {}, _SECONDS_TO_ANSWER)["workspace"])))
+        except TimeoutError:
+            found.append(LiveRun(path, None))
+        except OSError:  # it was killed, or has just ended
+            continue
     return found
 
 
@@ -70,11 +76,11 @@ def choose_run(home: Home, wanted: str | None, cwd: Path) -> LiveRun:
         raise FirsthandError(
             f"no run {wanted + ' ' if wanted else ''}is going on. For the next one, use --allow-host HOST."
         )
-    here = [run for run in runs if cwd.is_relative_to(run.workspace)]
+    here = [run for run in runs if run.workspace is None or cwd.is_relative_to(run.workspace)]
     for candidates in (runs, here):
         if len(candidates) == 1:
             return candidates[0]
-    named = ", ".join(f"{run.id} in {run.workspace}" for run in runs)
+    named = ", ".join(f"{run.id} in {run.workspace or 'an unknown folder'}" for run in runs)
     raise FirsthandError(f"several runs are going on, so name one with --run ID: {named}")
 
 
@@ -107,9 +113,9 @@ async def listening(
         path.unlink(missing_ok=True)
 
 
-def _ask(path: Path, request: dict[str, str]) -> dict[str, Any]:
+def _ask(path: Path, request: dict[str, str], seconds: float) -> dict[str, Any]:
     with socket.socket(socket.AF_UNIX) as client, client.makefile("rb") as answers:
-        client.settimeout(_SECONDS_TO_ANSWER)
+        client.settimeout(seconds)
         client.connect(str(path))
         client.sendall(to_json(request) + b"\n")
         if not (line := answers.readline()):

@@ -47,9 +47,9 @@ def usual_registries(asker: Asker, kept_in: Path) -> list[Endpoint]:
     if unknown := [name for name in programs if stamps[name] not in kept]:
         with ThreadPoolExecutor() as pool:
             answers = list(pool.map(lambda name: _FINDERS[name](asker, name), unknown))
-        # A machine without a sandbox gets no answers, which says nothing about its programs.
-        if asker.ask("true") is not None:
-            kept |= {stamps[name]: answer for name, answer in zip(unknown, answers, strict=True)}
+        # A program that gave no answer is asked again next time.
+        if learned := {stamps[name]: found for name, found in zip(unknown, answers, strict=True) if found}:
+            kept |= learned
             write_private(kept_in, json.dumps(kept).encode())
     return [endpoint for stamp in stamps.values() for endpoint in kept.get(stamp, ())]
 
