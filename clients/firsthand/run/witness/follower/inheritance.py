@@ -9,7 +9,6 @@ from functools import cached_property
 from firsthand.run.witness.follower.place import Earlier
 from firsthand.run.witness.follower.traffic import Traffic
 from firsthand_proto.errors import FormatError
-from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.units import MODEL_KINDS, Kind
 
 _Said = list[tuple[Kind, str]]
@@ -54,6 +53,8 @@ class Inheritance:
         return self._said(self.earlier)
 
     def _said(self, content: bytes) -> _Said:
+        from firsthand_reconciler.harnesses.reading import read_files  # slow to load, and seldom needed
+
         with suppress(FormatError):
             units = read_files({self._path: content}).units
             return [(u.kind, u.text) for u in units if u.kind not in (Kind.NOTE, Kind.SYSTEM_PROMPT)]

@@ -4,9 +4,10 @@ import json
 from collections import deque
 from collections.abc import Mapping
 from itertools import dropwhile
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from firsthand_reconciler.wire import Exchange, Item, parse_exchange
+if TYPE_CHECKING:
+    from firsthand_reconciler.wire import Exchange, Item
 
 _SHORTEST_NAME = 8
 _OPENING_EXCHANGES = 8  # a harness may make a few side calls before its first real request
@@ -70,22 +71,24 @@ class Traffic:
                 return any(item.kind in ("model_text", "tool_input") for item in after)
         return False
 
-    def _opening_exchanges(self) -> list[Exchange]:
+    def _opening_exchanges(self) -> "list[Exchange]":
         self._opening += map(_parsed, self._first[len(self._opening) :])
         return self._opening
 
 
-def _parsed(unread: _Unread) -> Exchange:
+def _parsed(unread: _Unread) -> "Exchange":
+    from firsthand_reconciler.wire import parse_exchange  # slow to load, and the harness would wait
+
     path, request, response, headers, response_headers = unread
     return parse_exchange(path, request, response, headers=headers, response_headers=response_headers)
 
 
-def _is_prompt(item: Item, prompt: str) -> bool:
+def _is_prompt(item: "Item", prompt: str) -> bool:
     is_wrapped = len(prompt) >= _SHORTEST_WRAPPED_PROMPT and prompt in item.text
     return item.kind == "user_text" and (is_wrapped or item.text.strip() == prompt)
 
 
-def _marks(exchange: Exchange) -> list[_Mark]:
+def _marks(exchange: "Exchange") -> list[_Mark]:
     prompts = [item.text for item in exchange.sent if item.kind == "user_text" and item.text.strip()]
     # Gemini gives no call ids, but its harness makes some up and sends them with the results.
     ids = [item.call_id for item in (*exchange.reply, *exchange.sent[-1:]) if item.call_id]
