@@ -2,16 +2,21 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from itertools import chain
+from itertools import chain, cycle
 from pathlib import Path
 
 import click
 
 from benchmarks.alterations import subjects
 from benchmarks.alterations.generators import GENERATORS
+from benchmarks.alterations.told import SUBJECTS, tell
 from benchmarks.alterations.trials import MODES, false_alarms, try_alteration
+from firsthand_proto.verify import Verification
+from firsthand_reconciler.reconcile import reconcile
 from support.tools import PROJECT
 
+_TRIES_FOR_A_LIE = 20
+_LEAST_CAUGHT = 0.98
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -21,7 +26,13 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option("--each", default=150, show_default=True, help="Alterations for each harness.")
 @click.option("--seed", default="1", show_default=True)
 @click.option("--only", default="", help="Only the runs whose name holds this.")
-def main(captures, live, each, seed, only):
+@click.option(
+    "--told",
+    default=180,
+    show_default=True,
+    help="Lies told alike: so many each of outputs, edits and reads.",
+)
+def main(captures, live, each, seed, only, told):
     """Alter honest records, and count what an audit reports. With no folder, runs every installed harness."""
     with tempfile.TemporaryDirectory() as scratch:
         if not captures and not live:
@@ -35,7 +46,44 @@ def main(captures, live, each, seed, only):
             by_harness[subject.honest.harness].append(subject)
         alarms = _print_false_alarms(by_harness)
         trials = [trial for group in by_harness.values() for trial in _alter(group, each, seed)]
-    sys.exit(1 if _print_detection(trials) or alarms else 0)
+        lies = _tell(honest, told, seed)
+    sys.exit(1 if sum((_print_detection(trials), _print_lies(lies), alarms)) else 0)
+
+
+def _tell(runs, count, seed):
+    """Distinct lies, from the runs that were witnessed live."""
+    audits = [(run, reconcile(run.evidence, Verification())) for run in runs] if count else []
+    lies = []
+    for subject in SUBJECTS:
+        able = [(run, audit) for run, audit in audits if audit.verdict == "corroborated"]
+        able = [(run, audit) for run, audit in able if any(fact.subject is subject for fact in audit.facts)]
+        distinct = set()
+        for number, (run, audit) in zip(range(_TRIES_FOR_A_LIE * count), cycle(able), strict=False):
+            distinct |= {tell(run, audit, subject, f"{seed}.{number}")} - {None}
+            if len(distinct) == count:
+                break
+        lies += distinct
+    return lies
+
+
+def _print_lies(lies):
+    click.echo("\nLies told to the model and the record alike\n")
+    _line("", "told", "exit 1", "exit 3", "exit 0", "confirmed")
+    for key in ("subject", "harness"):
+        for name in sorted({getattr(lie, key) for lie in lies}):
+            _caught(name, [lie for lie in lies if getattr(lie, key) == name])
+        click.echo()
+    _caught("all", lies)
+    passed = [lie for lie in lies if lie.verdict != "contradicted" or lie.is_confirmed]
+    for lie in passed:
+        click.echo(f"{lie.verdict}: {lie.run}, {lie.subject}, {lie.form}: {lie.old!r} to {lie.new!r}")
+    return any(lie.is_confirmed for lie in lies) or len(passed) > (1 - _LEAST_CAUGHT) * len(lies)
+
+
+def _caught(name, lies):
+    verdicts = Counter(lie.verdict for lie in lies)
+    counts = (verdicts[verdict] for verdict in ("contradicted", "incomplete", "corroborated"))
+    _line(name, len(lies), *counts, sum(lie.is_confirmed for lie in lies))
 
 
 def _alter(group, count, seed):
