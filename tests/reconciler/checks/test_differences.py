@@ -291,3 +291,16 @@ def test_one_changed_character_in_a_result_is_never_a_shortening(at, character, 
 def test_a_prompt_that_was_stopped_before_it_was_sent_accuses_nobody():
     stopped = (*TALK, user("Deploy."), user("[Request interrupted by user]"))
     assert outcome(audit_of(wire(TALK), claude_code(stopped))) == ("incomplete", {"unexplained"})
+
+
+@pytest.mark.parametrize("filed", ["1 passed", "1 failed\nand then passed"])
+def test_a_preview_that_is_filed_otherwise_than_it_was_sent_is_no_cut(filed):
+    preview = "<persisted-output>\n{}\n</persisted-output>"
+    traffic = sent(TALK, 3, result("c1", preview.format("1 failed")))
+    record = claude_code(changed(TALK, 3, result("c1", preview.format(filed))))
+    assert audit_of(traffic, record, **TESTED).verdict != "corroborated"
+
+
+def test_the_opening_prompt_must_be_filed_also_after_examples():
+    examples = (TALK[0], user("2+2?"), model("4"))
+    assert "omitted" in kinds(audit_of(wire((*examples, *TALK[1:]), start=3), mini(changed(TALK, 1))))

@@ -128,14 +128,15 @@ class ForwardQuery:
         """Whether a user message is a conversation's opening prompt, or the result of an action in a reply."""
         if seen.kind is not Kind.USER_TEXT or seen.origin is not Origin.SENT or not self._is_wanted(seen):
             return False
-        sent = self._sent_in[seen.turn]
+        sent = [other for other in self._sent_in[seen.turn] if other.origin is Origin.SENT]
         if any(map(self._gives_the_model_its_turn, sent)):
             return False
         if seen is not [other for other in sent if other in self._excuses and self._is_wanted(other)][-1]:
             return False
         if seen.turn in self._case.traffic.answers:
             return self._case.traffic.answers[seen.turn] in self._turns_that_act_in_text
-        return not any(message.role == "assistant" for message in seen.exchange.request)
+        is_first = all(turn in self._case.traffic.side_calls for turn in range(seen.turn))
+        return is_first or not any(message.role == "assistant" for message in seen.exchange.request)
 
     def _gives_the_model_its_turn(self, seen: Seen) -> bool:
         """Whether something that is accounted for is a prompt or a result, and no mere context."""

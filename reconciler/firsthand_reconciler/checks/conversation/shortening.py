@@ -36,8 +36,17 @@ def is_described_cut(whole: str, short: str, cuts: Sequence[Cut]) -> bool:
 
 def _fits(whole: str, short: str, cut: Cut) -> bool:
     if cut.marker and cut.marker.search(short):
+        if cut.marker.search(whole) and _is_the_same_cut(whole, short):
+            return False
         return _keeps(whole, _between(short, list(cut.marker.finditer(short))))
     return len(short) == cut.length and _is_an_end(whole, short)
+
+
+def _is_the_same_cut(whole: str, short: str) -> bool:
+    """Both were shortened already, and neither is a further cut of the other: so one was changed."""
+    if is_element(whole) and is_element(short):
+        return not _is_placeholder(whole, short)
+    return len(short) >= len(whole)
 
 
 def marked_cut(whole: str, short: str) -> str | None:
