@@ -47,6 +47,7 @@ def _storage() -> "list[Part]":
     from firsthand.run.sandbox.diagnosis import Part
     from firsthand.sdk.receipts import strays
     from firsthand.sdk.trying import try_database, try_ledger
+    from firsthand.sdk.waiting import waiting_runs
 
     home = Home.find()
     parts = [_tried("ledger", lambda: try_ledger(home))]
@@ -54,6 +55,9 @@ def _storage() -> "list[Part]":
         parts.append(_tried("database", lambda: try_database(database)))
     if parts[0].works and (left := strays(home)):
         parts.append(Part("receipts", False, " ".join(stray.sentence for stray in left)))
+    if waiting := [run.folder for spool in home.root.glob("spool/*/") for run in waiting_runs(spool)]:
+        detail = f"runs that have not reached their ledger: {len(waiting):,}"
+        parts.append(Part("spool", False, detail, one_line(f"The first is kept in {waiting[0]}")))
     return parts
 
 

@@ -63,11 +63,12 @@ def test_a_revoked_embedded_writer_is_refused_before_the_harness_starts(home, cl
             begin(ledger)
 
 
-def test_runs_made_while_the_ledger_is_away_arrive_in_order_and_say_when(served, tmp_path):
+def test_runs_made_while_the_ledger_is_away_arrive_in_order_and_say_when(served, tmp_path, cli):
     served.kill()
     for name in ("first", "second"):
         with starting() as ledger:
             assert not end(begin(ledger, name))
+    assert json.loads(cli("doctor", "--json").stdout)["parts"]["spool"]["detail"].endswith(": 2")
     back = now_us()
     served.start()
     with connect() as ledger:
