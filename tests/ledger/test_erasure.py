@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from contextlib import contextmanager
 
 import psycopg
@@ -18,8 +19,10 @@ from firsthand_ledger.embedded.cluster import EmbeddedCluster
 from firsthand_ledger.storage.shelves import shelf_of
 from firsthand_proto.events import ERASURE, VERDICT, Standing
 from firsthand_proto.payloads import to_json
+from support import own_agent
 from support.disks import MIB, files_holding, leave_free, new_secret, small_disk
 from support.ledgers import Served, new_database
+from support.scripted_model import Reply, ScriptedModel
 from support.tools import wait_for
 
 
@@ -102,6 +105,7 @@ def test_a_shared_ledger_says_what_is_in_the_way_until_nothing_is(own_server, cl
         assert next(client.read(kept)).payload == neighbour * 1000
 
 
+@pytest.mark.extended
 def test_an_owner_without_the_rights_is_told_what_to_ask_for(served, cli):
     run, owner = run_with(b"text"), psycopg.conninfo.conninfo_to_dict(served.owner)["user"]
     served.sql(f"REVOKE pg_checkpoint, pg_monitor FROM {owner}; ALTER ROLE {owner} NOCREATEROLE")
@@ -142,6 +146,34 @@ def test_a_nearly_full_disk_needs_no_room_for_the_table_or_the_run(home, tmp_pat
         assert erase(cli, run)[0] == 0
         assert files_holding(secret, disk / "home") == []
         assert verification(cli, kept)[0] == 0
+
+
+def witnessed(cli, folder, *arguments):
+    with ScriptedModel({"": [Reply(f"I have done this: {arguments[0]}")]}) as model:
+        options = ["--no-trace", "--no-sandbox", "--record", "t.json", "--upstream", model.url]
+        cli("run", *options, "--", sys.executable, "-IS", own_agent.__file__, *arguments, cwd=folder)
+    with connect() as ledger:
+        return ledger.resolve("last").id
+
+
+@pytest.mark.parametrize("answer", ["y", pytest.param(None, marks=pytest.mark.extended)])
+def test_the_runs_that_resumed_it_are_named_and_offered(common, cli, tmp_path, answer):
+    first = witnessed(cli, tmp_path, f"Find {new_secret().decode()}.")
+    resumed = witnessed(cli, tmp_path, "Note it.", "--resume")
+    if answer is None:
+        said = cli("erase", first, "--reason", "asked to").stderr
+        assert f"firsthand erase {resumed[:12]}" in said
+    else:
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, f"{answer}\n".encode())
+        streams = {"stdin": terminal, "stderr": terminal, "capture_output": False}
+        cli("erase", first, "--reason", "asked to", env={**os.environ, "TERM": "dumb"}, **streams)
+        said = os.read(keyboard, 1 << 16).decode()
+        os.close(keyboard)
+        os.close(terminal)
+    assert f"run {resumed[:12]} resumed run {first[:12]}" in said
+    with connect() as ledger:
+        assert [ledger.resolve(run).erased for run in (first, resumed)] == [True, answer == "y"]
 
 
 def test_a_shelf_cannot_be_reached_past_the_tables_rules(common):

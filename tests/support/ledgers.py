@@ -38,6 +38,8 @@ def new_database(cluster):
     with connected(cluster.dsn()) as connection:
         connection.execute(f"CREATE ROLE {name} LOGIN CREATEROLE PASSWORD '{connection.info.password}'")
         connection.execute(f"CREATE DATABASE {name} OWNER {name}")
+        if connection.info.server_version >= 160_000:  # before that, the owner takes them itself
+            connection.execute(f"GRANT pg_checkpoint, pg_monitor TO {name}")
     return cluster.dsn(name), cluster.dsn(name, name)
 
 

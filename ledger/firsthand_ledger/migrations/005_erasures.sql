@@ -141,7 +141,8 @@ BEGIN
         VALUES (event.run, event.writer, event.seq, event.received_at, firsthand.as_json(event.payload))
         ON CONFLICT (run) DO UPDATE
         SET (writer, seq, received_at, filed) = (excluded.writer, excluded.seq, excluded.received_at, excluded.filed)
-        WHERE NOT EXISTS (SELECT FROM firsthand.erasures WHERE run = event.run);
+        WHERE verdicts.filed ->> 'verdict' IS NULL
+            OR NOT EXISTS (SELECT FROM firsthand.erasures WHERE run = event.run);
     END IF;
 END $$;
 
