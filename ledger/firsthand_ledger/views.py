@@ -1,5 +1,6 @@
 """An auditor's own way into the SQL views."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -8,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 import psycopg
+from psycopg.types.json import set_json_loads
 
 from firsthand_ledger.credentials import Credential, login_name, login_password
 from firsthand_ledger.database import Connection, connected, conninfo
@@ -15,6 +17,7 @@ from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Event
 from firsthand_proto.evidence import RunEvidence
 
+_DEEPEST_JSON = 100
 _NEWEST_RUNS = 200
 _RUNS = """
     SELECT id, manifest FROM firsthand.runs
@@ -39,6 +42,7 @@ def auditor_login(database: str, auditor: Credential) -> str:
 def query_views(login: str, query: str) -> Iterator[dict[str, object]]:
     """Streams the rows, as bytes or as values that JSON can hold."""
     with connected(login) as connection, connection.cursor() as cursor:
+        set_json_loads(_json_or_text, cursor)
         names: list[str] = []
         try:
             for row in cursor.stream(query.encode()):
@@ -61,6 +65,24 @@ def stored_runs(login: str, wanted: Collection[str]) -> Iterator[RunEvidence]:
 def _chain(connection: Connection, run: bytes, writer: str) -> Iterator[Event]:
     for row in connection.cursor(binary=True).stream(_CHAIN, [run, writer]):
         yield Event(run.hex(), *row)
+
+
+def _json_or_text(data: bytes | str) -> object:
+    """PostgreSQL takes deeper nesting and longer numbers than Python does. Such a value is given as text."""
+    try:
+        value = json.loads(data)
+        if not _is_deeper(value, _DEEPEST_JSON):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    return data if isinstance(data, str) else data.decode()
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(item, levels - 1) for item in items)
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -138,6 +138,9 @@ def test_a_nearly_full_disk_needs_no_room_for_the_table_or_the_run(home, tmp_pat
         with firsthand.connect():
             kept = run_with(*[os.urandom(MIB)] * 40)
             run = run_with(*[secret + os.urandom(MIB)] * 40, other_than=shelf_of(bytes.fromhex(kept)))
+            with connected(EmbeddedCluster(disk / "home/embedded").cluster.dsn()) as connection:
+                for step in ("CHECKPOINT", "SELECT pg_switch_wal()", "CHECKPOINT"):  # leaves one file of WAL
+                    connection.execute(step)
         leave_free(disk, 4 * MIB)
         code, said = erase(cli, run)
         assert code == 3

@@ -59,6 +59,13 @@ def test_no_payload_breaks_a_query(common, cli):
     ]
 
 
+def test_json_that_python_cannot_hold_is_printed_as_text(common, cli):
+    with firsthand.open_run() as run:
+        for payload in ("[" * 2000 + "]" * 2000, "[" * 600 + "]" * 600, "9" * 5000):
+            run.emit("note", payload)
+    assert [row["data"] == row["text"] for row in rows(cli, common, run, "*")] == [True] * 3
+
+
 def test_rows_errors_and_listings_are_masked(common, cli):
     with firsthand.open_run(labels={"key": KEY}) as run:
         for payload in (KEY, "it is hunter2hunter2", {"password": "hunter2hunter2"}, b"FHE\x01packed"):
