@@ -28,7 +28,7 @@ def make_environment_witness(
     )
     witness = EnvironmentWitness(run.chain(Standing.ENVIRONMENT), subject)
     entrance.turns.listener = witness.pause
-    entrance.turns.path_keys = [
+    entrance.turns.path_keys += [
         tool.argument for tool in plan.description.tool if tool.role is not Role.SHELL
     ]
     return witness

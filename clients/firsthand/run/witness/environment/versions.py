@@ -79,7 +79,7 @@ class Versions:
 
     def _relative(self, named: str) -> str | None:
         try:
-            return self._workspace.relative(os.path.realpath(named))
+            return None if os.path.isdir(named) else self._workspace.relative(os.path.realpath(named))
         except ValueError:  # the model wrote what no file can be called
             return None
 
@@ -93,6 +93,8 @@ class Versions:
             last.until_us = looked_us
             return
         content = read_content(whole, _LARGEST_HASHED)
+        if content is None and os.path.lexists(whole):
+            return  # a folder, a pipe or the like
         read_us = _now_us()
         since_us = content.changed_us - moment(read_us)["time_us"] + read_us if content else read_us
         if only_if_quiet and content and read_us - since_us < _QUIET_US:
