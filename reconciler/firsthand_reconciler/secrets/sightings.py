@@ -5,12 +5,15 @@ A note gives only a place in its own event's body. Nothing at all is stored of a
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.payloads import Appender, BodyWriter
 from firsthand_reconciler.secrets.spellings import as_bytes, encodings, spellings
-from firsthand_reconciler.wire.compression import Decoder
-from firsthand_reconciler.wire.values import as_index, as_list, as_object, as_text
+
+# `wire` is slow to load, and a harness would wait for it, so it is imported on use.
+if TYPE_CHECKING:
+    from firsthand_reconciler.wire.compression import Decoder
 
 FIELD = "secrets"
 _SHORTEST = 8
@@ -42,6 +45,8 @@ class SightingWriter(BodyWriter):
 
 def sighted(header: Mapping[str, object], plain: bytes) -> Iterator[tuple[str, str]]:
     """Each secret that a header points to in its `plain_body`, and what it is."""
+    from firsthand_reconciler.wire.values import as_index, as_list, as_object, as_text
+
     for note in map(as_object, as_list(header.get(FIELD))):
         at = as_index(note.get("at"))
         value = plain[at : at + as_index(note.get("bytes"))]
@@ -55,6 +60,9 @@ def plain_body(header: Mapping[str, object], body: bytes) -> bytes:
     return body
 
 
-def decoder_for(header: Mapping[str, object]) -> Decoder:
+def decoder_for(header: Mapping[str, object]) -> "Decoder":
     """What undoes the content encoding that an event's header names."""
+    from firsthand_reconciler.wire.compression import Decoder
+    from firsthand_reconciler.wire.values import as_object, as_text
+
     return Decoder(as_text(as_object(header.get("headers")).get("content-encoding")))

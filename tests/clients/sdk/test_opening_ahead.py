@@ -54,6 +54,16 @@ def test_the_harness_starts_before_the_embedded_ledger_does(home, cli, tmp_path)
     assert json.loads(cli("verify", "early", "--json").stdout)["outcome"] == "verified"
 
 
+def test_no_harness_waits_for_libraries_that_only_traffic_or_an_audit_needs():
+    script = """if True:
+        import sys, firsthand.cli.run, firsthand.project.running, firsthand.run.launch.planning
+        import firsthand.run.witnessing, firsthand.sdk.ahead
+        print(*sys.modules)"""
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    slow = {"aiohttp", "psycopg", "firsthand_reconciler.wire", "firsthand_reconciler.checks"}
+    assert imported & slow == set()
+
+
 def test_a_revoked_embedded_writer_is_refused_before_the_harness_starts(home, cli):
     with connect():
         with starting() as ledger:
