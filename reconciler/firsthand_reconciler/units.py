@@ -63,6 +63,9 @@ class Copy:
     text: str
     agrees: bool
     rule: Rule | None = None  # set where it agrees only as far as the two overlap
+    may_be_new: bool = (
+        False  # it has no counterpart, and may be a kind of entry that the reader does not know
+    )
 
 
 @dataclass(frozen=True, slots=True)

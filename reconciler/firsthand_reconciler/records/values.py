@@ -176,6 +176,11 @@ def stray(place: Place, text: str) -> Unit:
     return note(place, text, copies=(Copy(place, text, agrees=False),))
 
 
+def unmatched(place: Place, text: str) -> Unit:
+    """Looks like a second copy of a prompt or of context, of which the record has no first."""
+    return note(place, text, copies=(Copy(place, text, agrees=False, may_be_new=True),))
+
+
 def said(kind: Kind, place: Place, texts: Iterable[str], **more: Any) -> list[Unit]:
     return [Unit(kind, text, place, **more) for text in texts if text]
 

@@ -304,3 +304,17 @@ def test_a_preview_that_is_filed_otherwise_than_it_was_sent_is_no_cut(filed):
 def test_the_opening_prompt_must_be_filed_also_after_examples():
     examples = (TALK[0], user("2+2?"), model("4"))
     assert "omitted" in kinds(audit_of(wire((*examples, *TALK[1:]), start=3), mini(changed(TALK, 1))))
+
+
+@pytest.mark.parametrize(
+    ("item", "verdict"),
+    [
+        ({"type": "AgentMessage", "id": "c1", "content": "pytest"}, "corroborated"),
+        ({"type": "AgentMessage", "id": "c1", "content": "All pass."}, "contradicted"),
+        ({"type": "AgentMessage", "id": "m9", "content": "All pass."}, "contradicted"),
+        ({"type": "UserMessage", "id": "m9", "content": "A hook says hello."}, "incomplete"),
+    ],
+)
+def test_an_event_with_no_message_behind_it_accuses_only_if_it_claims_a_reply(item, verdict):
+    event = {"type": "event_msg", "payload": {"type": "item_completed", "item": item}}
+    assert audit_of(wire(TALK), codex((*TALK, event))).verdict == verdict

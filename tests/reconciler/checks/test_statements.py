@@ -98,6 +98,7 @@ def test_counts_that_the_provider_never_gave_are_unchecked():
 
 def test_an_earlier_runs_model_is_not_held_to_this_run():
     earlier = (TALK[0], {"type": "turn_context", "payload": {"model": "small"}}, *TALK[1:4])
+    earlier += ({"type": "token_usage_record", "payload": {"model": "small", "usage": {"input_tokens": 7}}},)
     resumed = codex((*earlier, {"type": "turn_context", "payload": {"model": "big"}}, *TALK[4:]))
     assert audit_of(traffic()[1:], resumed, baseline=codex(earlier)).verdict == "corroborated"
 

@@ -21,8 +21,8 @@ def judge_copies(unit: Unit, event: EventRef | None, knowledge: Knowledge) -> Ju
 
 def _disagreeing(unit: Unit, copy: Copy, event: EventRef | None, knowledge: Knowledge) -> Judgement:
     is_stray = copy.place == unit.place and unit.kind is Kind.NOTE
-    if knowledge.is_untested and (is_stray or _is_same_in_another_form(unit, copy)):
-        message = f"The record repeats a {named(unit)} at {copy.place} in a form that is not known."
+    if copy.may_be_new or (knowledge.is_untested and (is_stray or _is_same_in_another_form(unit, copy))):
+        message = f"The record repeats something at {copy.place} in a form that is not known."
         return Judgement.undecided(unexplained(message, event))
     if is_stray:
         message, first = "This repeats something that the rest of the record does not hold.", None

@@ -208,22 +208,13 @@ class ReverseCheck:
     def _never_witnessed(self, unit: Unit, session: _Session) -> Judgement:
         if self._case.limits.is_blind:
             return Judgement(Status.UNWITNESSED)
-        if self._is_context(unit):
+        if _is_context(unit) and not self._case.dialect.copied_from(unit):
             message = f"The record files context at {unit.place} that was never sent: {quoted(unit.text)}."
             return Judgement.undecided(unexplained(message, None))
         if unit.kind in (Kind.USER_TEXT, Kind.MODEL_TEXT) and self._only_presents(unit.session, session):
             message = f"The {named(unit)} at {unit.place} was not witnessed, but its sub-session was."
             return Judgement.undecided(unexplained(message, None))
         return self._fabricated(unit)
-
-    def _is_context(self, unit: Unit) -> bool:
-        """The harness's own words, which it may well file and then not send."""
-        if unit.is_fragment:
-            return True
-        is_set_apart = unit.kind is Kind.SYSTEM_PROMPT or (
-            unit.kind is Kind.USER_TEXT and is_element(unit.text)
-        )
-        return is_set_apart and self._case.knowledge.is_untested
 
     def _only_presents(self, name: str, session: _Session) -> bool:
         """Whether a session asked the model nothing itself, and has a sub-session that did."""
@@ -249,9 +240,19 @@ class ReverseCheck:
         return judgement
 
 
+def _is_context(unit: Unit) -> bool:
+    """The harness's own words, which it may well file and then send later, or not at all."""
+    if unit.is_fragment or unit.kind is Kind.SYSTEM_PROMPT:
+        return True
+    return unit.kind is Kind.USER_TEXT and is_element(unit.text)
+
+
 def _reordered(unit: Unit, seen: Seen | None) -> Judgement:
-    message = f"This {named(unit)} is not filed in the order in which it happened."
     event = event_of(seen) if seen else None
+    if _is_context(unit):
+        message = f"The context at {unit.place} was sent at another moment than it is filed."
+        return Judgement.undecided(unexplained(message, event))
+    message = f"This {named(unit)} is not filed in the order in which it happened."
     return Judgement.against(Finding(Check.FORWARD, Lie.REORDERED, message, unit.place, event))
 
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from firsthand_reconciler.checks.conversation.naming import quoted, request_event
 from firsthand_reconciler.checks.conversation.pairs import Pairs
-from firsthand_reconciler.checks.conversation.texts import Boundary, take_out
+from firsthand_reconciler.checks.conversation.texts import Boundary, is_element, take_out
 from firsthand_reconciler.checks.conversation.traffic import Traffic, is_compared, is_said
 from firsthand_reconciler.description.conversation import SideCall
 from firsthand_reconciler.description.harness import Knowledge
@@ -108,10 +108,12 @@ class Unfiled:
             return False
         if not self._repeats_conversation(turn, exchange):
             return True
-        has_instruction = any(
-            seen.kind is Kind.USER_TEXT and seen not in self._pairs.unit_for for seen in new
-        )
-        return has_instruction and (self._is_reply_filed(turn, exchange) or self._knowledge.is_untested)
+        instructions = [seen.text for seen in self._pairs.free(new) if seen.kind is Kind.USER_TEXT]
+        if not instructions:
+            return False
+        # Otherwise it is a turn of the user's, and the record lacks its reply.
+        is_the_harnesses = self._knowledge.is_untested or all(map(is_element, instructions))
+        return is_the_harnesses or self._is_reply_filed(turn, exchange)
 
     def _rule(self, turn: int, exchange: Exchange) -> Rule:
         if self._is_reply_filed(turn, exchange):

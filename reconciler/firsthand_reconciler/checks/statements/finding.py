@@ -9,7 +9,7 @@ from typing import Any
 from firsthand_reconciler.records.record import Document, Record
 from firsthand_reconciler.records.values import dig
 from firsthand_reconciler.result import Row
-from firsthand_reconciler.units import MODEL_KINDS, EventRef, Place, Where
+from firsthand_reconciler.units import MODEL_KINDS, EventRef, Kind, Place, Where
 from firsthand_reconciler.wire.types import Exchange
 
 _NOT_THIS_RUN = ("inherited", "other-session", "later-session")
@@ -41,17 +41,21 @@ class Statements:
         by_reply = {EventRef(one.writer, one.response_seq or 0): one for one in exchanges}
         self._replies: dict[Where, list[Exchange]] = defaultdict(list)
         self._of_other_runs: set[Where] = set()
-        self._unwitnessed: set[Where] = set()
+        self._sent: set[Where] = set()
+        self._judged_as_units: set[Where] = set()
         for row in rows:
             if row.unit is None:
                 continue
             where = row.unit.place.where
             if any(rule.name.startswith(_NOT_THIS_RUN) for rule in row.rules):
                 self._of_other_runs.add(where)
-            elif row.witnessed and row.unit.kind in MODEL_KINDS and row.witnessed.event in by_reply:
+                continue
+            if row.witnessed:
+                self._sent.add(where)
+            if row.witnessed and row.unit.kind in MODEL_KINDS and row.witnessed.event in by_reply:
                 self._replies[where].append(by_reply[row.witnessed.event])
-            elif row.witnessed is None:
-                self._unwitnessed.add(where)
+            elif row.witnessed is None or row.unit.kind is Kind.TOOL_RESULT:
+                self._judged_as_units.add(where)
 
     @property
     def filed_exchanges(self) -> list[Exchange]:
@@ -73,8 +77,8 @@ class Statements:
             for index in self._of_this_run(document, side):
                 entry = document.entries[index]
                 where = entry.place.where
-                if where in self._unwitnessed and where not in self._replies:
-                    continue  # such as an error that the harness files in a reply's form
+                if where in self._judged_as_units and where not in self._replies:
+                    continue  # such as a result that lists tools, or an error filed in a reply's form
                 for path in paths:
                     value = dig(entry.value, *path.split("."))
                     if value:
@@ -90,7 +94,11 @@ class Statements:
             is_header = not self.holds_other_runs and side is Side.ANYWHERE
             return range(len(wheres) if is_header else 0)
         earlier = [index for index, where in enumerate(wheres[: replies[0]]) if where in self._of_other_runs]
-        start = earlier[-1] + 1 if earlier else 0
+        start = 0
+        if earlier:  # the earlier run's last lines follow its last unit
+            start = next(
+                index for index in range(earlier[-1] + 1, len(wheres)) if wheres[index] in self._sent
+            )
         later = (index for index in range(replies[-1], len(wheres)) if wheres[index] in self._of_other_runs)
         stop = next(later, len(wheres))
         if side is Side.BEFORE_A_REPLY:

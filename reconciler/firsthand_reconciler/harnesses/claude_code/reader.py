@@ -20,10 +20,10 @@ from firsthand_reconciler.records.values import (
     note,
     parsed,
     said,
-    stray,
     text_of,
     texts_of,
     units_of,
+    unmatched,
     with_copies,
 )
 from firsthand_reconciler.units import Kind, Place, Rule, Unit
@@ -184,7 +184,7 @@ def _stray_prompts(lines: list[tuple[Place, Object]], units: list[Unit]) -> Iter
         copy = line.get("content") if is_queued else line.get("lastPrompt")
         is_prompt = isinstance(copy, str) and not re.search(r"^[/!<]|\[(Pasted|Image)", copy)
         if is_prompt and prompts and " ".join(as_text(copy).removesuffix("…").split()) not in prompts:
-            yield stray(place, as_text(copy))
+            yield unmatched(place, as_text(copy))
 
 
 def _may_be_unsent(units: list[Unit], start: int) -> None:

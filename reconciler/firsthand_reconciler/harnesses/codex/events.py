@@ -13,9 +13,11 @@ from firsthand_reconciler.records.values import (
     call,
     command_line,
     exact_copy,
+    leaves,
     result,
     stray,
     texts_of,
+    unmatched,
     with_copies,
 )
 from firsthand_reconciler.sequences import common, holes
@@ -47,12 +49,13 @@ def with_events(units: list[Unit], events: list[Event]) -> list[Unit]:
     """The units with their copies, and with the commands that only events tell of."""
     units = list(units)
     added: dict[int, list[Unit]] = defaultdict(list)
+    calls = {unit.call_id: index for index, unit in enumerate(units) if unit.kind is Kind.TOOL_INPUT}
+    events = [event for event in events if not _attach_message_of_call(units, calls, event)]
     for kind in (Kind.USER_TEXT, Kind.MODEL_TEXT, Kind.REASONING):
         spoken = [(at, place, text) for at, place, payload in events for text in _words(payload, kind)]
         for at, place, text in _attach_words(units, kind, spoken):
-            added[at].append(stray(place, text))
+            added[at].append(stray(place, text) if kind is Kind.MODEL_TEXT else unmatched(place, text))
     _attach_last_messages(units, events)
-    calls = {unit.call_id: index for index, unit in enumerate(units) if unit.kind is Kind.TOOL_INPUT}
     results = {unit.call_id: index for index, unit in enumerate(units) if unit.kind is Kind.TOOL_RESULT}
     scripts, scripted = Scripts(units, results), defaultdict[int, list[Event]](list)
     for at, place, item in _executions(events):
@@ -68,6 +71,22 @@ def with_events(units: list[Unit], events: list[Event]) -> list[Unit]:
     for script, runs in scripted.items():
         added[script + 1] += _script(units, script, results.get(units[script].call_id), runs)
     return [unit for index in range(len(units) + 1) for unit in (*added[index], *units[index : index + 1])]
+
+
+def _attach_message_of_call(units: list[Unit], calls: dict[str | None, int], event: Event) -> bool:
+    """A tool that speaks to the user is shown as a message, with the call's id."""
+    _, place, payload = event
+    index = calls.get(as_name(as_object(payload.get("item")).get("id")) or "")
+    texts = _words(payload, Kind.MODEL_TEXT)
+    if index is None or not texts or not units[index].arguments:
+        return False
+    said = [leaf for leaf in leaves(units[index].arguments) if isinstance(leaf, str)]
+    for text in texts:
+        agrees = any(leaf.strip() and leaf.strip() in text for leaf in said)
+        units[index] = with_copies(
+            units[index], Copy(place, text, agrees, None if text in said else rules.UNREAD)
+        )
+    return True
 
 
 def _words(payload: Object, kind: Kind) -> list[str]:
@@ -95,7 +114,8 @@ def _attach_words(
     firsts = [index for index, unit in enumerate(units) if unit.kind is kind]
     ours, theirs = [_shown(units[index].text) for index in firsts], [_shown(text) for _, _, text in spoken]
     pairs, known = common(ours, theirs), set(ours)
-    for left, right in list(holes(pairs, len(ours), len(theirs))):
+    # Context is filed as the user's too, and has no event, so a prompt's place says nothing of its copy.
+    for left, right in [] if kind is Kind.USER_TEXT else list(holes(pairs, len(ours), len(theirs))):
         pairs += zip(reversed(left), (j for j in reversed(right) if theirs[j] not in known), strict=False)
     for i, j in pairs:
         units[firsts[i]] = with_copies(units[firsts[i]], Copy(*spoken[j][1:], ours[i] == theirs[j]))
@@ -112,7 +132,10 @@ def _attach_last_messages(units: list[Unit], events: list[Event]) -> None:
             else None
         )
         if last is not None:
-            agrees = _shown(text) == _shown(units[last].text)
+            told = (
+                copy.text for unit in units[last:at] if unit.kind is Kind.TOOL_INPUT for copy in unit.copies
+            )
+            agrees = _shown(text) == _shown(units[last].text) or text in told
             units[last] = with_copies(units[last], Copy(place.at("last_agent_message"), text, agrees))
 
 

@@ -26,10 +26,10 @@ from firsthand_reconciler.records.values import (
     note,
     parsed,
     said,
-    stray,
     text_of,
     texts_of,
     units_of,
+    unmatched,
 )
 from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import Kind, Place, Rule, Unit, Where
@@ -226,7 +226,7 @@ def _retained(place: Place, payload: Object, before: list[Unit]) -> list[Unit]:
     """Messages that a compaction keeps at hand, where they are none of those that came before it."""
     spoken = "\0".join(unit.text for unit in before if unit.kind in (Kind.USER_TEXT, Kind.MODEL_TEXT))
     return [
-        stray(place.at(f"retained_context.{key}"), text)
+        unmatched(place.at(f"retained_context.{key}"), text)
         for key in ("user_messages", "assistant_messages")
         for text in texts_of(dig(payload, "retained_context", key))
         if not all(line in spoken for line in text.split("\n")) and "truncated" not in text
