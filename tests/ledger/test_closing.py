@@ -67,6 +67,7 @@ def test_an_idle_run_stays_open_until_its_writer_is_killed_and_then_names_its_cl
     assert served.sql("SELECT closed_by FROM firsthand_audit.runs") == [("auditor",)]
 
 
+@pytest.mark.extended
 def test_an_open_stream_to_another_server_stands_for_its_run(common, tmp_path):
     second = copy(common)
     second.address, second.log = "127.0.0.1:0", tmp_path / "second.log"

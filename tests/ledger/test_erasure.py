@@ -87,6 +87,7 @@ def test_an_open_transaction_is_reported_and_the_next_start_finishes(home, cli):
     assert files_holding(secret, home) == []
 
 
+@pytest.mark.extended
 def test_a_shared_ledger_says_what_is_in_the_way_until_nothing_is(own_server, cli):
     served, secret, neighbour = own_server, new_secret(), new_secret()
     served.sql("SELECT pg_create_physical_replication_slot('standby', true)")
@@ -117,6 +118,7 @@ def test_an_owner_without_the_rights_is_told_what_to_ask_for(served, cli):
     assert wait_for(lambda: verification(cli, run)[0] == 0)
 
 
+@pytest.mark.extended
 def test_a_copy_that_a_crash_left_behind_goes_too(home):
     secret = new_secret()
     with firsthand.connect(), connect() as ledger:

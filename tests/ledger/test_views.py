@@ -59,6 +59,7 @@ def test_no_payload_breaks_a_query(common, cli):
     ]
 
 
+@pytest.mark.extended
 def test_json_that_python_cannot_hold_is_printed_as_text(common, cli):
     with firsthand.open_run() as run:
         for payload in ("[" * 2000 + "]" * 2000, "[" * 600 + "]" * 600, "9" * 5000):
