@@ -86,6 +86,7 @@ class Exec(Timed, kw_only=True):
     # A digest can be compared only within the run, and None stands for a variable that was removed.
     variables: dict[str, str | None] = field(default_factory=dict)
     diverted: Diverted | None = None
+    pid: int = 0  # as the tracer knew the process; `env.output` refers to it
 
 
 class ExecFailed(Timed, kw_only=True):

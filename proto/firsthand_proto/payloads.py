@@ -10,7 +10,9 @@ from firsthand_proto.envelope import Base, Envelope, shared_prefix
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 
-BODY_KINDS = frozenset({"model.request", "model.response", "model.frame", "record.baseline", "record.file"})
+BODY_KINDS = frozenset(
+    {"model.request", "model.response", "model.frame", "record.baseline", "record.file", "env.output"}
+)
 
 _REMEMBERED_BYTES = 128 << 20
 _REMEMBERED_BODIES = 256

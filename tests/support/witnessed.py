@@ -12,7 +12,9 @@ from pathlib import Path
 from firsthand.run.sandbox import Sandbox, probe, supervise
 from firsthand.run.signals import exit_as
 from firsthand.run.witness.environment import EnvironmentWitness, Subject, Turns
+from firsthand.run.witness.output.witness import OutputWitness
 from firsthand_proto.events import Standing
+from firsthand_proto.payloads import BodyWriter
 from firsthand_reconciler.checks.environment import environment_units
 from firsthand_reconciler.description.harness import Description
 from firsthand_reconciler.harnesses.registry import harnesses
@@ -47,11 +49,14 @@ class Witnessed:
         self.workspace, self._mode = Path(workspace), mode
         self._env = {**os.environ, **dict(env)}
         self._hidden, self._ports, self._records = list(hidden), dict(ports), list(records)
-        self._state, self._turns = list(state), Turns()
+        self._state, self._turns, self._outputs = list(state), Turns(), None
         self._description = harnesses()[harness].description if harness else Description()
         self.run = MemoryRun(
             _STANDINGS, harness=harness, isolation="bubblewrap" if "sandbox" in mode else "off"
         )
+        if "tap" in mode:
+            chain = self.run.chain(Standing.ENVIRONMENT)
+            self._outputs = OutputWitness(chain, BodyWriter(chain), self._description)
 
     async def supervise(self, argv, proxy_port=None):
         sandbox = witness = None
@@ -74,7 +79,7 @@ class Witnessed:
             self._turns.listener = witness.pause
         argv = list(map(str, argv))
         self.status = await supervise(
-            argv, env=self._env, cwd=self.workspace, sandbox=sandbox, witness=witness
+            argv, env=self._env, cwd=self.workspace, sandbox=sandbox, witness=witness, outputs=self._outputs
         )
         return self
 
@@ -91,9 +96,8 @@ class Witnessed:
 
         async def through_proxy(url):
             chain = self.run.chain(Standing.MODEL)
-            async with Proxy(
-                chain, [Route("", url)], bodies=self._turns.watching(chain), environ={}
-            ) as proxy:
+            bodies, hear = self._turns.watching(chain), self._outputs and self._outputs.hear
+            async with Proxy(chain, [Route("", url)], bodies=bodies, hear=hear, environ={}) as proxy:
                 return await self.supervise(argv, proxy.port)
 
         with ScriptedModel({"": replies, **dict(others)}) as model:

@@ -61,6 +61,7 @@ class _HarnessName(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     "--upstream", metavar="URL", help="The model API. By default your base URL, else the provider's."
 )
 @click.option("--no-trace", is_flag=True, help="Do not witness commands and file changes.")
+@click.option("--no-tap", is_flag=True, help="Do not witness what commands print.")
 @click.option("--no-sandbox", is_flag=True, help="Let the harness reach the network and Firsthand's files.")
 @click.option("--require-isolation", is_flag=True, help="Refuse to run unless tracing and sandbox both work.")
 @opening_options
@@ -74,6 +75,7 @@ def command(
     state: tuple[Path, ...],
     upstream: str | None,
     no_trace: bool,
+    no_tap: bool,
     no_sandbox: bool,
     require_isolation: bool,
     wishes: Wishes,
@@ -111,7 +113,7 @@ def command(
         from firsthand.run.witnessing import witness
 
         environ = shims.without_shims(os.environ)
-        typed = Options(name, labels, require_isolation, marking)
+        typed = Options(name, labels, require_isolation, marking, no_tap=no_tap)
         options = completed(typed, wishes, found, project, home, environ)
         with planned(
             argv, environ, cwd, home, harness=harness, record=record, upstream=upstream, state=state

@@ -20,6 +20,7 @@ class Options:
     opened: Resolved = field(default_factory=Resolved)
     project_file: ProjectFile | None = None
     guarded: Sequence[Path] = ()  # settings files, which the harness must not change
+    no_tap: bool = False
 
 
 @dataclass

@@ -11,6 +11,7 @@ from firsthand.run.launch.plan import Plan
 from firsthand.run.local_secrets import local_secrets
 from firsthand.run.witness.environment import Turns
 from firsthand.run.witness.follower import Traffic
+from firsthand.run.witness.output.witness import OutputWitness
 from firsthand.run.witness.proxy.authority import RunAuthority
 from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.opened import OpenRun
@@ -33,6 +34,7 @@ class Entrance:
         self.listener = plan.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
         self.port: int = self.listener.getsockname()[1]
         self.turns = Turns()
+        self.outputs: OutputWitness | None = None  # it hears the replies
         self.url = f"http://127.0.0.1:{self.port}"
 
     def variables(self) -> dict[str, str]:
@@ -61,6 +63,7 @@ class Entrance:
             bodies=self.turns.watching(chain, SightingWriter(chain, local_secrets(plan))),
             inbox=Inbox(run.chain(Standing.HARNESS)).receive,
             observe=traffic.observe,
+            hear=self.outputs.hear if self.outputs else None,
             port=self.listener,
             environ=plan.harness_environ,
         )

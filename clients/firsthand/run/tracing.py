@@ -1,14 +1,17 @@
-"""The environment witness of one run."""
+"""The environment witness of one run, and the witness of its outputs."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from firsthand.run.launch.plan import Plan
+from firsthand.run.local_secrets import local_secrets
 from firsthand.run.proxying import Entrance
 from firsthand.run.witness.environment import EnvironmentWitness, Subject
+from firsthand.run.witness.output.witness import OutputWitness
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
 from firsthand_reconciler.description.environment import Role
+from firsthand_reconciler.secrets.sightings import SightingWriter
 
 
 def make_environment_witness(
@@ -32,6 +35,12 @@ def make_environment_witness(
         tool.argument for tool in plan.description.tool if tool.role is not Role.SHELL
     ]
     return witness
+
+
+def make_output_witness(run: OpenRun, plan: Plan, *, is_off: bool) -> OutputWitness:
+    """Not yet started. One that is off only notes that it is."""
+    chain = run.chain(Standing.ENVIRONMENT)
+    return OutputWitness(chain, SightingWriter(chain, local_secrets(plan)), plan.description, is_off=is_off)
 
 
 def _record_paths(plan: Plan) -> list[Path]:

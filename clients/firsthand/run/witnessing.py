@@ -22,7 +22,7 @@ from firsthand.run.options import Options, Outcome
 from firsthand.run.proxying import Entrance
 from firsthand.run.sandbox import Support, probe, supervise
 from firsthand.run.signals import HeldSignals
-from firsthand.run.tracing import make_environment_witness
+from firsthand.run.tracing import make_environment_witness, make_output_witness
 from firsthand.run.version import launched_version
 from firsthand.sdk.ledger import Ledger
 from firsthand.sdk.opened import OpenRun
@@ -121,6 +121,8 @@ class _WitnessedRun:
         launched = harness.append("launch", to_json(launch_event(self._plan, version)))
         gate = Gate(model, self._options.opened, published, self._is_the_harness)
         hosts = self._options.opened.targets(Way.HOST)
+        if self._support.trace.works:
+            self._entrance.outputs = make_output_witness(self._run, self._plan, is_off=self._options.no_tap)
         make_proxy = partial(self._entrance.proxy, self._run, self._traffic, hosts, gate.refuse)
         async with LateProxy(self._entrance.listener, make_proxy) as proxy:
             await self._supervise(outcome, proxy, gate, held)
@@ -168,6 +170,7 @@ class _WitnessedRun:
                 witness=environment,
                 bridge=bridge,
                 left=left,
+                outputs=self._entrance.outputs,
             )
             if left:
                 self._note_left(gate, LeftRunning(tuple(dict.fromkeys(left)), ended=sandbox is not None))

@@ -13,12 +13,15 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 import time
 from typing import Any, NoReturn
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
+_SET_MODE_FILTER = 1
+_WITH_LISTENER = 8 | 32  # and only a fatal signal interrupts a call that the listener has received
 _FLUSH_SECONDS = 0.3  # a child that is only flushing its output gets a moment to end by itself
 _TERM_SECONDS, _KILL_SECONDS = 1.0, 5.0
 
@@ -73,8 +76,29 @@ def prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
+def install_tap(tap: dict[str, Any]) -> None:
+    """Once the tap is ready, installs its filter and sends it the listener, or else the error."""
+    import ctypes
+
+    with socket.socket(fileno=tap["socket"]) as channel:
+        if channel.recv(1) != b"!":
+            return
+        rules = bytes.fromhex(tap["rules"])
+        instructions = ctypes.create_string_buffer(rules)
+        program = struct.pack("HP", len(rules) // 8, ctypes.addressof(instructions))
+        syscall = ctypes.CDLL(None, use_errno=True).syscall
+        listener = syscall(tap["seccomp"], _SET_MODE_FILTER, _WITH_LISTENER, program)
+        if listener < 0:
+            channel.send(str(ctypes.get_errno()).encode())
+        else:
+            socket.send_fds(channel, [b"0"], [listener])
+            os.close(listener)
+
+
 def become_harness(plan: dict[str, Any], stderr: int, go: int) -> NoReturn:
     os.read(go, 1)
+    if plan["tap"]:
+        install_tap(plan["tap"])
     os.dup2(stderr, 2)
     os.close(stderr)
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:

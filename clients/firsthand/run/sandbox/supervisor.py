@@ -26,9 +26,11 @@ from firsthand.run.sandbox.bubblewrap import MOST_STARTS, Sandbox
 from firsthand.run.sandbox.control import Control
 from firsthand.run.sandbox.seccomp import terminal_filter
 from firsthand.run.sandbox.support import program, working_tracer
+from firsthand.run.sandbox.tap_filter import tap_filter
 from firsthand.run.sandbox.terminal import Terminal, disposition
 from firsthand.run.sandbox.tracer import Tracer, complaint
 from firsthand.run.witness.environment import EnvironmentWitness
+from firsthand.run.witness.output.witness import OutputWitness
 from firsthand_proto.errors import FirsthandError
 
 _STARTER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("starter.py")))
@@ -60,6 +62,7 @@ async def supervise(
     witness: EnvironmentWitness | None = None,
     bridge: Bridge | None = None,
     left: list[str] | None = None,
+    outputs: OutputWitness | None = None,
 ) -> int:
     """Returns the harness's exit code, or minus the signal that killed it. Ends the witness's chain.
 
@@ -72,6 +75,8 @@ async def supervise(
     )
     with job.signals_forwarded():
         try:
+            if outputs:
+                job.tap = outputs.start(tap_filter())
             if witness:
                 await asyncio.to_thread(witness.start, _STARTER, sandbox.sockets if sandbox else None)
             for _ in range(MOST_STARTS - 1):
@@ -80,6 +85,8 @@ async def supervise(
             return await job.run()
         finally:
             job.terminal.close()
+            if outputs:
+                await asyncio.to_thread(outputs.finish)
             if witness:
                 with _trace_discarded_after(witness) if job.is_outlived else contextlib.nullcontext():
                     await asyncio.to_thread(witness.finish)
@@ -105,6 +112,7 @@ class _Job:
         self._stop_was_forwarded = self._is_stopped = False
         self.terminal = Terminal()
         self.left: list[str] = []
+        self.tap: dict[str, Any] | None = None  # what the starter needs in order to install it
 
     @property
     def is_outlived(self) -> bool:
@@ -162,6 +170,7 @@ class _Job:
         trace = [self._witness.descriptor] if self._witness else []
         with contextlib.ExitStack() as stack:
             command, passed = self._wrappers(stack)
+            passed += [self.tap["socket"]] if self.tap else []
             wrappers = subprocess.Popen(
                 [*command, *_STARTER, str(control)],
                 cwd=self._cwd,
@@ -174,6 +183,7 @@ class _Job:
             "argv": self._argv,
             "env": self._env,
             "close": trace,
+            "tap": self.tap,
             "ignored": self._ignored,
             "foreground": self.terminal.lend(),
             "sandboxed": self._sandbox is not None,

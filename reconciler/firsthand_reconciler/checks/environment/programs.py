@@ -33,6 +33,7 @@ class Program:
     interpreter: str = ""  # from a script's #! line
     variables: dict[str, str | None] = field(default_factory=dict)  # changed from its parent's, as digests
     diverted: "tuple[Program, str] | None" = None  # from where on its name led here, and where it led before
+    pid: int = 0
     error: str | None = None  # why it could not be started
     status: int | None = None  # its process's exit code, or minus a signal
     ended_us: int = FOREVER

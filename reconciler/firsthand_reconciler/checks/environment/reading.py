@@ -6,6 +6,7 @@ from functools import singledispatchmethod
 from itertools import pairwise
 
 from firsthand_proto import environment as events
+from firsthand_proto import output
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event, Standing
 from firsthand_proto.evidence import RunEvidence
@@ -67,7 +68,9 @@ class TraceReader:
         self._event, self._event_time_us = EventRef("", 0), 0
 
     def read(self, event: Event) -> None:
-        """An event that cannot be read leaves a gap."""
+        """An event that cannot be read leaves a gap. Outputs are read by their own check."""
+        if event.kind in output.KINDS:
+            return
         self._event, self._event_time_us = EventRef(event.writer, event.seq), event.time_us
         try:
             version, payload = events.decode(event.kind, event.payload or b"")
@@ -91,7 +94,7 @@ class TraceReader:
     def _exec(self, started: events.Exec) -> None:
         program = self._programs[started.id] = self._program(started)
         program.sha256, program.interpreter = started.sha256, started.interpreter
-        program.variables = started.variables
+        program.variables, program.pid = started.variables, started.pid
         if started.diverted:
             program.diverted = self._programs[started.diverted.by], started.diverted.usual
         self._trace.programs.append(program)

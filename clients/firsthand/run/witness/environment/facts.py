@@ -18,6 +18,7 @@ class Started:
     cwd: str
     variables: dict[str, str]  # those that change what runs
     error: str | None = None  # set if the process tried to run it, and ended without ever succeeding
+    pid: int = 0
 
 
 @dataclass(frozen=True, slots=True)

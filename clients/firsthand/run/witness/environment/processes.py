@@ -120,7 +120,15 @@ class Processes:
             program, view.executable = next(self._programs), os.path.realpath(path) if path else ""
             variables = _steering(environment)
             yield Started(
-                call.clock_us, program, task.program, task.number, argv, view.executable, view.cwd, variables
+                call.clock_us,
+                program,
+                task.program,
+                task.number,
+                argv,
+                view.executable,
+                view.cwd,
+                variables,
+                pid=task.leader,
             )
             task.program, task.has_exec, task.failed_exec = program, True, None
             self._last_programs[task.leader] = program

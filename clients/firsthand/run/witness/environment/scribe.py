@@ -67,6 +67,7 @@ class Scribe:
         return events.Exec(
             **moment(fact.clock_us),
             id=fact.id,
+            pid=fact.pid,
             parent=fact.parent,
             process=fact.process,
             argv=self._redactor.arguments(fact.argv),

@@ -17,6 +17,8 @@ MAX_PART_BYTES = 4 << 20
 
 # Given the path, the request's stored headers, both bodies, and the reply's stored headers.
 Observer = Callable[[str, dict[str, str], bytes, bytes, dict[str, str]], object]
+# Given what tells one reply from another, the path, the reply's stored headers, and its next piece.
+Hearer = Callable[[object, str, dict[str, str], bytes], object]
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,13 @@ class Recording:
     The bodies of a model's turn are stored as they are. Any others are searched for tokens first.
     """
 
-    def __init__(self, journal: Journal, asked: Asked, tokens: Tokens, observe: Observer | None) -> None:
+    def __init__(
+        self, journal: Journal, asked: Asked, tokens: Tokens, observe: Observer | None, hear: Hearer | None
+    ) -> None:
         outgoing = asked.outgoing
         self._journal, self._secrets, self._request = journal, outgoing.secrets, asked.body
         self._tokens = None if is_model_call(outgoing.url.raw_path) else tokens
-        self._observe = observe
+        self._observe, self._hear = observe, hear
         self._path = self._secrets.storable_path(outgoing.url)
         self._request_headers = self._secrets.storable_headers(outgoing.headers)
         self._status: int | None = None
@@ -80,6 +84,7 @@ class Recording:
     def add(self, data: bytes) -> None:
         """More of its body has come."""
         self._unwritten += data
+        self._pass_to_hearer(data)
         if self._tokens:
             del self._unwritten[MAX_MESSAGE_BYTES + 1 :]
         elif len(self._unwritten) > MAX_PART_BYTES and not self._is_error():
@@ -94,6 +99,7 @@ class Recording:
         """One message on a WebSocket."""
         if sender == "provider":
             data = self._secrets.out_of_reply(data, self._request)
+            self._pass_to_hearer(data)
         else:
             self._request = data
             self.turns += 1
@@ -132,6 +138,10 @@ class Recording:
     async def durable(self) -> None:
         """Returns once all that was written is durable."""
         await self._journal.durable()
+
+    def _pass_to_hearer(self, piece: bytes) -> None:
+        if self._hear and is_model_call(self._path):
+            self._hear((self.seq, self.turns), self._path, self._headers, piece)
 
     def _write_request(self, asked: Asked) -> int:
         body, headers = asked.body, self._request_headers

@@ -25,7 +25,7 @@ from firsthand.run.witness.proxy.messages import (
     read_body,
 )
 from firsthand.run.witness.proxy.outward import Outward, is_local
-from firsthand.run.witness.proxy.recording import Observer
+from firsthand.run.witness.proxy.recording import Hearer, Observer
 from firsthand.run.witness.proxy.routes import Route, WitnessedHost, choose
 from firsthand.run.witness.proxy.tunnels import Access, Adviser, Tunnels
 from firsthand.run.witness.proxy.witnessing import Witness
@@ -57,6 +57,7 @@ class Proxy:
         bodies: BodyWriter | None = None,
         inbox: Callable[[bytes], object] | None = None,
         observe: Observer | None = None,
+        hear: Hearer | None = None,
         port: int | socket.socket | None = 0,
         unix_socket: Path | None = None,
         environ: Mapping[str, str] = os.environ,
@@ -65,7 +66,7 @@ class Proxy:
         self._routes, self._keys, self._authority = routes, keys, authority
         self._hosts = {(host.name, host.port): host for host in hosts}
         self._access = Access([AllowedHost.parse(host) for host in allow_hosts], allow_all, on_refusal)
-        self._inbox, self._observe = inbox, observe
+        self._inbox, self._observe, self._hear = inbox, observe, hear
         self._wanted_port, self._unix_socket, self._environ = port, unix_socket, environ
         self._serving: set[asyncio.Task[object]] = set()
         self.port = 0
@@ -94,7 +95,7 @@ class Proxy:
             outward = Outward(self._environ)
             stack.push_async_callback(outward.close)
             self._tunnels = Tunnels(self._access, self._journal, outward)
-            self._witness = Witness(self._journal, outward, self._keys, self._observe)
+            self._witness = Witness(self._journal, outward, self._keys, self._observe, self._hear)
             self._runner = self._make_runner()
             await self._runner.setup()
             stack.push_async_callback(self._runner.cleanup)

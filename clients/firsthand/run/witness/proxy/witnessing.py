@@ -12,7 +12,7 @@ from firsthand.run.witness.proxy.credentials import ProviderKey, prepare
 from firsthand.run.witness.proxy.journal import Journal, Unrecorded
 from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, Refusal, TooLarge, end_to_end, read_body
 from firsthand.run.witness.proxy.outward import Outward, cause_of
-from firsthand.run.witness.proxy.recording import Asked, Observer, Recorder, Recording
+from firsthand.run.witness.proxy.recording import Asked, Hearer, Observer, Recorder, Recording
 from firsthand.run.witness.proxy.relay import Relay
 from firsthand.run.witness.proxy.routes import WitnessedHost
 from firsthand.run.witness.proxy.services import ServiceRecording, is_service_call
@@ -27,9 +27,15 @@ class Witness:
     """Serves the witnessed requests of one run, however they reached the proxy."""
 
     def __init__(
-        self, journal: Journal, outward: Outward, keys: Sequence[ProviderKey], observe: Observer | None
+        self,
+        journal: Journal,
+        outward: Outward,
+        keys: Sequence[ProviderKey],
+        observe: Observer | None,
+        hear: Hearer | None,
     ) -> None:
         self._journal, self._outward, self._observe = journal, outward, observe
+        self._hear = hear
         self._keys = [key for key in keys if key.placeholder]
         self._tokens = Tokens()
         self.stopping = False
@@ -48,7 +54,7 @@ class Witness:
         self._tokens.remember(asked.outgoing.secrets.values)
         if not wants_websocket(request) and is_service_call(host, asked):
             return await self._relay(request, asked, ServiceRecording(self._journal, asked, self._tokens))
-        recording = Recording(self._journal, asked, self._tokens, self._observe)
+        recording = Recording(self._journal, asked, self._tokens, self._observe, self._hear)
         self.exchanges += 1
         try:
             return await self._relay(request, asked, recording)

@@ -1,0 +1,1 @@
+"""Is each result what its command printed?"""
