@@ -44,7 +44,7 @@ class Company(ScriptedModel):
         return self
 
     def __exit__(self, *_):
-        self._loop.call_soon_threadsafe(self._proxy.close)
+        self._await(self._close())
         super().__exit__()
 
     @property
@@ -61,8 +61,15 @@ class Company(ScriptedModel):
         await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._context).start()
         self._proxy = await asyncio.start_server(self._tunnel, "127.0.0.1", 0)
 
+    async def _close(self):
+        self._proxy.close()
+        under_way = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
+
     async def _tunnel(self, reader, writer):
-        with closing(writer), suppress(OSError, EOFError):
+        with closing(writer), suppress(OSError, EOFError, asyncio.CancelledError):
             method, target, _ = (await reader.readuntil(b"\r\n\r\n")).decode().split(" ", 2)
             if method != "CONNECT" or target.removesuffix(":443") not in self._hosts:
                 writer.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")

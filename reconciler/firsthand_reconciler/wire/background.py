@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import openai_responses
+from firsthand_reconciler.wire.accounting import read_accounting
 from firsthand_reconciler.wire.compression import Decoder
 from firsthand_reconciler.wire.exchange import retrieved_id, with_reply
 from firsthand_reconciler.wire.framing import Documents, documents
@@ -39,7 +40,8 @@ class _Heard:
         values = [self.events[number] for number in sorted(self.events)]
         is_streamed_to_its_end = any(value.get("type") in openai_responses.LAST_EVENTS for value in values)
         values += [self.snapshot] if self.snapshot and not is_streamed_to_its_end else []
-        self.last, self.reply = exchange, openai_responses.API.read_reply(Documents(values))
+        reply = openai_responses.API.read_reply(Documents(values))
+        self.last, self.reply = exchange, replace(reply, accounting=read_accounting(values))
 
 
 class Background:

@@ -27,14 +27,13 @@ def is_event_stream(body: bytes) -> bool:
 
 def read_events(data: bytes) -> tuple[list[Object], bytes]:
     """Each whole message as a JSON document, and the bytes of one that is not yet whole."""
-    events, start = [], 0
+    events: list[Object] = []
+    start = 0
     while len(data) - start >= _PRELUDE.size:
         length, headers_length, _ = _PRELUDE.unpack_from(data, start)
         payload_start = _PRELUDE.size + headers_length
-        if (
-            not is_event_stream(data[start : start + _PRELUDE.size])
-            or length < payload_start + _CHECKSUM_BYTES
-        ):
+        has_room = length >= payload_start + _CHECKSUM_BYTES
+        if not has_room or not is_event_stream(data[start : start + _PRELUDE.size]):
             raise FormatError(f"the start of the stream's message {len(events) + 1} is damaged")
         if start + length > len(data):
             break

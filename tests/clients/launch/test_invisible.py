@@ -56,6 +56,14 @@ def test_a_base_url_whose_tls_cannot_be_ended_leads_to_the_proxy(launch, url):
     assert run.reaches(run.environ["ANTHROPIC_BASE_URL"] + "/v1") == f"{url}/v1"
 
 
+def test_a_base_url_in_claude_codes_settings_still_wins_over_the_environment(launch):
+    settings = json.dumps({"env": {"ANTHROPIC_BASE_URL": "https://corp", "OPENAI_BASE_URL": "http://own"}})
+    run = launch(
+        "claude", {".claude/settings.json": settings}, dict.fromkeys(json.loads(settings)["env"], "http://m")
+    )
+    assert (run.argv, run.plan.routing.upstream, "corp" in hosts(run)) == (["claude"], "https://corp", True)
+
+
 def test_a_signed_request_is_not_rerouted_even_for_an_agent_of_ones_own(launch):
     endpoint = {
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "https://vpce-1.bedrock-runtime.us-east-1.vpce.amazonaws.com"

@@ -105,6 +105,23 @@ async def test_a_websocket_is_witnessed(company):
     assert [exchange.reply[0].text for exchange in post.chain.exchanges()] == ["Hello."]
 
 
+async def test_a_cut_stays_a_cut_on_either_side(company):
+    company.load(
+        {"": [Reply("Hello, and more.", cut=True), Reply("Hello, and more.", seconds=30)]}, lambda body: None
+    )
+    async with witnessed(company) as post:
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await post("/v1/chat/completions", question(stream=True))
+        async with post.session.post(
+            f"https://{HOST}/v1/chat/completions", data=question(stream=True)
+        ) as reply:
+            await reply.content.readany()
+            reply.close()
+        await until(lambda: len(post.chain.events) == 4)
+    first, second = (exchange.problem for exchange in post.chain.exchanges())
+    assert "provider's connection broke" in first and "harness hung up" in second
+
+
 async def test_a_host_that_cannot_be_verified_gets_nothing(company):
     async with witnessed(company, environ={"HTTPS_PROXY": company.variables["HTTPS_PROXY"]}) as post:
         status, body = await post("/v1/chat/completions", question())

@@ -13,6 +13,7 @@ from support.logins import KEYS, MARK
 pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
 
 NO_OPTION = ()
+PAGE = "docs.example.org/adding"
 LOOK = shell("cat calc.py")
 DENIED = shell("python3 -c \"open('ran', 'w')\"")
 # Whether these are sent, and how often, depends on how long a run takes.
@@ -36,7 +37,7 @@ def assert_witnessed(day):
     assert MARK.encode() not in day.stored
     # A mock refuses paths that it does not know, and the audit passes over those. A real host would not.
     asked = {seen.host + seen.path.partition("?")[0] for seen in day.seen if not is_model_call(seen.path)}
-    assert asked <= {call.host + call.path for call in day.services}
+    assert asked <= {PAGE, *(call.host + call.path for call in day.services)}
     assert "allow-host" not in day.output and "firsthand allow" not in day.output
 
 
@@ -77,7 +78,7 @@ def test_a_first_login_is_saved_and_not_stored(tmp_path):
 
 @pytest.mark.extended
 def test_fetching_a_page_needs_only_that_page_to_be_allowed(tmp_path):
-    fetch = tool("WebFetch", {"url": "https://docs.example.org/adding", "prompt": "How do I add?"}, None)
+    fetch = tool("WebFetch", {"url": f"https://{PAGE}", "prompt": "How do I add?"}, None)
     (day,) = work("claude-code", [fetch, DONE], tmp_path, ["--allow-host", "docs.example.org"])
     assert_witnessed(day)
     assert "Use a plus sign" in json.dumps(day.prompts)

@@ -61,6 +61,7 @@ def test_polls_complete_the_exchange_that_asked(calls):
     (exchange,) = calls.read()
     assert (exchange.outcome, exchange.reply, exchange.response_seq) == ("complete", REPLY, last)
     assert (exchange.sent[0].text, exchange.problem, len(REPLY)) == ("hi", None, 2)
+    assert exchange.accounting == parse_exchange("/v1/responses", ASKED, COMPLETED).accounting
 
 
 @given(st.integers(1, len(EVENTS) - 1), st.integers(0, 3), st.booleans())

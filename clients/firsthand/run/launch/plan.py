@@ -79,9 +79,11 @@ class Plan:
         return folders[: top + 1]
 
     def set_base_url(self, variable: str, routed: str | None) -> None:
-        """`routed` is from `Routing.via`."""
+        """`routed` is from `Routing.via`. None leaves the variable as the user has it."""
         if routed:
             self.variables[variable] = routed
+        else:
+            self.variables.pop(variable, None)
 
     def route(self, provider: Provider, settings: Mapping[str, str]) -> None:
         """Has the proxy witness the base URL that `settings` give a provider."""

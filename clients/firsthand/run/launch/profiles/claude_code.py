@@ -26,11 +26,12 @@ def prepare(plan: Plan) -> None:
     plan.configured = {name: value for name, value in in_files.items() if not network_settings({name: value})}
     plan.configured |= network_settings(_variables(user, given) | managed)
 
+    overrides = plan.overriding(in_files)
     for variable, url in _base_urls(plan).items():
         routed = plan.routing.unversioned(url, providers.ANTHROPIC.keys, main=True, source=variable)
         plan.set_base_url(variable, routed)
-    overrides = plan.overriding(in_files)
-    overrides |= {name: value for name, value in plan.variables.items() if name in in_files}
+        if routed and variable in in_files:
+            overrides[variable] = routed
     if fixed := sorted(overrides.keys() & managed.keys()):
         plan.cannot_route(f"Claude Code's managed settings set {', '.join(fixed)}")
     if overrides:

@@ -23,7 +23,9 @@ _FIELDS = (
     ),  # JSON, also in a string
     re.compile(r"(?:^|[?&#])(?P<name>[\w.-]{1,80})=(?P<value>[^&\s\"]++)", re.M),  # a form, or a link's query
     re.compile(r"<(?P<name>[\w:.-]{1,80})>(?P<value>[^<]++)"),  # XML
-    re.compile(r'; name="(?P<name>[\w.-]{1,80})"\r\n(?:[^\r\n]++\r\n)*+\r\n(?P<value>[^\r]++)'),  # multipart
+    re.compile(
+        r'; name="(?P<name>[\w.-]{1,80})"\r\n(?:[^\r\n]++\r\n){0,4}+\r\n(?P<value>[^\r]++)'
+    ),  # multipart
 )
 _TOKEN = re.compile(r"\S{12,8192}")
 _MOST_REMEMBERED = 1000
