@@ -210,7 +210,7 @@ class Version(Payload, kw_only=True):
     sha256: str | None = None
     diff: str | None = None  # from the version before
     lines: str | None = None  # see `line_digests`
-    salt: str = ""
+    seed: str = ""
     text: str | None = None  # given once for each digest, with secrets masked
 
 
@@ -282,17 +282,17 @@ KINDS: Mapping[str, type[Payload]] = {
 _KIND_OF = {shape: kind for kind, shape in KINDS.items()}
 
 
-def line_digest(line: str, salt: str) -> str:
+def line_digest(line: str, seed: str) -> str:
     """White space at the end of a line does not count, and a tab counts as the spaces that it stands for."""
     if MASK in line:
         return UNKNOWN_LINE
     plain = line.removeprefix("\ufeff").rstrip().expandtabs()
-    return sha256(f"{salt}{plain}".encode(errors="replace")).hexdigest()[: len(UNKNOWN_LINE)]
+    return sha256(f"{seed}{plain}".encode(errors="replace")).hexdigest()[: len(UNKNOWN_LINE)]
 
 
-def line_digests(text: str, salt: str) -> str:
+def line_digests(text: str, seed: str) -> str:
     """One for each line, with nothing between them."""
-    return "".join(line_digest(line, salt) for line in text.removesuffix("\n").split("\n")) if text else ""
+    return "".join(line_digest(line, seed) for line in text.removesuffix("\n").split("\n")) if text else ""
 
 
 def encode(payload: Payload) -> tuple[str, bytes]:

@@ -133,8 +133,8 @@ class Versions:
         event.exists, event.sha256 = content is not None, content.sha256 if content else None
         text = self._text(path, content) if is_named else None
         if text is not None:
-            event.salt = secrets.token_hex(8)
-            event.lines = events.line_digests(text, event.salt)
+            event.seed = secrets.token_hex(8)
+            event.lines = events.line_digests(text, event.seed)
         has_changed = version.is_change or not is_last
         if text is not None and has_changed and event.sha256 not in self._stored and len(text) < self._budget:
             event.text, self._budget = text, self._budget - len(text)
