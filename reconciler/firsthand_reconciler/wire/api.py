@@ -12,6 +12,8 @@ from firsthand_reconciler.wire.values import Object
 
 @dataclass(frozen=True, slots=True)
 class ModelApi:
+    """How to recognise one API and read its requests and replies."""
+
     name: Api
     path: re.Pattern[str]  # searched for in the path; a group named "model" names the model
     history_key: str

@@ -75,6 +75,7 @@ class Pairing:
         self._sockets: dict[tuple[str, int], _Socket] = {}
 
     def feed(self, event: Event) -> Iterator[Exchange]:
+        """The exchanges that this event lets be given out."""
         if event.kind in (REQUEST, RESPONSE, FRAME):
             self._add(event)
         elif unstored := self._unstored.feed(event):

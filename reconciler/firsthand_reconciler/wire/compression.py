@@ -32,6 +32,7 @@ class Decoder:
         self._room = [limit] * len(names)
 
     def feed(self, data: bytes) -> bytes:
+        """What the next piece decompresses to."""
         for position, step in enumerate(self._steps):
             try:
                 data = step(data, self._room[position] + 1) if data else b""

@@ -44,6 +44,7 @@ class ExchangeReader:
         self._definitions: tuple[ToolDefinition, ...] = ()
 
     def asked(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Exchange:
+        """The exchange as far as its request tells."""
         exchange = Exchange("unknown", "unanswered", method, path, headers=headers)
         route = _route(path)
         if is_utility(method, route, body) or invoke.is_embedding(route):

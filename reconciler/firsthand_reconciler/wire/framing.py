@@ -19,6 +19,8 @@ _EVENT_STREAM = re.compile(r"\s*(?:data|event|id|retry)?:")
 
 @dataclass(frozen=True, slots=True)
 class Documents:
+    """The JSON objects of one body, and how they came."""
+
     values: list[Object]
     said_done: bool = False
     torn: bool = False  # the body ends in the middle of a document
@@ -26,6 +28,7 @@ class Documents:
 
     @property
     def is_one_object(self) -> bool:
+        """Whether the body is a single, whole object."""
         return len(self.values) == 1 and not self.torn and not self.streamed
 
 

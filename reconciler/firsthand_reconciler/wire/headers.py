@@ -20,6 +20,7 @@ Sender = Literal["harness", "provider"]
 def request_header(
     method: str, path: str, headers: Mapping[str, str], *, upstream: str = "", credential: str | None = None
 ) -> dict[str, Any]:
+    """`credential` is "injected" or "passed_through" if the request had one."""
     return {
         "version": VERSION,
         "method": method,

@@ -52,6 +52,8 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One speaker's items, in order."""
+
     role: Role
     items: tuple[Item, ...]
     id: str | None = None

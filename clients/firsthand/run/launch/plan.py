@@ -1,7 +1,7 @@
 """How one command will be run. A harness's profile fills it in."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,8 @@ _OUR_VARIABLES = tuple(
 
 @dataclass
 class Plan:
+    """What the user typed, and all that must change for it to be witnessed."""
+
     typed: tuple[str, ...]
     command: Command
     environ: Mapping[str, str]  # the user's
@@ -45,10 +47,12 @@ class Plan:
 
     @property
     def harness(self) -> str | None:
+        """None for an agent of the user's own."""
         return self.description.name or None
 
     @property
     def home(self) -> Path:
+        """The user's home, as the harness sees it."""
         return Path(self.environ.get("HOME") or Path.home())
 
     @property
@@ -66,10 +70,12 @@ class Plan:
         return self.harness_environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
     def path(self, text: str) -> Path:
+        """A path as the user wrote it, from the home or the working directory."""
         is_in_home = text == "~" or text.startswith("~/")
         return Path(os.path.normpath(self.home / text[2:] if is_in_home else self.cwd / text))
 
     def folder(self, variable: str, default: Path) -> Path:
+        """The folder that a variable names, if it is set."""
         return self.path(self.environ[variable]) if self.environ.get(variable) else default
 
     def up_to_git_root(self) -> list[Path]:
@@ -107,11 +113,13 @@ class Plan:
         ours = sandbox_variables(network_settings(settings), PROXY, self.bundle)
         return {name: ours[name] for name in network_settings(settings) if name in ours}
 
-    def route_all(self, settings: Mapping[str, str], among: Iterable[Provider] = providers.ALL) -> None:
-        for provider in among:
+    def route_all(self, settings: Mapping[str, str]) -> None:
+        """`route` for every known provider."""
+        for provider in providers.ALL:
             self.route(provider, settings)
 
     def cannot_route(self, reason: str) -> None:
+        """Warns the user, who may still want the run."""
         self.remarks.append(f"{reason}, so its model calls may not be witnessed")
 
     def bind(self, proxy_url: str) -> tuple[list[str], dict[str, str]]:

@@ -37,6 +37,7 @@ def planned(
     upstream: str | None = None,
     state: Sequence[Path] = (),
 ) -> Iterator[Plan]:
+    """The plan for a command. Its scratch folder and claims last as long as the context."""
     argv, environ = without_env(argv, environ)
     seen, start = recognise(argv, environ.get("PATH")) or (None, None)
     harness = harness or seen

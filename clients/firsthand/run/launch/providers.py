@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Provider:
+    """One model provider, as its clients are configured."""
+
     url: str | None  # what its base-URL variables stand for when they are not set
     variables: tuple[str, ...]
     keys: tuple[str, ...] = ()
@@ -13,9 +15,11 @@ class Provider:
     signs: bool = False  # its clients sign a request's host and path
 
     def configured_url(self, environ: Mapping[str, str]) -> str | None:
+        """The base URL that the user set, if any."""
         return next((url for name in self.variables if (url := environ.get(name, "").strip())), None)
 
     def has_key(self, environ: Mapping[str, str]) -> bool:
+        """Whether the user set one of its keys."""
         return any(environ.get(name) for name in self.keys)
 
 

@@ -18,6 +18,8 @@ _DNS_NAME = re.compile(r"(?:[a-z\d-]+\.)*[a-z][a-z\d-]*")
 
 
 class Routing:
+    """Collects a run's base URLs, and gives the proxy's routes and keys for them."""
+
     def __init__(self, upstream: str | None, environ: Mapping[str, str], *, follows_proxy: bool) -> None:
         if upstream is not None:
             _parse(upstream, "--upstream")
@@ -74,9 +76,11 @@ class Routing:
 
     @property
     def public_upstream(self) -> str:
+        """`upstream` with nothing secret in it."""
         return public_url(self.upstream)
 
     def routes(self) -> list[Route]:
+        """Where each path under the proxy's URL goes."""
         named = [Route(prefix, origin) for origin, prefix in self._prefixes.items()]
         if self.chosen_upstream:
             return [Route("", self.chosen_upstream), *named]
@@ -88,6 +92,7 @@ class Routing:
         return named + [route for header, url in bases.items() for route in _direct_routes(url, header)]
 
     def provider_keys(self) -> list[ProviderKey]:
+        """Each key, once for each place that it may be sent."""
         return [
             ProviderKey(placeholder=_placeholder(secret), secret=secret, upstream=origin)
             for name, secret in self._secrets().items()
@@ -95,6 +100,7 @@ class Routing:
         ]
 
     def placeholders(self) -> dict[str, str]:
+        """What the harness gets in each key's variable."""
         return {name: _placeholder(secret) for name, secret in self._secrets().items()}
 
     def without_keys(self, text: str) -> str:

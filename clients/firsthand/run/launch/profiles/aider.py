@@ -1,3 +1,5 @@
+"""aider's options, and its history files."""
+
 import glob
 import os
 import secrets
@@ -46,6 +48,7 @@ class _Options:
 
 
 def prepare(plan: Plan) -> None:
+    """Finds its base URLs and its history, which two runs must not share."""
     top = plan.up_to_git_root()[-1]
     options = _Options(plan, top)
     _route(plan, options)

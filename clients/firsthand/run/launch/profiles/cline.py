@@ -1,3 +1,5 @@
+"""cline's folders, and its file of providers."""
+
 import json
 from pathlib import Path
 
@@ -14,6 +16,7 @@ _OWN_PROVIDER = "https://api.cline.bot/api/v1"
 
 
 def prepare(plan: Plan) -> None:
+    """Finds its sessions and base URLs, and keeps its work in this run."""
     given = plan.command.value("--config")
     top = plan.path(given) if given else plan.folder("CLINE_DIR", plan.home / ".cline")
     data = plan.folder("CLINE_DATA_DIR", top / "data")

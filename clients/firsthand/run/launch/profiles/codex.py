@@ -1,3 +1,5 @@
+"""Codex's configuration and its login."""
+
 import json
 import tomllib
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Gemini CLI's ways of logging in, each of which has a base URL of its own."""
+
 import socket
 from pathlib import Path
 
@@ -12,6 +14,7 @@ _LOGIN_PORT = "OAUTH_CALLBACK_PORT"
 
 
 def prepare(plan: Plan) -> None:
+    """Finds the base URL of the login that it will use."""
     home = plan.folder("GEMINI_CLI_HOME", plan.home)
     folder = home / ".gemini"
     unknown.prepare(plan)

@@ -1,3 +1,5 @@
+"""mini-swe-agent's configuration, and its trajectory file."""
+
 import secrets
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ _BASE_URL_KEYS = ("api_base", "base_url")
 
 
 def prepare(plan: Plan) -> None:
+    """Finds its base URLs and its trajectory, which two runs must not share."""
     folder = plan.folder("MSWEA_GLOBAL_CONFIG_DIR", _user_config(plan) / "mini-swe-agent")
     settings = {**read_dotenv(folder / ".env"), **plan.environ}
     plan.state.append(folder)

@@ -1,3 +1,5 @@
+"""opencode's providers, and its database."""
+
 import glob
 import json
 import re
@@ -17,6 +19,7 @@ _OWN_PROVIDER = {"opencode": {"api": "https://opencode.ai/zen/v1", "env": ["OPEN
 
 
 def prepare(plan: Plan) -> None:
+    """Finds the base URL of each provider that is switched on."""
     data = plan.folder("XDG_DATA_HOME", plan.home / ".local/share") / "opencode"
     database = data / plan.environ.get("OPENCODE_DB", "opencode.db")
     plan.record = RecordPlace(

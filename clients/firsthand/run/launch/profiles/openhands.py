@@ -1,3 +1,5 @@
+"""OpenHands' saved settings, its conversations and its tmux server."""
+
 import contextlib
 import tempfile
 
@@ -11,6 +13,7 @@ _OWN_PROVIDER = "https://llm-proxy.app.all-hands.dev"
 
 
 def prepare(plan: Plan) -> None:
+    """Finds its conversations and its model's base URL."""
     folder = plan.folder("OPENHANDS_PERSISTENCE_DIR", plan.home / ".openhands")
     conversations = plan.folder("OPENHANDS_CONVERSATIONS_DIR", folder / "conversations")
     plan.state += [folder, conversations]

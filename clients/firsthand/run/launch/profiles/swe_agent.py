@@ -1,3 +1,5 @@
+"""SWE-agent's configuration, and its trajectories."""
+
 from firsthand.run.launch import providers
 from firsthand.run.launch.plan import Plan
 from firsthand.run.settings import merged, read_dotenv, read_yaml, text_at
@@ -7,6 +9,7 @@ _BASE_URL = "--agent.model.api_base"
 
 
 def prepare(plan: Plan) -> None:
+    """Finds its base URL and its output folder."""
     command = plan.command
     config = merged(*(read_yaml(plan.path(path)) for path in command.values("--config")))
     dotenv = command.value("--env_var_path") or text_at(config, "env_var_path") or ".env"

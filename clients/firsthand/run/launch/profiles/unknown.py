@@ -6,6 +6,7 @@ from firsthand.run.settings import read_dotenv
 
 
 def prepare(plan: Plan) -> None:
+    """Routes the providers whose libraries an agent may use."""
     dotenv = read_dotenv(plan.cwd / ".env")
     for provider in providers.ALL:
         # Our variables would hide a .env file's from a program that loads it. But a key from the

@@ -65,11 +65,13 @@ class Secrets:
         return _removed(body, (v for v in long if v in body and v not in request))
 
     def out_of_text(self, text: str, *, of_error: bool = False) -> str:
+        """For a header's value, a path or a message."""
         values = [*self._values, *self._suspects] if of_error else self._values
         long = (v for v in values if len(v) >= _SHORTEST_IN_HEADERS)
         return _removed(text.encode("utf-8", "surrogateescape"), long).decode("utf-8", "replace")
 
     def storable_headers(self, headers: Mapping[str, str], *, of_error: bool = False) -> dict[str, str]:
+        """In lower case, with the value withheld unless its name is known to be harmless."""
         stored: dict[str, str] = {}
         for name, value in headers.items():
             name = self.out_of_text(name).lower()
@@ -80,6 +82,7 @@ class Secrets:
         return stored
 
     def storable_path(self, url: URL) -> str:
+        """The path, and what is harmless of its query."""
         return self.out_of_text(url.raw_path + _public_query(url))
 
 
@@ -103,6 +106,7 @@ class Outgoing:
 
 
 def prepare(url: URL, headers: CIMultiDict[str], keys: Sequence[ProviderKey]) -> Outgoing:
+    """Puts in the keys that may be sent to `url`."""
     query = url.raw_query_string
     offered = [value for name, value in [*headers.items(), *_parameters(url)] if may_be_secret_name(name)]
     own = any(value and not any(key.placeholder in value for key in keys) for value in offered)
@@ -125,6 +129,7 @@ def prepare(url: URL, headers: CIMultiDict[str], keys: Sequence[ProviderKey]) ->
 
 
 def basic_authorization(url: URL) -> str:
+    """The header's value for a URL's user and password."""
     return "Basic " + base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
 
 

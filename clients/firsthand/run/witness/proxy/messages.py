@@ -24,6 +24,7 @@ class Refusal(Exception):
         self.status = status
 
     def response(self) -> web.Response:
+        """As JSON."""
         error = {"type": "firsthand_proxy_error", "message": f"firsthand: {self}"}
         return web.json_response({"type": "error", "error": error}, status=self.status)
 
@@ -56,6 +57,7 @@ class Relayed(web.StreamResponse):
 
 
 async def drop_added_headers(_: web.Request, response: web.StreamResponse) -> None:
+    """Takes back the headers that aiohttp adds to a relayed response."""
     if isinstance(response, Relayed):
         for name in response.unwanted:
             response.headers.popall(name, None)
@@ -69,6 +71,7 @@ def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
 
 
 async def read_body(request: web.Request, limit: int) -> bytes:
+    """A request's whole body, which is refused as soon as it is known to be over `limit`."""
     if (request.content_length or 0) > limit:
         raise TooLarge(limit)
     pieces, size = [], 0

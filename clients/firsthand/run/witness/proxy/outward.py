@@ -18,6 +18,8 @@ CONNECT_SECONDS = 30
 
 
 class Outward:
+    """Makes the proxy's own connections."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
         self._tls = outward_context(environ)
@@ -41,12 +43,14 @@ class Outward:
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes
     ) -> aiohttp.ClientResponse:
+        """Returns once the reply's head has come."""
         via = self.proxy_for(url.scheme, url.host or "", url.port)
         return await self.session.request(
             method, url, headers=headers, data=body or None, allow_redirects=False, proxy=via
         )
 
     def proxy_for(self, scheme: str, host: str, port: int | None) -> URL | None:
+        """The user's own proxy, unless the host is exempt from it."""
         named = self._variable(f"{scheme}_proxy") or self._variable("all_proxy")
         exceptions = {"no": self._variable("no_proxy")}
         if not named or is_local(host) or proxy_bypass_environment(f"{host}:{port}", exceptions):
@@ -64,6 +68,7 @@ class Outward:
     async def connect(
         self, host: str, port: int, via: URL | None
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """A plain connection, through the proxy `via` if there is one."""
         async with asyncio.timeout(CONNECT_SECONDS):
             if via is None:
                 return await asyncio.open_connection(host, port)
@@ -80,6 +85,7 @@ class Outward:
             return reader, writer
 
     async def close(self) -> None:
+        """Closes the connections that were kept alive."""
         await self.session.close()
         await self._connector.close()
 
@@ -98,6 +104,7 @@ def is_local(host: str) -> bool:
 
 
 def authority(host: str, port: int) -> str:
+    """A host and a port as a URL writes them."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 

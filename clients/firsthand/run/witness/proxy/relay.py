@@ -61,6 +61,8 @@ class _EndWatch:
 
 
 class Relay:
+    """One reply on its way to the client."""
+
     def __init__(
         self, request: web.Request, reply: aiohttp.ClientResponse, outgoing: Outgoing, recording: Recorder
     ) -> None:
@@ -69,6 +71,7 @@ class Relay:
         self._over = self._cut = False
 
     async def run(self) -> web.StreamResponse:
+        """Returns the response once it has been sent."""
         self._recording.begin(self._reply.status, self._reply.headers)
         headers = self._headers()
         if self._reply.status >= 300:

@@ -21,6 +21,7 @@ class Route:
         http_url(self.upstream)
 
     def serves(self, path: str, headers: Mapping[str, str]) -> bool:
+        """Whether a request is under this route."""
         under = (path + "/").startswith(self.prefix.rstrip("/") + "/")
         return under and (self.when_header is None or self.when_header in headers)
 
@@ -60,11 +61,13 @@ class WitnessedHost:
 
 
 def choose(routes: Sequence[Route], path: str, headers: Mapping[str, str]) -> Route | None:
+    """The most specific route that serves a request."""
     serving = (route for route in routes if route.serves(path, headers))
     return max(serving, key=lambda r: (len(r.prefix.rstrip("/")), r.when_header is not None), default=None)
 
 
 def http_url(text: str, what: str = "an upstream") -> URL:
+    """Parses a URL, or says what `what` must look like."""
     try:
         url = URL(text.strip())
         if url.scheme in ("http", "https") and url.host and url.port:
@@ -76,4 +79,5 @@ def http_url(text: str, what: str = "an upstream") -> URL:
 
 
 def origin(url: URL) -> tuple[str, str | None, int | None]:
+    """What two URLs must share for one's key to be sent to the other."""
     return url.scheme, url.raw_host, url.port

@@ -17,16 +17,11 @@ from firsthand_reconciler.secrets.spellings import spellings
 
 # OAuth's names for what can be exchanged for a token, and short names for the tokens themselves.
 _GRANT = re.compile(r"(?:\w+_)?(?:code|assertion)|code_?verifier|refresh|access|bearer|session", re.I)
-_FIELDS = (
-    re.compile(
-        r'"(?P<name>[\w.-]{1,80})\\*+"\s*+:\s*+\\*+"(?P<value>(?:[^"\\]|\\[/u])++)'
-    ),  # JSON, also in a string
-    re.compile(r"(?:^|[?&#])(?P<name>[\w.-]{1,80})=(?P<value>[^&\s\"]++)", re.M),  # a form, or a link's query
-    re.compile(r"<(?P<name>[\w:.-]{1,80})>(?P<value>[^<]++)"),  # XML
-    re.compile(
-        r'; name="(?P<name>[\w.-]{1,80})"\r\n(?:[^\r\n]++\r\n){0,4}+\r\n(?P<value>[^\r]++)'
-    ),  # multipart
-)
+_IN_JSON = r'"(?P<name>[\w.-]{1,80})\\*+"\s*+:\s*+\\*+"(?P<value>(?:[^"\\]|\\[/u])++)'  # also inside a string
+_IN_FORM = r'(?:^|[?&#])(?P<name>[\w.-]{1,80})=(?P<value>[^&\s"]++)'
+_IN_XML = r"<(?P<name>[\w:.-]{1,80})>(?P<value>[^<]++)"
+_IN_MULTIPART = r'; name="(?P<name>[\w.-]{1,80})"\r\n(?:[^\r\n]++\r\n){0,4}+\r\n(?P<value>[^\r]++)'
+_FIELDS = [re.compile(field, re.MULTILINE) for field in (_IN_JSON, _IN_FORM, _IN_XML, _IN_MULTIPART)]
 _TOKEN = re.compile(r"\S{12,8192}")
 _MOST_REMEMBERED = 1000
 _LARGEST_LOGIN = 64 << 10

@@ -23,12 +23,14 @@ class _NotUpgraded(Exception):
 
 
 def wants_websocket(request: web.Request) -> bool:
+    """Whether a request asks for the upgrade."""
     return request.method == "GET" and request.headers.get("Upgrade", "").strip().lower() == "websocket"
 
 
 async def relay_websocket(
     request: web.Request, outward: Outward, outgoing: Outgoing, recording: Recording
 ) -> web.StreamResponse:
+    """Upgrades the client only if the provider agrees, and otherwise relays its refusal."""
     answers: list[aiohttp.ClientResponse] = []
 
     async def keep_answer(
