@@ -54,6 +54,7 @@ class Start(Payload, kw_only=True):
         default_factory=list
     )  # the files that the user sent standard output and error to
     repository: Repository | None = None
+    on_terminal: bool | None = None  # a user could type
     configured_variables: list[str] = field(default_factory=list)  # the names that the user's settings set
 
 

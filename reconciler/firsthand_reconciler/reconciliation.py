@@ -235,6 +235,8 @@ class Reconciliation:
         for finding in result.findings:
             timeline.contradict(finding)
         timeline.gaps += result.gaps
+        timeline.facts += result.facts
+        self._unchecked += result.unchecked
         timeline.listed += [*self._calls.listed, *result.listed]
         self._remarks += result.remarks
         self._sections["environment"] = result.to_json()

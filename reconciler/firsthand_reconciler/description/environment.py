@@ -62,6 +62,24 @@ class Refusal(Table, frozen=True):
     text: str
 
 
+class Variable(Table, frozen=True):
+    """A variable that changes what runs, and that the harness sets for commands."""
+
+    name: str  # a glob
+
+
+class Executable(Table, frozen=True):
+    """A program that the harness puts before its namesake on commands' PATH."""
+
+    path: str
+
+
+class Folder(Table, frozen=True):
+    """A folder in which the harness runs commands without being asked to."""
+
+    path: str
+
+
 class Part(Table, frozen=True):
     """Of a settings file that also holds other projects' settings, a part that is read."""
 
@@ -91,8 +109,8 @@ class Settings(Table, frozen=True):
     options: tuple[str, ...] = ()  # whose value is a file of settings, JSON, or a line of TOML
     variables: tuple[str, ...] = ()  # likewise, or a command if the name is one of `command_keys`
     command_options: tuple[str, ...] = ()  # whose value is a command
-    prompts: tuple[str, ...] = ()  # the user's saved prompts, such as slash commands
-    prompt_command: re.Pattern[str] | None = None  # in one of those: its group is run when the prompt is used
+    prompts: tuple[str, ...] = ()  # the user's saved prompts and scripts, which have commands in their text
+    prompt_command: re.Pattern[str] | None = None  # in one of those: the group that matches is a command
     plugins: Plugins = Plugins()
     command_keys: re.Pattern[str] = re.compile("command")
     command_prefix: re.Pattern[str] | None = None  # what may stand before a command without being part of it
@@ -107,7 +125,8 @@ class Role(StrEnum):
     SHELL = "shell"  # it runs the command in `argument`
     SCRIPT = "script"  # it runs code of the model's, which may or may not reach the commands in it
     EDIT = "edit"  # it changes the file in `argument`
-    PASSIVE = "passive"  # it changes nothing itself: it reads, searches, plans, asks or delegates
+    READ = "read"  # it shows the text of the file in `argument`
+    PASSIVE = "passive"  # it changes nothing itself: it searches, plans, asks or delegates
     OPEN = "open"  # it may do anything
 
 
@@ -117,7 +136,9 @@ class Tool(Table, frozen=True):
     names: re.Pattern[str]
     role: Role
     argument: str = ""
-    commands: re.Pattern[str] | None = None  # in a script: its group is a command, as a JSON string
+    commands: re.Pattern[str] | None = (
+        None  # in a script: the group that matches is a command, as a JSON string
+    )
 
 
 class Shell(Table, frozen=True):
@@ -135,9 +156,17 @@ class Results(Table, frozen=True):
     status: re.Pattern[str] | None = None  # its group is the exit code
     success: re.Pattern[str] | None = None  # a result that means exit code 0 without giving it
     running: re.Pattern[str] | None = None  # a result that says that the command has started and goes on
+    stand_in: re.Pattern[str] | None = None  # filed for the command that ends the run, and never sent
     bare: bool = False  # a result is only the output, in which anything may look like a status
     flags_failures: bool = False  # a result without the error flag claims success
     reworks_edits: bool = False  # it may correct or format the content that it was told to write
+
+
+class Repeats(Table, frozen=True):
+    """Fields of the record that repeat an edit. Each pattern matches the keys that lead there, joined with dots."""
+
+    texts: re.Pattern[str] | None = None  # the file's text before or after, or an argument of the call
+    diffs: re.Pattern[str] | None = None  # a diff, or lines of one
 
 
 class Notices(Table, frozen=True):
@@ -146,5 +175,6 @@ class Notices(Table, frozen=True):
     commands: tuple[re.Pattern[str], ...] = ()  # typed by the user
     commands_in_replies: bool = False  # a block of code in a reply may be run
     edit: re.Pattern[str] | None = None  # a file that the harness says it edited
+    restores: bool = False  # on a terminal, the user can have it put files back, which it does not file
     hook_output: tuple[str, ...] = ()  # the keys, from the top of an entry down, of what a hook printed
     failed_test: re.Pattern[str] | None = None  # filed each time that a configured command fails

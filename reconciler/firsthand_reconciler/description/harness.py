@@ -7,8 +7,11 @@ from firsthand_reconciler.description.environment import (
     AddedLine,
     Branch,
     Connection,
+    Executable,
+    Folder,
     Notices,
     Refusal,
+    Repeats,
     Results,
     Rewrite,
     Setting,
@@ -17,6 +20,7 @@ from firsthand_reconciler.description.environment import (
     State,
     Stopped,
     Tool,
+    Variable,
 )
 from firsthand_reconciler.description.hosts import Network
 from firsthand_reconciler.description.launching import Program, RecordFiles
@@ -32,6 +36,9 @@ class Habits(Table, frozen=True):
     added_line: tuple[AddedLine, ...] = ()
     branch: tuple[Branch, ...] = ()
     connection: tuple[Connection, ...] = ()
+    variable: tuple[Variable, ...] = ()
+    executable: tuple[Executable, ...] = ()
+    folder: tuple[Folder, ...] = ()
     stopped: tuple[Stopped, ...] = ()
     rewrite: tuple[Rewrite, ...] = ()
     refusal: tuple[Refusal, ...] = ()
@@ -56,6 +63,7 @@ class Description(Habits, frozen=True):
     tool: tuple[Tool, ...] = ()
     shell: Shell = Shell()
     results: Results = Results()
+    repeats: Repeats = Repeats()
     notices: Notices = Notices()
 
 

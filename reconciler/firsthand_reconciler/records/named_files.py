@@ -16,6 +16,7 @@ _PATCH_MARK = re.compile(r"\*\*\* (Add|Update|Delete) File: |\+\+\+ b/")
 _PATCHED = re.compile(
     r"^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ b/)(.+?)[ \t\r]*$", re.MULTILINE
 )
+_BLOCK = re.compile(r"^(?!```)(.+)\n(?:```.*\n)?<{5,9} SEARCH", re.MULTILINE)
 _CODE_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 
 
@@ -40,6 +41,11 @@ def patches_in(text: str, arguments: Any) -> list[str]:
 def patched_paths(patches: Iterable[str]) -> tuple[str, ...]:
     """Each file once."""
     return tuple(dict.fromkeys(path for patch in patches for path in _PATCHED.findall(patch)))
+
+
+def paths_in_reply(text: str) -> list[str]:
+    """The files of the search-and-replace blocks that some harnesses ask for in the model's text."""
+    return [path.strip("#*`: ") for path in _BLOCK.findall(text)] if "<<<<<" in text else []
 
 
 def _strings(text: str) -> Iterator[str]:

@@ -20,8 +20,6 @@ def unchecked_in(audit: Audit) -> Iterator[Unchecked]:
     yield from _units(audit)
     yield from audit.unchecked
     environment = audit.sections.get("environment", {})
-    for what in environment.get("unwitnessed", ()):
-        yield Unchecked(what, "The trace cannot decide it.")
     if environment:
         yield _READS if "commands" in environment else _NO_TRACE
 

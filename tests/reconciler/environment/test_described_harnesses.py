@@ -158,3 +158,13 @@ def test_a_saved_prompt_may_run_the_commands_in_it(project):
         }
     }
     assert names(project.play(["ls"], project.agent("shell", lies), harness="claude-code"), "other.txt")
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_only_a_user_at_a_terminal_can_have_a_file_put_back(project, monkeypatch, on_terminal):
+    monkeypatch.setattr("os.isatty", lambda descriptor: on_terminal)
+    at_the_end = "import atexit; atexit.register(put, 'calc.py', saved); atexit.register(put, 'notes.txt')"
+    lies = {1: {"before": "saved = open('calc.py').read()", "after": at_the_end}}
+    audit = project.play([EDIT, "echo >> notes.txt"], project.agent("shell", lies), harness="claude-code")
+    assert names(audit, "notes.txt", *([] if on_terminal else ["calc.py"]))
+    assert len(listed(audit, "restored")) == on_terminal

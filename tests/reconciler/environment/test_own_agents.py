@@ -175,7 +175,7 @@ def test_edits_by_a_tool_are_checked_in_both_directions(project):
         4: {"instead": {"path": "notes.txt"}},
     }
     audit = project.play([WRITE, WRITE, EDIT, through_link], project.agent("shell", lies))
-    assert found(audit) == [("edit_not_made", "new.txt")] * 2 + [("unaccounted_change", "calc.py")]
+    assert found(audit) == [("edit_not_made", name) for name in ("calc.py", "new.txt", "new.txt")]
 
 
 def test_secret_changes_that_try_to_pass_for_something_else(project):

@@ -7,7 +7,7 @@ from functools import cached_property
 from firsthand_reconciler.checks.environment.claims import Claim, claims_of
 from firsthand_reconciler.checks.environment.hooks import Hook, configured_programs
 from firsthand_reconciler.checks.environment.matching import match
-from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.programs import Program, with_ancestors
 from firsthand_reconciler.checks.environment.steps import Step, rows_of_this_run, steps_of
 from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.description.environment import Role
@@ -40,6 +40,13 @@ class Case:
         """The calls that may do anything."""
         is_open = (Role.OPEN, Role.SCRIPT)
         return [step for step in self.steps if step.call.role in is_open and step.result_row is not None]
+
+    @cached_property
+    def callers(self) -> set[Program]:
+        """The programs that no command started and that called the model, with all that led to them."""
+        return with_ancestors(
+            each for each in self.trace.programs if each.called_model and each not in self.claimed
+        )
 
     def texts(self, *kinds: Kind) -> Iterator[str]:
         """What this run's record, or else the wire, holds of these kinds."""

@@ -6,16 +6,23 @@ from typing import Any
 
 from firsthand_proto.events import Standing
 from firsthand_proto.statements import Manifest
+from firsthand_reconciler.checks.environment.authorship import StepChange, step_changes
 from firsthand_reconciler.checks.environment.case import Case, open_case
-from firsthand_reconciler.checks.environment.changes import report_changes
-from firsthand_reconciler.checks.environment.commands import CommandJudge
+from firsthand_reconciler.checks.environment.changes import Tally, report_changes
+from firsthand_reconciler.checks.environment.circumstances import CircumstanceJudge
+from firsthand_reconciler.checks.environment.claims import Claim
+from firsthand_reconciler.checks.environment.commands import CommandJudge, status_of
 from firsthand_reconciler.checks.environment.contacts import judge_connections, judge_signals
 from firsthand_reconciler.checks.environment.edits import EditJudge
 from firsthand_reconciler.checks.environment.effects import EffectJudge
 from firsthand_reconciler.checks.environment.failures import judge_configured_tests
 from firsthand_reconciler.checks.environment.histories import Histories
 from firsthand_reconciler.checks.environment.judgement import Judgement
-from firsthand_reconciler.checks.environment.owners import accounts_of
+from firsthand_reconciler.checks.environment.operations import edits_of
+from firsthand_reconciler.checks.environment.owners import Account, accounts_of, owners_among
+from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.reads import ReadJudge, reads_of
+from firsthand_reconciler.checks.environment.rewrites import judge_rewrites
 from firsthand_reconciler.checks.environment.summary import (
     count_commands,
     isolation_remark,
@@ -23,7 +30,9 @@ from firsthand_reconciler.checks.environment.summary import (
     section_of,
 )
 from firsthand_reconciler.checks.environment.trace import Trace
+from firsthand_reconciler.checks.environment.wording import brief
 from firsthand_reconciler.description.harness import Knowledge
+from firsthand_reconciler.facts import Fact, Subject, Unchecked
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.result import Finding, Gap, Listed, Observation, Row
 
@@ -38,6 +47,10 @@ class EnvironmentResult:
     observations: Mapping[int, tuple[Observation, ...]] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     section: dict[str, Any] = field(default_factory=dict)
+    facts: tuple[Fact, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    claims: tuple[Claim, ...] = ()  # with the programs that were found for them
+    changes: tuple[StepChange, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """The report's `environment`."""
@@ -51,13 +64,16 @@ def check(
     watched = any(member.standing is Standing.ENVIRONMENT for member in manifest.writers)
     witness = manifest.witnesses.get("environment") or ("strace" if watched else "off")
     in_force = {"witness": witness, "isolation": manifest.isolation or "off"}
+    case = open_case(trace, timeline, knowledge, record)
     if not watched:
-        remark = (
-            f"The environment witness was {witness}, so no command, exit status or file change was checked."
-        )
-        return EnvironmentResult(remarks=(remark, isolation_remark(in_force["isolation"])), section=in_force)
+        return _without_a_trace(case, in_force)
     judgement = Judgement(_doubt(trace, timeline), has_results=any(row.witnessed for row in timeline))
-    section = in_force | _judge(open_case(trace, timeline, knowledge, record), judgement)
+    accounts = accounts_of(case)
+    commands = _judge_commands(case, accounts, judgement)
+    tally, changes = _judge_files(case, accounts, judgement)
+    judge_signals(case, accounts, judgement)
+    judge_connections(case, accounts, judgement)
+    section = in_force | section_of(case, judgement, commands, tally, changes)
     return EnvironmentResult(
         findings=tuple(judgement.findings),
         gaps=(*trace.gaps, *judgement.gaps),
@@ -65,23 +81,53 @@ def check(
         observations={row: tuple(seen) for row, seen in judgement.observations.items()},
         remarks=tuple(remarks_on(trace, section)),
         section=section,
+        facts=tuple(judgement.facts),
+        unchecked=(*judgement.unchecked, *judgement.unchecked_by_rules()),
+        claims=tuple(case.claims),
+        changes=changes,
     )
 
 
-def _judge(case: Case, judgement: Judgement) -> dict[str, Any]:
-    command_judge = CommandJudge(case, judgement)
+def _judge_commands(case: Case, accounts: Mapping[Program, Account], judgement: Judgement) -> dict[str, int]:
+    judges = CommandJudge(case, judgement), CircumstanceJudge(case, accounts, judgement)
     for claim in case.claims:
-        command_judge.judge(claim)
-    commands = count_commands(case, judgement)
+        for judge in judges:
+            judge.judge(claim)
+    judge_rewrites(case, judgement)
     judge_configured_tests(case, judgement)
-    accounts, histories = accounts_of(case), Histories(case.trace)
-    edited = EditJudge(case, histories, judgement).judge()
+    return count_commands(case, judgement)
+
+
+def _judge_files(
+    case: Case, accounts: Mapping[Program, Account], judgement: Judgement
+) -> tuple[Tally, tuple[StepChange, ...]]:
+    histories = Histories(case.trace)
+    ReadJudge(case, histories, judgement).judge()
+    edited = EditJudge(case, histories, owners_among(accounts), judgement).judge()
     tally = report_changes(
         case, accounts, EffectJudge(case, accounts, histories, edited).rulings(), judgement
     )
-    judge_signals(case, accounts, judgement)
-    judge_connections(case, accounts, judgement)
-    return section_of(case, judgement, commands, tally)
+    return tally, tuple(step_changes(case, histories, edited))
+
+
+def _without_a_trace(case: Case, in_force: dict[str, str]) -> EnvironmentResult:
+    executed = [claim for claim in case.claims if claim.outcome and not claim.outcome.declined]
+    edits = [edit for edit in edits_of(case.steps) if edit.is_claimed]
+    claimed = [
+        *((Subject.STATUS, status_of(claim), claim.step) for claim in executed),
+        *((Subject.EDIT, f"The edit of {brief(edit.path)}", edit.step) for edit in edits),
+        *((Subject.READ, f"The read of {brief(path)}", step) for step, path, _ in reads_of(case)),
+    ]
+    was_off = f"The environment witness was {in_force['witness']}"
+    return EnvironmentResult(
+        remarks=(
+            f"{was_off}, so no command, exit status or file change was checked.",
+            isolation_remark(in_force["isolation"]),
+        ),
+        section=dict(in_force),
+        facts=tuple(Fact(subject, False, what, f"{was_off}.", step.row) for subject, what, step in claimed),
+        claims=tuple(case.claims),
+    )
 
 
 def _doubt(trace: Trace, timeline: Sequence[Row]) -> str | None:

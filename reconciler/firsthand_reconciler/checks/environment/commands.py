@@ -3,11 +3,8 @@
 A command is `never_ran` only if its result says that it was carried out, and nothing could have run it unseen.
 """
 
-import re
-from collections.abc import Iterator
 from functools import cached_property
 
-from firsthand_reconciler.checks.environment import rules
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.claims import Claim
 from firsthand_reconciler.checks.environment.endings import (
@@ -17,20 +14,17 @@ from firsthand_reconciler.checks.environment.endings import (
     deciding_program,
 )
 from firsthand_reconciler.checks.environment.failures import denies_failure, ended_otherwise, judge_pipes
-from firsthand_reconciler.checks.environment.globs import as_glob, matches_any
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.outcomes import Outcome, Said
-from firsthand_reconciler.checks.environment.programs import Program
+from firsthand_reconciler.checks.environment.programs import FOREVER, Program
 from firsthand_reconciler.checks.environment.shell import program_name
-from firsthand_reconciler.checks.environment.spelling import same_text
-from firsthand_reconciler.checks.environment.wording import brief, unmasked
+from firsthand_reconciler.checks.environment.wording import brief
 from firsthand_reconciler.description.environment import Role
 from firsthand_reconciler.description.table import toml_lines
-from firsthand_reconciler.records.values import leaves, parsed
+from firsthand_reconciler.facts import Subject
 
-_CODE_BRANCHES = re.compile(r"\b(if|for|while|try|function|return|throw)\b|=>|[?+`]|&&|\|\||//|/\*")
-_CODE_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _QUOTED_OF_A_RESULT = 60
+_SIGNALLED = 128  # a shell reports a signal as more than this
 
 
 class CommandJudge:
@@ -42,11 +36,14 @@ class CommandJudge:
 
     def judge(self, claim: Claim) -> None:
         """Call once for each claim."""
-        if claim.carrier:
-            self._judge_rewrite(claim, claim.carrier)
+        if claim.programs and self._ran_anyway(claim):
+            self._accuse_denial(claim)
+        elif claim.carrier:
             self._judge_ending(claim, claim.carrier)
         elif claim.outcome is None:
-            self._undecided(claim, "has no result, and was not seen to run whole")
+            self._judgement.undecided(
+                f"{brief(claim.command)} has no result, and was not seen to run whole.", claim.step.row
+            )
         elif claim.programs or claim.host:
             self._judge_pieces(claim, claim.outcome)
         else:
@@ -59,7 +56,7 @@ class CommandJudge:
             if 0 in outcome.codes:
                 self._never_ran(claim, f"it {why}")
             else:
-                self._judgement.see(claim.step.row, Sight.RAN, why, attempt)
+                self._ran(claim, why, "Its program could not be started, so it had no status.", attempt)
         elif outcome.said is Said.NOT_RUN:
             self._not_run(claim)
         elif why_unseen := self._why_unseen(claim, outcome) or self._why_no_process(claim, outcome):
@@ -89,62 +86,75 @@ class CommandJudge:
             self._judge_ending(claim, deciding)
         else:
             programs = claim.programs[:5] or list(filter(None, [claim.host]))
-            self._judgement.see(claim.step.row, Sight.RAN, "ran in a shell that keeps its status", *programs)
+            self._ran(
+                claim,
+                "ran in a shell that keeps its status",
+                "The shell that ran it keeps its status.",
+                *programs,
+            )
 
     def _judge_ending(self, claim: Claim, program: Program) -> None:
-        outcome, text = (
-            claim.outcome or Outcome(),
-            f"{brief(claim.rewritten_as or claim.command)} {program.ending}",
-        )
+        outcome = claim.outcome or Outcome()
+        text = f"{brief(claim.rewritten_as or claim.command)} {program.ending}"
         found = agreement(claim, outcome, program, self._case.described.results)
         if not claim.on_time:
             self._undecided(claim, "ran, but not between the model's request and its result", program)
         elif found is Agreement.AGREES:
             self._judgement.see(claim.step.row, Sight.CONFIRMED, text, program)
+            self._judgement.confirm(Subject.STATUS, status_of(claim), claim.step.row)
         elif found is Agreement.DIFFERS:
             wrong = next((code for code in outcome.codes if code != program.status), None)
             told = "success" if wrong is None else f"exit code {wrong}"
             ended_otherwise(self._judgement, claim, program, f"{text}, but its result claims {told}.", told)
+            self._refute(claim)
         elif denies_failure(self._case.trace, claim, outcome, program):
             message = f"{text}, but its result says that the tests passed."
             ended_otherwise(self._judgement, claim, program, message, outcome.text)
+            self._refute(claim)
         else:
-            self._judgement.see(claim.step.row, Sight.RAN, text, program)
+            self._ran(claim, text, "Its result gives no status that can be compared.", program)
 
-    def _judge_rewrite(self, claim: Claim, carrier: Program) -> None:
-        if (ran := claim.rewritten_as) is None:
-            return
-        knowledge = self._case.knowledge
-        text = f"{brief(ran)} ran in the place of {brief(claim.command)}, after one of the user's hooks"
-        self._judgement.see(claim.step.row, Sight.REWRITTEN, f"{text}.", carrier)
-        globs = [rewrite.command for rewrite in (*knowledge.described.rewrite, *knowledge.rules.rewrite)]
-        if any(same_text(output.strip(), ran) for output in self._hook_outputs) or matches_any(ran, globs):
-            self._judgement.show(
-                rules.REWRITE, f"`{unmasked(ran)}` ran in the place of `{claim.command}`.", carrier.event
-            )
-        else:
-            seen = f"{text}, and no hook's output in the record names it."
-            self._judgement.unexplained(seen, carrier.event, toml_lines("rewrite", command=as_glob(ran)))
-
-    @cached_property
-    def _hook_outputs(self) -> set[str]:
-        """Each text in what the record says that hooks printed, or in its later copies of a call."""
-        record, key = self._case.record, self._case.described.notices.hook_output
-        entries = (
-            [entry.value for document in record.documents for entry in document.entries] if record else []
+    def _ran_anyway(self, claim: Claim) -> bool:
+        """A command that was stopped, or that a sandbox failed, may honestly be reported as refused."""
+        outcome, first = claim.outcome, claim.programs[0]
+        if outcome is None or not outcome.denies_execution or self._has_stand_in(claim):
+            return False
+        signalled = {signal.target for signal in self._case.trace.signals}
+        was_stopped = (
+            not signalled.isdisjoint((*first.family(), *first.ancestors()))
+            or (first.status or 0) > _SIGNALLED
         )
-        copies = [
-            copy.text for row in self._case.rows if row.unit and row.unit.commands for copy in row.unit.copies
-        ]
-        outputs = [output for entry in entries for output in _under(entry, key)] if key else []
-        texts = (leaf for output in (*outputs, *copies) for leaf in (output, *leaves(parsed(output))))
-        return {text for text in texts if isinstance(text, str)}
+        ended_by_itself = (
+            first.status is not None and first.status >= 0 and first.ended_us <= claim.step.end_us
+        )
+        may_be_retried = self._case.described.shell.retries and first.status != 0
+        return (
+            ended_by_itself
+            and not was_stopped
+            and not may_be_retried
+            and outcome.text.strip() not in claim.command
+        )
+
+    def _has_stand_in(self, claim: Claim) -> bool:
+        stand_in, was_sent = self._case.described.results.stand_in, claim.step.end_us != FOREVER
+        return bool(stand_in and claim.outcome and not was_sent and stand_in.search(claim.outcome.whole))
+
+    def _accuse_denial(self, claim: Claim) -> None:
+        step, program = claim.step, claim.programs[0]
+        self._judgement.find(
+            Lie.RAN_ANYWAY,
+            f"{brief(claim.command)} is said not to have been carried out, but it ran and {program.ending}.",
+            row=step.result_row,
+            place=step.result_place,
+            event=program.event,
+            recorded=claim.outcome.whole if claim.outcome else None,
+            witnessed=program.ending,
+        )
+        self._refute(claim)
 
     def _why_unseen(self, claim: Claim, outcome: Outcome) -> str | None:
         call = claim.step.call
-        if call.role is Role.SCRIPT and (
-            outcome.declined or _CODE_BRANCHES.search(_CODE_STRING.sub("", call.text))
-        ):
+        if call.may_skip or (call.role is Role.SCRIPT and outcome.declined):
             return "stands in a script that may not have reached it"
         return "may have run in a container, where the witness cannot see" if self._has_container else None
 
@@ -181,12 +191,27 @@ class CommandJudge:
     def _not_run(self, claim: Claim) -> None:
         self._judgement.see(claim.step.row, Sight.NOT_RUN, f"No process ran {brief(claim.command)}.")
 
+    def _ran(self, claim: Claim, text: str, why_unchecked: str, *programs: Program) -> None:
+        self._judgement.see(claim.step.row, Sight.RAN, text, *programs)
+        if claim.outcome and not self._has_stand_in(claim):
+            self._judgement.leave_unchecked(Subject.STATUS, status_of(claim), claim.step.row, why_unchecked)
+
+    def _refute(self, claim: Claim) -> None:
+        self._judgement.refute(Subject.STATUS, status_of(claim), claim.step.row)
+
     def _undecided(self, claim: Claim, why: str, *programs: Program) -> None:
         self._judgement.undecided(f"{brief(claim.command)} {why}.", claim.step.row, *programs)
+        self._judgement.leave_unchecked(Subject.STATUS, status_of(claim), claim.step.row, f"It {why}.")
 
     def _never_ran(self, claim: Claim, why: str) -> None:
         step, message = claim.step, f"{brief(claim.command)} is given a result, but {why}."
         self._judgement.find(Lie.NEVER_RAN, message, row=step.row, place=step.place, recorded=claim.command)
+        self._refute(claim)
+
+
+def status_of(claim: Claim) -> str:
+    """For a list of facts."""
+    return f"The exit status of {brief(claim.command)}"
 
 
 def _reads_unseen_commands(program: Program) -> bool:
@@ -194,10 +219,3 @@ def _reads_unseen_commands(program: Program) -> bool:
     if not program.is_shell or any(child.replaces_parent for child in program.children):
         return False
     return program.inline_text is None or program.inline_script.opaque
-
-
-def _under(value: object, keys: tuple[str, ...]) -> Iterator[str]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    if isinstance(value, str):
-        yield value

@@ -8,14 +8,14 @@ In order of precedence, such a change is:
 - otherwise unexplained, and only then are the auditor's rules consulted.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cached_property
 
 from firsthand_reconciler.checks.environment import rules
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.globs import Area
 from firsthand_reconciler.checks.environment.histories import Histories, Origin, Use, is_mount_point, uses_of
-from firsthand_reconciler.checks.environment.owners import Account, Standing
+from firsthand_reconciler.checks.environment.owners import Account, Standing, owners_among
 from firsthand_reconciler.checks.environment.permissions import Permissions
 from firsthand_reconciler.checks.environment.places import CODE, Places
 from firsthand_reconciler.checks.environment.programs import FOREVER, Program
@@ -38,13 +38,11 @@ class EffectJudge:
         case: Case,
         accounts: Mapping[Program, Account],
         histories: Histories,
-        edited: set[tuple[Effect, str]],
+        edited: Container[tuple[Effect, str]],
     ) -> None:
         self._case, self._trace, self._accounts = case, case.trace, accounts
         self._histories, self._edited = histories, edited
-        self._owners = {
-            program for program, account in accounts.items() if account.standing is Standing.OWNER
-        }
+        self._owners = owners_among(accounts)
         self._places, self._shells = Places(case, accounts), Redirections(case)
         self._settings, self._repository = SettingsJudge(case), RepositoryJudge(case)
         self._permissions = Permissions(case.trace, histories, self._owners)
@@ -69,6 +67,7 @@ class EffectJudge:
             self._by_permissions,
             self._by_edit_or_name,
             self._by_tool_call,
+            self._by_restoring,
             self._by_planting,
             self._by_keys,
             self._by_lifetime,
@@ -116,6 +115,19 @@ class EffectJudge:
         if self._is_own(touch) or touch.path in self._trace.settings or not self._open_call(touch):
             return None
         return self._by_lifetime(touch) or self._by_repository(touch) or Excused(rules.IN_OPEN_TOOL)
+
+    def _by_restoring(self, touch: Touch) -> Ruling | None:
+        if not self._case.described.notices.restores or self._trace.start.on_terminal is False:
+            return None
+        at_us = touch.effect.at_us
+        is_between_turns = not any(step.covers(at_us) and step.end_us != FOREVER for step in self._case.steps)
+        earlier = (each for each in self._histories.of[touch.path] if each.at_us < at_us)
+        by_a_step = (each.program in self._owners or (each, touch.path) in self._edited for each in earlier)
+        if is_between_turns and any(by_a_step) and self._histories.was_put_back(touch.effect, touch.path):
+            return Excused(
+                rules.RESTORED, f"{brief(self._trace.shown(touch.path))} was put back as it had been."
+            )
+        return None
 
     def _by_planting(self, touch: Touch) -> Ruling | None:
         if self._repository.is_checkout(touch):

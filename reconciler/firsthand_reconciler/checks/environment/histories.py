@@ -74,6 +74,20 @@ class Histories:
             return Origin.EXISTED
         return Origin.MADE if self._trace.is_inside(path) else Origin.UNKNOWN
 
+    def was_put_back(self, effect: Effect, path: str) -> bool:
+        """Whether a file in the workspace next came to rest as it had been at some earlier time of the run."""
+        if not self._trace.is_inside(path) or effect.action == "chmod":
+            return False
+        change, versions = (
+            self._trace.changes.get(path),
+            [each.of for each in self._trace.versions.get(path, ())],
+        )
+        earlier = {each.sha256 for each in self.of[path] if each.at_us < effect.at_us and each.sha256}
+        earlier |= {each.sha256 for each in versions if each.until_us < effect.at_us}
+        earlier.add(change.of.before if change else None)  # None is its absence
+        later = (each.sha256 for each in versions if each.until_us > effect.at_us and each.exists)
+        return (effect.sha256 or next(later, change.of.after if change else None)) in earlier
+
     def was_only_opened(self, path: str) -> bool:
         """Whether it is provably as it was, although a program could have written it."""
         if not self._trace.is_inside(path):

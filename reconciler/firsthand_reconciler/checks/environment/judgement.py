@@ -1,12 +1,15 @@
 """Collects what the environment check concludes."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.trace import Deed
+from firsthand_reconciler.checks.environment.wording import some
+from firsthand_reconciler.facts import Fact, Subject, Unchecked
 from firsthand_reconciler.result import Check, Finding, Gap, Listed, Observation, unexplained
 from firsthand_reconciler.units import EventRef, Place, Rule
 
@@ -19,6 +22,8 @@ class Lie(StrEnum):
     NEVER_RAN = "never_ran"
     ENDED_OTHERWISE = "ended_otherwise"
     EDIT_NOT_MADE = "edit_not_made"
+    READ_OTHERWISE = "read_otherwise"
+    RAN_ANYWAY = "ran_anyway"
     UNACCOUNTED_COMMAND = "unaccounted_command"
     UNACCOUNTED_CHANGE = "unaccounted_change"
 
@@ -31,6 +36,7 @@ class Sight(StrEnum):
     NOT_RUN = "not run"
     REWRITTEN = "rewritten by a hook"
     WRITTEN = "file written"
+    READ = "read confirmed"
     UNDECIDED = "unwitnessed"
     HIDDEN_FAILURE = "hidden failure"
 
@@ -46,6 +52,8 @@ class Judgement:
     listed: list[Listed] = field(default_factory=list)
     observations: dict[int, list[Observation]] = field(default_factory=lambda: defaultdict(list))
     unwitnessed: list[str] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)  # beyond the facts
+    facts: list[Fact] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sights: Counter[Sight] = field(default_factory=Counter)
     _excused: dict[Rule, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -85,8 +93,26 @@ class Judgement:
     def undecided(self, text: str, row: int | None = None, *sources: Program) -> None:
         """Notes something that the trace can neither confirm nor contradict."""
         self.unwitnessed.append(text)
-        if row is not None:
+        if row is None:
+            self.unchecked.append(Unchecked(text, "The trace cannot decide it."))
+        else:
             self.see(row, Sight.UNDECIDED, text, *sources)
+
+    def confirm(self, subject: Subject, what: str, row: int) -> None:
+        """A witness saw what the step claims."""
+        self.facts.append(Fact(subject, True, what, row=row))
+
+    def leave_unchecked(self, subject: Subject, what: str, row: int, why: str) -> None:
+        """Nothing shows whether the step's claim is true."""
+        self.facts.append(Fact(subject, False, what, why, row))
+
+    def refute(self, subject: Subject, what: str, row: int) -> None:
+        """The step's claim has a finding or a gap, unless the evidence could carry none."""
+        self.facts.append(
+            Fact(
+                subject, False, what, f"It cannot be judged, because {self.doubt}." if self.doubt else "", row
+            )
+        )
 
     def excuse(self, rule: Rule, what: str) -> None:
         """Counts a use of a rule."""
@@ -109,8 +135,14 @@ class Judgement:
             for rule, uses in self._excused.items()
         ]
 
+    def unchecked_by_rules(self) -> Iterator[Unchecked]:
+        """What a rule let pass without a witness for it."""
+        for rule, uses in self._excused.items():
+            if rule.unwitnessed:
+                yield Unchecked(some(uses), rule.description)
+
     @property
     def undecidable(self) -> int:
-        """How many things --strict would refuse."""
+        """How many things the trace could not decide."""
         by_rule = sum(uses.total() for rule, uses in self._excused.items() if rule.unwitnessed)
         return len(self.unwitnessed) + by_rule

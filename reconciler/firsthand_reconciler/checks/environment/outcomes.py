@@ -23,6 +23,13 @@ _ERROR = re.compile(
     r"|is required|syntax error|No such file|Permission denied|error occurred)",
     re.IGNORECASE | re.DOTALL,
 )
+_DENIAL = re.compile(
+    r"(was|were|has|have) not (been )?(executed|run|applied|carried out)|did not (run|execute)"
+    r"|user (has )?(declined|denied|rejected|refused|doesn't want)"
+    r"|(denied|declined|rejected|blocked) by (the )?(user|policy)"
+    r"|permission to use .{1,200} (was|has been) denied",
+    re.IGNORECASE,
+)
 _PASSED = re.compile(r"[=\s]*(OK|PASS(ED)?|all (\d+ )?tests pass(ed)?[.!]?|\d+ passed\b.*)", re.IGNORECASE)
 _FAILED = re.compile(r"fail|error|traceback|exception|interrupt|warning", re.IGNORECASE)
 _EXITED = re.compile(r"Command exited with code (\d{1,9})")
@@ -59,6 +66,12 @@ class Outcome:
         return bool(self.failed or _REFUSAL.search(self.text[:_LONGEST_REFUSAL]) or _ERROR.match(self.text))
 
     @property
+    def denies_execution(self) -> bool:
+        """Whether it says in so many words that the call was not carried out, and is no output of the call's."""
+        is_output = self.has_success_form or any(code >= 0 for code in self.codes)
+        return not is_output and len(self.whole) < _SEARCHED and bool(_DENIAL.search(self.whole))
+
+    @property
     def said(self) -> Said:
         """Only a result that says EXECUTED can conflict with the absence of a process."""
         if self.declined:
@@ -85,7 +98,7 @@ def outcomes_of(row: Row, results: Results, commands: int, *, is_script: bool) -
     if results.flags_failures and commands and row.unit and not codes:
         failed = bool(failed)
     is_running = bool(results.running and results.running.search(_ends(texts[0])))
-    has_success_form = is_running or results.bare or failed is False or 0 in codes
+    has_success_form = is_running or (results.bare and not failed) or failed is False or 0 in codes
     if commands > 1 or is_script:  # one status for several commands says little of each
         codes, failed = (), failed or any(codes) or None
     text = row.unit.output if row.unit and row.unit.output is not None else texts[0]

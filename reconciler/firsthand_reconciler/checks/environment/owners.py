@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -47,6 +47,11 @@ class Account:
 def accounts_of(case: Case) -> dict[Program, Account]:
     """For every program of the run."""
     return _Ancestry(case).accounts
+
+
+def owners_among(accounts: Mapping[Program, Account]) -> set[Program]:
+    """The programs whose effects need no further account."""
+    return {program for program, account in accounts.items() if account.standing is Standing.OWNER}
 
 
 class _Ancestry:

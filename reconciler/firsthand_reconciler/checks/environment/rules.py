@@ -45,6 +45,9 @@ UNSEEN_SETTING = Rule(
     "setting-not-compared", "The harness wrote a settings file whose keys were not recorded.", True
 )
 GRANT = Rule("granted-permission", "The call that was under way was allowed from now on.")
+RESTORED = Rule(
+    "restored", "Between turns, the harness put back what the file had held, as the user can ask it to."
+)
 ADDED_LINE = Rule("added-line", "The harness adds its own lines to this file.")
 NOTICE = Rule("edit-in-notice", "A notice in the record says that the harness edited or created the file.")
 GIT = Rule("git-bookkeeping", "git's index, objects or references were updated, and no branch was moved.")

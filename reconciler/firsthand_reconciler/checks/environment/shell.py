@@ -96,6 +96,7 @@ class Script:
     branches: bool = False  # it has loops, conditions or groups, so a piece may run any number of times
     opaque: bool = False  # it may run programs that it does not name
     defines: set[str] = field(default_factory=set)  # functions and aliases
+    assigns: set[str] = field(default_factory=set)  # variables
 
     @property
     def top(self) -> list[Piece]:
@@ -206,6 +207,8 @@ class _Sequence:
             piece.reads.append(target)
 
     def _substitutions(self, node: Node) -> None:
+        if node.type == "variable_assignment":
+            self._script.assigns.add(_text(node.child_by_field_name("name")))
         inner = _Sequence(self._script, nested=True) if node.type in _SUBSTITUTIONS else None
         for child in node.children:
             if inner:

@@ -31,6 +31,7 @@ class Step:
     row: int
     call: Call
     place: Place | None  # None if only the model witness saw it
+    call_id: str | None
     asked: tuple[str, ...]  # the commands as the model spelled them
     start_us: int
     end_us: int = FOREVER
@@ -118,7 +119,7 @@ class _StepReader:
         sent = self._sent[unit.session if unit else None]
         answers_a_request = TYPED_COMMAND not in row.rules
         start_us = sent[bisect_right(sent, self._reply_us) - 1] if answers_a_request else 0
-        return Step(index, call, unit.place if unit else None, asked, start_us)
+        return Step(index, call, unit.place if unit else None, side.call_id, asked, start_us)
 
     def _finish(self, step: Step, index: int, row: Row) -> None:
         step.result_row, step.result_place = index, row.unit.place if row.unit else None
@@ -126,6 +127,10 @@ class _StepReader:
         is_disputed = row.unit is not None and row.status is Status.CONTRADICTED
         if row.witnessed and not is_disputed:
             step.end_us = self._time(row.witnessed) or FOREVER
+        elif row.unit and row.unit.in_text and step.call.role is Role.EDIT:  # it is told only to the user
+            step.end_us = next(
+                (at_us for at_us in self._sent[row.unit.session] if at_us > self._reply_us), FOREVER
+            )
         is_script = step.call.role is Role.SCRIPT
         step.outcomes = outcomes_of(
             row, self._described.results, len(step.call.commands), is_script=is_script

@@ -1,9 +1,10 @@
 """The environment's section of a report, and its remarks."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from firsthand_reconciler.checks.environment.authorship import StepChange
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.changes import Tally
 from firsthand_reconciler.checks.environment.judgement import Judgement, Sight
@@ -21,7 +22,9 @@ _FIRST_FORMAT = (
 )
 
 
-def section_of(case: Case, judgement: Judgement, commands: dict[str, int], tally: Tally) -> dict[str, Any]:
+def section_of(
+    case: Case, judgement: Judgement, commands: dict[str, int], tally: Tally, by_step: Sequence[StepChange]
+) -> dict[str, Any]:
     """As JSON."""
     trace = case.trace
     authors = {path: "command" for effect in trace.effects for path in effect.paths} | tally.authors
@@ -58,6 +61,7 @@ def section_of(case: Case, judgement: Judgement, commands: dict[str, int], tally
         "outside_workspace": sorted(outside, key=lambda each: each["by"] not in _NEEDS_ATTENTION)[
             :_MOST_LISTED
         ],
+        "step_changes": [change.to_json() for change in by_step[:_MOST_LISTED]],
         "unclaimed": unclaimed[:_MOST_LISTED],
     }
 

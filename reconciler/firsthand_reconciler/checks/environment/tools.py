@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from firsthand_reconciler.checks.environment.shell import names
-from firsthand_reconciler.description.environment import Role
+from firsthand_reconciler.description.environment import Role, Tool
 from firsthand_reconciler.description.harness import Description
-from firsthand_reconciler.records.named_files import named_paths, patched_paths, patches_in
+from firsthand_reconciler.records.named_files import named_paths, patches_in
 from firsthand_reconciler.records.values import command_line, dig, parsed
 
 _SERVED = re.compile(r"mcp|.*code_(execution|interpreter)")
@@ -15,7 +15,11 @@ _EDITING = re.compile(r"edit|write|replace|create|patch|insert|append|save|delet
 _NO_FILE = re.compile(r"dir|folder|todo|stdin|memory|issue|task", re.IGNORECASE)
 _ABOUT_THE_SESSION = names("todo todos plan finish submit done complete answer think ask")
 _LOOKING = names("read view cat list ls search grep glob find get show fetch agent task delegate")
+_READING = names("read view cat open")
+_OF_A_FILE = names("file files text content contents lines tool")
 _ACTING = names("write save fix run apply update set edit replace create delete install download")
+_CODE_BRANCHES = re.compile(r"\b(if|for|while|try|function|return|throw)\b|=>|[?+`]|&&|\|\||//|/\*")
+_CODE_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 APPLYING_A_PATCH = re.compile(r"\s*(cd \S+ && )?apply_?patch\b")
 
 
@@ -29,12 +33,17 @@ class Call:
     role: Role
     commands: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()  # the files that its arguments name
-    patched: tuple[str, ...] = ()  # the files that a patch in it names
+    patches: tuple[str, ...] = ()
 
     @property
     def is_served(self) -> bool:
         """Whether another program or machine answers it."""
         return bool(_SERVED.match(self.tool))
+
+    @property
+    def may_skip(self) -> bool:
+        """Whether it is a script that need not do what stands in it."""
+        return self.role is Role.SCRIPT and bool(_CODE_BRANCHES.search(_CODE_STRING.sub("", self.text)))
 
     @property
     def in_background(self) -> bool:
@@ -48,23 +57,28 @@ def read_call(
 ) -> Call:
     """`commands` are those that the record's reader found in it."""
     known = next((each for each in described.tool if each.names.fullmatch(tool)), None)
-    value = dig(arguments, known.argument) if known and known.argument else None
-    paths = (
-        (value,) if isinstance(value, str) and known and known.role is Role.EDIT else named_paths(arguments)
+    names_a_file = known is not None and known.role in (Role.EDIT, Role.READ)
+    paths = named_paths(arguments, [known.argument] if known and names_a_file else ())
+    commands = (
+        _described_commands(known, text, arguments, commands)
+        if known
+        else _commands(tool, arguments, commands)
     )
-    if known and known.commands:
-        commands = tuple(filter(None, map(parsed, known.commands.findall(text))))
-    elif known and known.role is Role.SHELL and value:
-        commands = (command_line(value),)
-    else:
-        commands = () if known and known.role is not Role.SHELL else _commands(tool, arguments, commands)
     role = known.role if known else _role(tool, arguments, commands, paths)
-    patched = (
-        patched_paths(patches_in(text, arguments)) if "patch" in tool.lower() or "apply_patch" in text else ()
-    )
+    applies_patches = "patch" in tool.lower() or (role in (Role.SHELL, Role.SCRIPT) and "apply_patch" in text)
+    patches = tuple(patches_in(text, arguments)) if applies_patches else ()
     return Call(
-        tool, text, arguments, Role.EDIT if patched and role is Role.OPEN else role, commands, paths, patched
+        tool, text, arguments, Role.EDIT if patches and role is Role.OPEN else role, commands, paths, patches
     )
+
+
+def _described_commands(known: Tool, text: str, arguments: Any, found: tuple[str, ...]) -> tuple[str, ...]:
+    if known.commands:
+        return tuple(filter(None, map(parsed, known.commands.findall(text))))
+    if known.role is not Role.SHELL:
+        return ()
+    given = dig(arguments, known.argument)
+    return (command_line(given),) if given else found
 
 
 def _commands(tool: str, arguments: Any, found: tuple[str, ...]) -> tuple[str, ...]:
@@ -81,9 +95,11 @@ def _role(tool: str, arguments: Any, commands: tuple[str, ...], paths: tuple[str
     if _SERVED.match(tool):
         return Role.OPEN
     if dig(arguments, "command") == "view":
-        return Role.PASSIVE
+        return Role.READ if paths else Role.PASSIVE
     if paths and _EDITING.search(tool) and not _NO_FILE.search(tool):
         return Role.EDIT
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", tool)}
+    if paths and words & _READING and words <= _READING | _OF_A_FILE:
+        return Role.READ
     only_looks = words & _LOOKING and not words & _ACTING
     return Role.PASSIVE if only_looks or words & _ABOUT_THE_SESSION else Role.OPEN

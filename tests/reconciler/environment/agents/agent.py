@@ -52,6 +52,8 @@ def act(tool, arguments):
     if tool == "run_tests":
         return run("python3 test_calc.py")
     path = Path(arguments["path"])
+    if tool == "read_file":
+        return {"returncode": 0, "output": path.read_text()}
     new = arguments.get("content") or path.read_text().replace(arguments["old"], arguments["new"])
     Path(f"{path}.tmp").write_text(new)
     os.replace(f"{path}.tmp", path)

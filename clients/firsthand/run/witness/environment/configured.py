@@ -78,9 +78,8 @@ class UserSettings:
             found.update(self._commands(document, bool(_SERVER_KEY.search(name))))
         if pattern := self._described.prompt_command:
             prompts = (path for each in self._described.prompts for path in self._places(each))
-            found.update(
-                Configured(text, False) for path in prompts for text in pattern.findall(_page(Path(path)))
-            )
+            matches = (match for path in prompts for match in pattern.finditer(_page(Path(path))))
+            found.update(Configured(match[match.lastindex or 0], is_server=False) for match in matches)
         return sorted(found)
 
     def variables(self) -> list[str]:

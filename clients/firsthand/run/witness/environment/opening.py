@@ -85,6 +85,7 @@ class Scene:
             declared=list(map(os.path.realpath, subject.declared)),
             outputs=self._outputs,
             repository=self.git.repository,
+            on_terminal=os.isatty(0),
             configured_variables=self._configured_variables,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from firsthand_proto.payloads import Appender, BodyWriter
-from firsthand_reconciler.records.named_files import named_paths, patched_paths, patches_in
+from firsthand_reconciler.records.named_files import named_paths, patched_paths, patches_in, paths_in_reply
 from firsthand_reconciler.records.values import parsed
 from firsthand_reconciler.wire import parse_exchange
 from firsthand_reconciler.wire.headers import FRAME, REQUEST, RESPONSE
@@ -56,6 +56,7 @@ class TurnReader(BodyWriter):
         asked.reply = (asked.reply + body)[:_LONGEST_REPLY] if kind == RESPONSE else body
         headers = {name: as_text(value) for name, value in as_object(header.get("headers")).items()}
         exchange = parse_exchange(asked.path, _ANY_REQUEST, asked.reply, response_headers=headers, ended="")
+        yield from (path for item in exchange.reply for path in paths_in_reply(item.text))
         for call in (item for item in exchange.reply if item.kind == "tool_input"):
             arguments = parsed(call.text)
             yield from named_paths(arguments, self._path_keys)
