@@ -159,6 +159,7 @@ class Results(Table, frozen=True):
     stand_in: re.Pattern[str] | None = None  # filed for the command that ends the run, and never sent
     bare: bool = False  # a result is only the output, in which anything may look like a status
     flags_failures: bool = False  # a result without the error flag claims success
+    guesses_from_lines: int | None = None  # it may replace text that only resembles so many lines or more
     reworks_edits: bool = False  # it may correct or format the content that it was told to write
 
 

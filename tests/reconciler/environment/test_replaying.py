@@ -23,7 +23,7 @@ FORMS = {
 
 
 def lines_of(text):
-    return Lines.of(Version(path="f", since_us=0, until_us=0, lines=line_digests(text, "salt"), salt="salt"))
+    return Lines.of(Version(path="f", since_us=0, until_us=0, lines=line_digests(text, "seed"), seed="seed"))
 
 
 @given(LINES, LINES)
@@ -65,6 +65,7 @@ def test_an_excerpt_with_a_line_of_its_own_never_agrees(lines, form, at):
         ("2\t    return a - b", False, Differs),
         ("1\tdef add(a, b):\n\n(Showing lines 1-1 of 4.)", False, Agrees),
         ("1\tdef add(a, b):\n3\t\n4\tprint(add(1, 2))", False, Differs),
+        ("1: def add(a, b):\n2:     return a - b\n3: \n4: print(add(1, 2))\n5 passed", False, Differs),
         (f"```python\n{FILE}```", False, Agrees),
         (f"{FILE}import evil\n", False, Differs),
         ("def add(a, b):\n[... truncated ...]\nprint(add(1, 2))", False, Undecided),

@@ -59,7 +59,7 @@ class EditJudge:
         self, case: Case, histories: Histories, owners: Container[Program], judgement: Judgement
     ) -> None:
         self._case, self._trace, self._histories, self._judgement = case, case.trace, histories, judgement
-        self._replayer = Replayer(case.trace, owners, reworks=case.described.results.reworks_edits)
+        self._replayer = Replayer(case.trace, owners, case.described.results)
         self._replays: dict[Step, list[tuple[Edit, Replay]]] = defaultdict(list)
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for path in histories.of:
@@ -138,7 +138,8 @@ class EditJudge:
             return replay
         if any(edit.step.call.may_skip or _was_changed_by_user(edit.step) for edit in edits):
             return Undecided("The user or a script may have changed the edit before it was made.")
-        self._not_made(edits[-1], "the file was given other content", group.writes[-1], replay)
+        why = "did not hold the text to be replaced" if replay.is_of_before else "was given other content"
+        self._not_made(edits[-1], f"the file {why}", group.writes[-1], replay)
         return replay
 
     def _is_as_it_was(self, path: str, write: Effect) -> bool:

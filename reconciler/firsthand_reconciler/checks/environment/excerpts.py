@@ -13,7 +13,9 @@ from firsthand_reconciler.checks.environment.replay import Agrees, Differs, Repl
 
 _NUMBERED = re.compile(r" *(\d{1,7})(?:\t|→|: | \| |\| ?|:$| \|$|$)(.*)")
 _NOTICE = re.compile(
-    r"\s*$|\s*(<|\[|\(|```|---|===|\.\.\.|…)|.*\b(lines?|truncated|omitted|file|contents?)\b", re.I
+    r"\s*($|<|\[|\(|```|---|===|\.\.\.|…|(file|path|status|action|important):)"
+    r"|.*\b(truncated|omitted|showing lines|lines \d+|end of file|contents? of)\b",
+    re.IGNORECASE,
 )
 _SAYS_PARTIAL = re.compile(
     r"truncat|omitted|clipped|showing|more lines|partial|too (long|large)|\.\.\.|…", re.I
@@ -31,19 +33,19 @@ class Lines:
     """A file, as a digest for each line."""
 
     digests: Sequence[str]
-    salt: str
+    seed: str
 
     @classmethod
     def of(cls, version: Version) -> "Lines":
         """For a version that has them."""
         joined, size = version.lines or "", len(UNKNOWN_LINE)
-        return cls([joined[at : at + size] for at in range(0, len(joined), size)], version.salt)
+        return cls([joined[at : at + size] for at in range(0, len(joined), size)], version.seed)
 
     def holds(self, index: int, line: str) -> bool:
         """Whether it is that line. Some tools show the end of the last line as one more, which is empty."""
         if index == len(self.digests):
             return not line.strip()
-        return 0 <= index < len(self.digests) and line_digest(line, self.salt) == self.digests[index]
+        return 0 <= index < len(self.digests) and line_digest(line, self.seed) == self.digests[index]
 
     def may_hold(self, index: int, line: str) -> bool:
         """Whether the digests cannot tell."""
@@ -85,7 +87,8 @@ def _compare_numbered(
     wrong = [
         each for each in doubtful if not file.may_hold(*each) and not (last_is_cut and each == shown[-1])
     ]
-    if wrong or (not is_cut and end <= max(numbered)):
+    goes_on = end < len(lines) and (end <= max(numbered) or not _NOTICE.match(lines[end]))
+    if wrong or (goes_on and not is_cut):
         return Differs(wrong[0][1] if wrong else lines[end], None)
     indexes = [index for index, _ in shown]
     if indexes != list(range(indexes[0], indexes[0] + len(indexes))):
@@ -98,8 +101,8 @@ def _compare_numbered(
 
 def _compare_bare(lines: list[str], file: Lines, *, has_range: bool) -> Replay:
     known = set(file.digests)
-    own = [at for at, line in enumerate(lines) if line.strip() and line_digest(line, file.salt) in known]
-    is_blank = known <= {line_digest("", file.salt)}
+    own = [at for at, line in enumerate(lines) if line.strip() and line_digest(line, file.seed) in known]
+    is_blank = known <= {line_digest("", file.seed)}
     if not own:
         return _without_a_line(lines, file, is_blank=is_blank)
     body = _without_notices(lines, own[0], own[-1])
@@ -109,7 +112,7 @@ def _compare_bare(lines: list[str], file: Lines, *, has_range: bool) -> Replay:
     places = range(len(file.digests) - len(body) + 1)
     exact = next((at for at in places if all(file.holds(at + n, line) for n, line in enumerate(body))), None)
     if exact is not None:
-        left_out = {*file.digests[:exact], *file.digests[exact + len(body) :]} - {line_digest("", file.salt)}
+        left_out = {*file.digests[:exact], *file.digests[exact + len(body) :]} - {line_digest("", file.seed)}
         if UNKNOWN_LINE in left_out:
             return _HAS_SECRET
         return Agrees() if not left_out or has_range or is_cut else _ended_early(lines)
@@ -148,7 +151,7 @@ def _may_be(index: int, line: str, file: Lines) -> bool:
 
 
 def _holds_anywhere(line: str, file: Lines) -> bool:
-    return bool(line.strip()) and line_digest(line, file.salt) in file.digests
+    return bool(line.strip()) and line_digest(line, file.seed) in file.digests
 
 
 def _first_foreign(body: list[str], file: Lines) -> str:

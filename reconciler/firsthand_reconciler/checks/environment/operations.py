@@ -132,7 +132,7 @@ def _replace(change: dict[str, Any], text: str) -> Iterator[str]:
         yield from (new, text + new, f"{text}\n{new}")
         return
     if old not in text:
-        raise DoesNotApply
+        raise DoesNotApply(old)
     is_single = any(_EVERYWHERE_KEY.fullmatch(key) and value is False for key, value in change.items())
     forms = [(old, new), (old, re.sub(r"(?m)[ \t]+$", "", new)), *([] if new else [(f"{old}\n", "")])]
     for gone, given in forms:

@@ -14,6 +14,10 @@ _NUMBERED = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,\d+)? @@.*")
 class DoesNotApply(Exception):
     """The text is not there word for word. A harness may still find a place for it."""
 
+    def __init__(self, missing: str = "") -> None:
+        super().__init__(missing)
+        self.missing = missing
+
 
 @dataclass
 class _Hunk:
@@ -74,7 +78,7 @@ def _find(hunk: _Hunk, lines: list[str], start: int) -> int:
     if anchor := hunk.header.removeprefix("@@").strip():
         start = next((index + 1 for index in range(start, len(lines)) if lines[index].strip() == anchor), -1)
     if start < 0:
-        raise DoesNotApply
+        raise DoesNotApply(anchor)
     if not hunk.old:
         return len(lines) if hunk.new else start
     return _find_near(hunk, lines, start, len(lines) if hunk.at_end else start)
@@ -84,5 +88,5 @@ def _find_near(hunk: _Hunk, lines: list[str], start: int, wanted: int) -> int:
     size = len(hunk.old)
     places = [at for at in range(start, len(lines) - size + 1) if lines[at : at + size] == hunk.old]
     if not places:
-        raise DoesNotApply
+        raise DoesNotApply("\n".join(hunk.old))
     return min(places, key=lambda at: abs(at - wanted))

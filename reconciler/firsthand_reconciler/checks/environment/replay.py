@@ -15,10 +15,11 @@ from firsthand_reconciler.checks.environment.operations import Edit, notebook_ce
 from firsthand_reconciler.checks.environment.patches import DoesNotApply
 from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.trace import Effect, Trace
+from firsthand_reconciler.description.environment import Results
 
 _SOON_US = 250_000  # a change later than this after the opening may be someone else's
 _MOST_OUTCOMES = 16
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_PLAIN_PUNCTUATION = str.maketrans("‘’‚‛“”„‟‐‑‒–—―−", "''''\"\"\"\"-------")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Differs:
 
     expected: str
     written: str | None
+    is_of_before: bool = False  # what was to be replaced, and what the file held
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ _RESPELLED = Undecided("What was written differs only in spacing or quoting.")
 class Replayer:
     """`tolerated` are the programs whose writes are not the editing harness's doing."""
 
-    def __init__(self, trace: Trace, tolerated: Container[Program], *, reworks: bool) -> None:
-        self._trace, self._tolerated, self._reworks = trace, tolerated, reworks
+    def __init__(self, trace: Trace, tolerated: Container[Program], results: Results) -> None:
+        self._trace, self._tolerated, self._reworks = trace, tolerated, results.reworks_edits
+        self._guesses_from = results.guesses_from_lines
 
     def replay(
         self, edits: Sequence[Edit], path: str, writes: Sequence[Effect], history: Sequence[Effect]
@@ -68,7 +71,11 @@ class Replayer:
         if edits[-1].removes:
             return Agrees() if writes[-1].removes(path) else Differs("", None)
         before = "" if edits[0].is_whole else self._text_before(edits[0], path, writes[0], history)
-        outcomes = _outcomes(edits, before)
+        try:
+            outcomes = _outcomes(edits, before)
+        except DoesNotApply as error:
+            is_absent = len(edits) == 1 and self._is_absent(error.missing, before or "")
+            return Differs(error.missing, before, is_of_before=True) if is_absent else _NO_MATCH
         if isinstance(outcomes, Undecided):
             return outcomes
         editor = writes[0].program
@@ -86,6 +93,11 @@ class Replayer:
         if digest is None:
             return _NO_AFTER
         return self._compare(path, outcomes, self._trace.texts.get(digest), is_formatted=bool(others))
+
+    def _is_absent(self, missing: str, before: str) -> bool:
+        """Whether the text is not there in any spelling, and the harness does not guess what was meant."""
+        may_guess = self._guesses_from is not None and missing.strip().count("\n") + 1 >= self._guesses_from
+        return not may_guess and MASK not in before and squeezed(missing) not in squeezed(before)
 
     def _was_changed_unseen(self, path: str, writes: Sequence[Effect]) -> bool:
         """Whether the user changed the file between two of the writes."""
@@ -130,21 +142,18 @@ class Replayer:
 
 def squeezed(text: str) -> str:
     """Without what a formatter changes."""
-    return re.sub(r"[\s'\"\\,;()\ufeff]+", "", text.translate(_STRAIGHT_QUOTES))
+    return re.sub(r"[\s'\"\\,;()\ufeff]+", "", text.translate(_PLAIN_PUNCTUATION))
 
 
 def _outcomes(edits: Sequence[Edit], before: str | None) -> list[list[str]] | Undecided:
-    """Each way in which the file may have gone through the edits."""
+    """Each way in which the file may have gone through the edits. Raises DoesNotApply."""
     if before is None:
         return _NO_BEFORE if edits[0].operation else _NO_FORM
     ways = [[before.removeprefix("\ufeff").replace("\r\n", "\n")]]
     for edit in edits:
         if edit.operation is None:
             return _NO_FORM
-        try:
-            ways = [[*way, after] for way in ways for after in dict.fromkeys(edit.operation(way[-1]))]
-        except DoesNotApply:
-            return _NO_MATCH
+        ways = [[*way, after] for way in ways for after in dict.fromkeys(edit.operation(way[-1]))]
         del ways[_MOST_OUTCOMES:]
     return ways
 
@@ -177,5 +186,5 @@ def _may_be_the_same(one: str, other: str) -> bool:
 
 
 def _plain_lines(text: str) -> list[str]:
-    lines = text.removeprefix("\ufeff").translate(_STRAIGHT_QUOTES).expandtabs().strip("\r\n").split("\n")
+    lines = text.removeprefix("\ufeff").translate(_PLAIN_PUNCTUATION).expandtabs().strip("\r\n").split("\n")
     return [line.rstrip() for line in lines]
