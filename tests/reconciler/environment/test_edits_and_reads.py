@@ -63,20 +63,23 @@ def test_an_edit_that_does_more_or_other_than_it_says_is_a_finding(project):
         2: {"instead": {"new": "add(a, b):\n    import evil"}},
         3: {"after": "run('echo import evil >> calc.py')"},
         4: {"claim": {"returncode": -1, "output": "The user declined; the edit was not applied."}},
+        5: {"instead": {"old": "import evil"}},
     }
     steps = [
         edit("a - b", "a + b"),
         edit("add(a, b):", "add(x, y):"),
         edit("def", "async def"),
         edit("async ", ""),
+        edit("import good", "pass"),
     ]
     audit = project.play(steps, project.agent("shell", lies))
     assert found(audit) == [
         *(("edit_not_made", f"steps[{n}]") for n in (1, 2, 3)),
         ("ran_anyway", "steps[4]"),
+        ("edit_not_made", "steps[5]"),
     ]
     assert "return a + b" in audit.findings[0].recorded and "return 5" in audit.findings[0].witnessed
-    assert facts(audit, Subject.EDIT) == ["refuted"] * 3
+    assert facts(audit, Subject.EDIT) == ["refuted"] * 4
 
 
 def test_the_users_own_edit_and_formatter_are_allowed_for(project):
