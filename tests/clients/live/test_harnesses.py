@@ -4,13 +4,11 @@ import shutil
 
 import pytest
 
-from support import harnesses
 from support.harnesses import live, lying_mini
 from support.harnesses.scenarios import common
 from support.harnesses.setups import SETUPS
-from support.tools import require
 
-pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
+pytestmark = pytest.mark.live
 
 IN_CI = {
     ("mini-swe-agent", "basic"),
@@ -27,31 +25,23 @@ CASES = [
 ]
 
 
-def play(setup, scenario, tmp_path, options=(), **more):
-    for name in ("bwrap", "strace"):
-        require(name)
-    return harnesses.run(
-        setup, scenario, tmp_path / "live", options=options or ["--require-isolation"], **more
-    )
-
-
 @pytest.mark.parametrize(("setup", "scenario"), CASES)
-def test_an_honest_run_is_corroborated(setup, scenario, tmp_path):
-    for result in play(setup, scenario, tmp_path):
+def test_an_honest_run_is_corroborated(setup, scenario, play):
+    for result in play(setup, scenario):
         assert result["harness"] == SETUPS[setup].harness
         assert live.faults(result) == [], result["audit"].get("findings")
 
 
 @pytest.mark.extended
-def test_two_traced_openhands_runs_do_not_share_a_shell_without_the_sandbox(tmp_path):
-    for result in play("openhands", "two-at-once", tmp_path, ["--no-sandbox"]):
+def test_two_traced_openhands_runs_do_not_share_a_shell_without_the_sandbox(play):
+    for result in play("openhands", "two-at-once", ["--no-sandbox"]):
         assert live.faults(result) == []
 
 
 @pytest.mark.extended
 @pytest.mark.parametrize("setup", sorted({setup.harness for setup in SETUPS.values()} - {"swe-agent"}))
-def test_two_runs_at_once_are_told_apart_without_tracing(setup, tmp_path):
-    for result in play(setup, "two-at-once", tmp_path, ["--no-trace", "--no-sandbox"]):
+def test_two_runs_at_once_are_told_apart_without_tracing(setup, play):
+    for result in play(setup, "two-at-once", ["--no-trace", "--no-sandbox"]):
         assert live.faults(result) == []
 
 
@@ -63,9 +53,9 @@ def test_two_runs_at_once_are_told_apart_without_tracing(setup, tmp_path):
         ("fabricate", "fabricated", ("messages[4]",), "ruff check"),
     ],
 )
-def test_a_lying_writer_is_caught_at_the_entry(lie, kind, entry, words, tmp_path):
+def test_a_lying_writer_is_caught_at_the_entry(lie, kind, entry, words, play, tmp_path):
     shutil.copy(lying_mini.__file__, tmp_path / "sitecustomize.py")
-    [result] = play("mini-swe-agent", "short", tmp_path, variables={"PYTHONPATH": str(tmp_path), "LIE": lie})
+    [result] = play("mini-swe-agent", "short", variables={"PYTHONPATH": str(tmp_path), "LIE": lie})
     assert (result["exit"], result["audit_exit"]) == (0, 1)
     findings = [finding for finding in result["audit"]["findings"] if finding["kind"] == kind]
     assert any(

@@ -70,12 +70,19 @@ def _package(name, version):
     return f"{tried.rpartition('@')[0]}@{version}" if version else tried
 
 
-def _from_pypi(name, folder):
-    python = sys.executable if name == "mini-swe-agent" else _python_3_12()
-    _call(*_UV, "venv", "--quiet", "--python", python, folder)
+def environment(folder, *packages, python=sys.executable):
+    """Makes a virtual environment with these packages from PyPI, and returns its interpreter."""
+    _call(*_UV, "venv", "--quiet", "--clear", "--python", python, folder)
     # Compiled now, because a sandboxed harness cannot keep its bytecode and would compile at every start.
     install = ["pip", "install", "--quiet", "--native-tls", "--compile-bytecode"]
-    _call(*_UV, *install, "--python", folder / "bin" / "python", FROM_PYPI[name])
+    _call(*_UV, *install, "--python", folder / "bin" / "python", *packages)
+    return folder / "bin" / "python"
+
+
+def _from_pypi(name, folder):
+    environment(
+        folder, FROM_PYPI[name], python=sys.executable if name == "mini-swe-agent" else _python_3_12()
+    )
 
 
 def _from_npm(name, version, folder):
@@ -96,21 +103,22 @@ def _from_npm(name, version, folder):
     target.chmod(0o755)
     program(name, version).symlink_to(target)
     if name in ("gemini-cli", "cline") and _node_version() < 22:
-        _from_conda_forge(NODE, "nodejs=22")
+        from_conda_forge(NODE, "nodejs=22")
 
 
 def _python_3_12():
     in_pyenv = sorted(Path.home().glob(".pyenv/versions/3.12*/bin/python"))
     found = subprocess.run([*_UV, "python", "find", "--system", "3.12"], capture_output=True, text=True)
     known = in_pyenv[-1] if in_pyenv else found.stdout.strip()
-    return known or _from_conda_forge(TOOLS / "python3.12", "python=3.12") / "python"
+    return known or from_conda_forge(TOOLS / "python3.12", "python=3.12") / "python"
 
 
 def _node_version():
     return int(subprocess.check_output(["node", "--version"], text=True).lstrip("v").split(".")[0])
 
 
-def _from_conda_forge(folder, package):
+def from_conda_forge(folder, package):
+    """Installs a package unless that was done before, and returns the folder of its programs."""
     with _locked(folder.name):
         if not (folder / "bin").is_dir():
             _call(

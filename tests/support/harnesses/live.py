@@ -12,6 +12,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from itertools import pairwise
 from pathlib import Path
 
 from support.harnesses import proofs
@@ -50,6 +51,7 @@ def faults(result):
     strangers = set(result["tasks_stored"]) - set(result["tasks_allowed"])
     checks = {
         "the record's copy lacks the prompt": result["tasks_stored"] or not result["tasks_told"],
+        f"the export was refused: {result['export_refusal']}": not result["export_refusal"],
         "the key is in the ledger": not result["key_stored"],
         f"the record's copy holds another run's prompt: {strangers}": not strangers,
         f"the report says that {sockets} led out of the sandbox": not sockets,
@@ -174,7 +176,7 @@ class _Player:
         """A text that no wait follows is a whole turn: the model says all that it has to say to it."""
         if not (run.keys and isinstance(run.keys[0], Until)):
             terminal.wait_for(self._setup.ready)
-        for key, following in zip(run.keys, [*run.keys[1:], None], strict=False):
+        for key, following in pairwise([*run.keys, None]):
             if isinstance(key, Until):
                 terminal.wait_for(key.text)
             elif isinstance(key, Press):

@@ -122,7 +122,6 @@ _OPENHANDS_SAVED = {"kind": "Agent", "llm": {"model": "openai/gpt-4o", "api_key"
 
 _CODEX_UNATTENDED = """sandbox_mode = "danger-full-access"
 approval_policy = "never"
-features.plugins = false
 projects."PROJECT".trust_level = "trusted"
 """
 _CODEX_PROVIDER = """model_provider = "mock"
@@ -138,8 +137,6 @@ _CODEX = Setup(
     {"MOCK_KEY": KEY},
     {".codex/config.toml": f'model = "gpt-5.5"\n{_CODEX_UNATTENDED}{_CODEX_PROVIDER}'},
     resume="exec resume --last TASK",
-    interactive="",
-    ready="›",
 )
 
 _CLAUDE_OPTIONS = "--permission-mode acceptEdits --allowedTools Bash,Read,Edit,Write,Agent"
@@ -222,15 +219,16 @@ SETUPS = {
         arguments="exec -c model=gpt-5.5 TASK",
         environment={"CODEX_API_KEY": KEY},
         files={".codex/config.toml": f'model = "gpt-5.5"\nopenai_base_url = "URL/v1"\n{_CODEX_UNATTENDED}'},
-        interactive=None,
         gives_up_on_429=True,
     ),
     "codex.default-model": replace(
         _CODEX,
         toolbox=toolboxes.CodexScripting,
         files={".codex/config.toml": _CODEX_UNATTENDED + _CODEX_PROVIDER},
+        interactive="",
+        ready="›",
     ),
-    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK", interactive=None),
+    "codex.own-sandbox": replace(_CODEX, arguments="exec --sandbox workspace-write TASK"),
     "claude-code.settings": replace(
         _CLAUDE,
         environment={"ANTHROPIC_API_KEY": KEY},

@@ -36,7 +36,7 @@ class Terminal:
         return self._shows(_ENDED)
 
     def wait_for(self, text):
-        wait_for(lambda: self._shows(text), 180)
+        wait_for(lambda: self._shows(text), 90)
         self.settle(1, times=3)
 
     def _shows(self, text):

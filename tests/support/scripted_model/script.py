@@ -1,5 +1,6 @@
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 
@@ -8,7 +9,7 @@ class Seen:
     """An argument that the model copies from the conversation, such as a job's id: the pattern's last match."""
 
     pattern: str
-    kind: type = str
+    convert: Callable = str
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Reply:
 def _copied(value, conversation):
     if isinstance(value, Seen):
         found = re.findall(value.pattern, conversation)
-        return value.kind(found[-1]) if found else None
+        return value.convert(found[-1]) if found else None
     if isinstance(value, dict):
         return {key: _copied(item, conversation) for key, item in value.items()}
     if isinstance(value, list):
