@@ -141,9 +141,12 @@ class Reader:
         if not info.closed and (again := self.resolve(info.id)).closed:
             info, heads = again, self.heads(info.id)  # so that no annex is seen without its closing
         chains = {head.writer: self._chain(info.id, head) for head in heads}
-        return RunEvidence(
-            info.id, info.signed_manifest, info.signed_closing or None, chains, info.erasure_unfinished
-        )
+        is_unfinished = info.erasure_unfinished or (info.erased and self._is_still_spooled(info.id))
+        return RunEvidence(info.id, info.signed_manifest, info.signed_closing or None, chains, is_unfinished)
+
+    def _is_still_spooled(self, run: str) -> bool:
+        """Whether this host's spool holds some of the run. A reader that has a home knows."""
+        return False
 
     def _chain(self, run: str, head: Head) -> _Chain:
         return _Chain(lambda: takewhile(lambda event: event.seq <= head.seq, self.events(run, head.writer)))

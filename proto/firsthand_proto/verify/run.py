@@ -209,7 +209,7 @@ class RunCheck:
         if any(chain.absent < chain.events for chain in chains.values()):
             return f"some payloads are still there. {advice}"
         if self.evidence.erasure_unfinished:
-            return f"the ledger says that the text may still be on its disk. {advice}"
+            return f"the text may still be on the ledger's disk or in this host's spool. {advice}"
         return None
 
     def _check_absences(self, chains: Mapping[str, ChainSummary]) -> None:
