@@ -25,6 +25,7 @@ class Stream(Struct, kw_only=True):
     head: int  # how many of the first bytes are kept
     tail: int  # and how many of the last, if the head is not all
     at_exit: int | None  # the size when the command's process asked to exit; None if it never did
+    is_file: bool = False  # then it was read as the command ended, and may have grown since
 
 
 class Output(Struct, kw_only=True):

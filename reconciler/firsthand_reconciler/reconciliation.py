@@ -17,6 +17,7 @@ from firsthand_reconciler.checks.copy import CopyCheck, check_copy, check_laggin
 from firsthand_reconciler.checks.exchanges import Exchanges
 from firsthand_reconciler.checks.filing import read_filing
 from firsthand_reconciler.checks.harness import Described
+from firsthand_reconciler.checks.outputs.checking import check_outputs
 from firsthand_reconciler.checks.statements.checking import StatementCheck
 from firsthand_reconciler.checks.statements.finding import Statements
 from firsthand_reconciler.checks.withdrawn import not_of_cut_replies
@@ -240,6 +241,19 @@ class Reconciliation:
         timeline.listed += [*self._calls.listed, *result.listed]
         self._remarks += result.remarks
         self._sections["environment"] = result.to_json()
+        self._check_outputs(timeline, result)
+
+    def _check_outputs(self, timeline: Timeline, ran: environment.EnvironmentResult) -> None:
+        chain = self._evidence.events(Standing.ENVIRONMENT)
+        result = check_outputs(chain, self._trace, ran, timeline.rows, self._knowledge)
+        for index, seen in result.observations:
+            row = timeline.rows[index]
+            timeline.rows[index] = replace(row, environment=(*row.environment, seen))
+        for finding in result.findings:
+            timeline.contradict(finding)
+        timeline.gaps += result.gaps
+        timeline.facts += result.facts
+        self._unchecked += result.unchecked
 
 
 def _put_edits_first(timeline: Timeline, edits: Sequence[Finding]) -> None:

@@ -24,6 +24,7 @@ from firsthand_reconciler.description.environment import (
 )
 from firsthand_reconciler.description.hosts import Network
 from firsthand_reconciler.description.launching import Program, RecordFiles
+from firsthand_reconciler.description.outputs import Output
 from firsthand_reconciler.description.statements import Alias, Stated
 from firsthand_reconciler.description.table import Table
 
@@ -47,6 +48,7 @@ class Habits(Table, frozen=True):
     cut: tuple[Cut, ...] = ()
     argument: tuple[Argument, ...] = ()
     side_call: tuple[SideCall, ...] = ()
+    output: Output = Output()
     alias: tuple[Alias, ...] = ()
 
 

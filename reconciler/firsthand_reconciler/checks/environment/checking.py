@@ -51,6 +51,7 @@ class EnvironmentResult:
     unchecked: tuple[Unchecked, ...] = ()
     claims: tuple[Claim, ...] = ()  # with the programs that were found for them
     changes: tuple[StepChange, ...] = ()
+    hooks: tuple[Program, ...] = ()  # the user's
 
     def to_json(self) -> dict[str, Any]:
         """The report's `environment`."""
@@ -85,6 +86,7 @@ def check(
         unchecked=(*judgement.unchecked, *judgement.unchecked_by_rules()),
         claims=tuple(case.claims),
         changes=changes,
+        hooks=tuple(program for program, hook in case.configured.items() if not hook.is_server),
     )
 
 

@@ -32,7 +32,9 @@ CUT = re.compile(
     r"…\d+ (?:tokens|chars) truncated…|\n\.\.\. command output truncated for persistence \.\.\.\n"
 )
 _HEADER = re.compile(r"(?:Chunk ID|Exit code|Wall time|Script \w+).{0,400}?\nOutput:\n", re.DOTALL)
-_WARNING = re.compile(r"\A\n?(?:Warning: truncated output [^\n]*\n)?Total output lines: \d+\n\n")
+_WARNING = re.compile(
+    r"\A\n?(?:Warning: truncated output [^\n]*\n)?(?:Total output lines: \d+|\.\.\. \d+ bytes omitted \.\.\.)\n\n"
+)
 _HIDDEN = re.compile(r"<(proposed_plan|oai-mem-citation)>.*?</\1>", re.DOTALL)
 _PRINTS = re.compile(r"\btext\((?:(\w+)\.output\))?")
 

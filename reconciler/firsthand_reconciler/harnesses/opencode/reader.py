@@ -301,6 +301,8 @@ def _outcome(place: Place, part: Object, state: Object) -> list[Unit]:
                 Copy(inside, shown, shown in ("", sent) and sent in ("", "(no output)")),
             )
         ]
+    if _SENT_TAIL.fullmatch(sent.removesuffix("(no output)")):  # its last line alone was too long to send
+        sent = sent.removesuffix("(no output)")
     copy = cut_copy(inside, shown, Cut.at(_SHOWN_TAIL, shown), Cut.at(_SENT_TAIL, sent))
     return [with_copies(replace(unit, output=_SENT_TAIL.sub("", sent)), copy)]
 

@@ -105,7 +105,8 @@ class Command:
                 kept = stream.kept()
                 body += kept.head + kept.tail
                 lengths = {"head": len(kept.head), "tail": len(kept.tail), "at_exit": stream.at_exit}
-                streams.append(kept._asdict() | lengths | {"descriptors": stream.descriptors})
+                outlet = {"descriptors": stream.descriptors, "is_file": isinstance(stream, PrintedFile)}
+                streams.append(kept._asdict() | lengths | outlet)
             self._report(self._header | {"streams": streams}, body)
 
     def _streams(self) -> list[Relay | PrintedFile]:

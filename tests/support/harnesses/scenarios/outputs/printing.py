@@ -11,7 +11,7 @@ _ODD = [
     "for n in 1 2 3 4 5 6; do echo out $n; printf 'err ' >&2; echo $n >&2; done; exit 2",
     "seq 20000; seq 20000 | sed s/^/e/ >&2; exit 1",
     "python3 -c \"print('é日本' * 9000)\"",
-    "yes 'a line of a very long log' | head -c 200000000; echo the end",
+    "yes 'a line of a very long log' | head -c 3000000; echo the end",
     "seq 300000; exit 4",
     "(sleep 0.2; echo late) & echo early",
     "grep absent calc.py",
