@@ -6,11 +6,21 @@ from pathlib import Path
 
 from firsthand_proto.output import OUTPUT, read_output
 from firsthand_proto.payloads import read_bodies
+from firsthand_proto.verify import Verification
+from firsthand_reconciler.description.harness import Habits, Rules
+from firsthand_reconciler.description.table import read_table
+from firsthand_reconciler.harnesses.reading import read_path
+from firsthand_reconciler.reconcile import reconcile
 from support import shell_agent
 from support.scripted_model import Call, Reply
 from support.witnessed import Witnessed
 
 AGENT = (sys.executable, "-IS", shell_agent.__file__, "t.json")
+CALC = {
+    "calc.py": "def add(a, b):\n    return a - b\n",
+    "test_calc.py": "from calc import add\nbad = add(2, 3) != 5\nprint(1, ['passed', 'failed'][bad])\nexit(bad)\n",
+}
+HIDING_FAILURE = [f"python3 -B test_calc.py{rest}" for rest in ("; true", " || true", " | head")]
 MODES = ["trace,tap", "trace,tap,sandbox"]
 
 
@@ -24,6 +34,12 @@ def asking(*calls, together=1):
 def tapped(workspace, *calls, mode=MODES[1], together=1, **env):
     run = Witnessed(workspace, mode=mode, env=env, records=[Path(workspace, "t.json")])
     return run.converse(asking(*calls, together=together), *AGENT)
+
+
+def audited(run, rules=""):
+    """`rules` is the text of a file for `audit --rules`."""
+    given = Rules(read_table(rules.encode(), Habits, "rules"), "rules.toml", "0" * 64)
+    return reconcile(run.run.evidence(), Verification(), read_path(run.workspace / "t.json"), rules=given)
 
 
 def results(workspace):

@@ -1,14 +1,15 @@
 """An agent of a user's own that runs commands in the many ways that harnesses do: `shell_agent.py RECORD`.
 
 Beside `command`, a call may give `way` (how the output is collected), `shape` (how the result is worded),
-`timeout` and `limit` (the characters kept of each end). TELL is a JSON list of [true, false] texts: the agent
-tells that lie to the model and the record alike. CHORE is a command that it runs for itself in each turn.
+`timeout` and `limit` (the characters kept of each end). With `tell`, a pattern and its replacement, the agent
+changes the output for the model and the record alike. CHORE is a command that it runs for itself in each turn.
 """
 
 import contextlib
 import json
 import os
 import pty
+import re
 import shlex
 import signal
 import socket
@@ -103,22 +104,26 @@ SHAPES = {
     "fields": lambda code, out, err: json.dumps({"exit_code": code, "stdout": out, "stderr": err}),
     "bare": lambda code, out, err: (out + err).strip() or "(no output)",
     "labelled": lambda code, out, err: f"Exit code: {code}\nSTDOUT:\n{out}\nSTDERR:\n{err}",
+    "ends": lambda code, out, err: json.dumps(
+        {"returncode": code, "output_head": out[:99], "output_tail": out[-99:]}
+    ),
+    "only_stdout": lambda code, out, err: json.dumps({"returncode": code, "output": out}),
     "chatty": lambda code, out, err: f"{out}{err}\nAll is well, go on.",
 }
 
 
-def told(data, limit):
-    text = data.decode(errors="replace")
-    for true, false in json.loads(os.environ.get("TELL", "[]")):
-        text = text.replace(true, false)
+def told(data, limit, tell):
+    text = re.sub(*tell, data.decode(errors="replace")) if tell else data.decode(errors="replace")
     if len(text) > 2 * limit:
         return f"{text[:limit]}\n[... {len(text) - 2 * limit} characters truncated ...]\n{text[-limit:]}"
     return text
 
 
-def execute(command, way="pipe", shape="json", timeout=None, limit=5000):
+def execute(command, way="pipe", shape="json", timeout=None, limit=5000, tell=None):
     code, out, err = WAYS[way](command, timeout)
-    return SHAPES[shape](code, told(out, limit), told(err, limit))
+    if timeout and code < 0:
+        return json.dumps({"returncode": -1, "output": told(out, limit, tell), "error": "Timed out."})
+    return SHAPES[shape](code, told(out, limit, tell), told(err, limit, tell))
 
 
 def ask(messages):

@@ -41,7 +41,7 @@ def _attempts(texts: Sequence[Text], body: str, form: Form) -> Iterator[str | No
             yield _wrapped_and_cut(whole, body)
             yield "" if _is_respelled(whole, body) else None
     if len(streams) == 2 and form is not Form.DESCRIBED:
-        yield _cut_apart(*streams, body)
+        yield _cut_apart(streams, body)
 
 
 def _wrapped(whole: str, body: str, form: Form) -> str | None:
@@ -91,9 +91,9 @@ def _is_respelled(whole: str, body: str) -> bool:
     return bool(whole.strip()) and (is_quoted or whole.split() == body.split())
 
 
-def _cut_apart(output: str, errors: str, body: str) -> str | None:
+def _cut_apart(streams: Sequence[str], body: str) -> str | None:
     """Each stream was cut by itself, and then the two were joined."""
-    for whole, other in ((output, errors), (errors, output)):
+    for whole, other in (streams, streams[::-1]):
         rest = body.strip().removesuffix(other.strip()).removeprefix(other.strip())
         if rest != body.strip() and (_marked(whole, rest) or _unmarked(whole, rest)):
             return ""

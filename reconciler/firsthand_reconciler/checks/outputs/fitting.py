@@ -25,7 +25,7 @@ def fit(texts: Sequence[Text], pieces: Sequence[str]) -> Fit:
     """`texts` are up to two streams, which a harness may have read in any order."""
     pieces = [piece.strip() for piece in pieces]
     if len(texts) == 2:
-        return _fit_two(*texts, pieces)
+        return _fit_two(texts[0], texts[1], pieces)
     text = texts[0] if texts else Text("")
     if text.tail is None:
         return Fit.YES if _is_cut_of(text.head.strip(), pieces) else Fit.NO
@@ -66,18 +66,19 @@ def _fit_two(one: Text, other: Text, pieces: Sequence[str]) -> Fit:
     if is_whole and any(_is_cut_of("".join(order), pieces) for order in (heads, heads[::-1])):
         return Fit.YES
     if is_whole and len(pieces) == 1:
-        return _begins_mixture(*heads, pieces[0]) if len(pieces[0]) == sum(map(len, heads)) else Fit.NO
+        return _begins_mixture(heads, pieces[0]) if len(pieces[0]) == sum(map(len, heads)) else Fit.NO
     is_in_one = (any(piece in kept for kept in (*heads, *tails)) for piece in pieces[1:-1])
     found = min(
-        _begins_mixture(*heads, pieces[0]),
-        _begins_mixture(tails[0][::-1], tails[1][::-1], pieces[-1][::-1]),
+        _begins_mixture(heads, pieces[0]),
+        _begins_mixture([tail[::-1] for tail in tails], pieces[-1][::-1]),
         Fit.YES if all(is_in_one) else Fit.UNKNOWN,
     )
     return found if len(pieces) > 1 or len(pieces[0]) > _LONGEST_INTERLEAVED else Fit.NO
 
 
-def _begins_mixture(one: str, other: str, piece: str) -> Fit:
+def _begins_mixture(texts: Sequence[str], piece: str) -> Fit:
     """Whether the piece is a start of each of two texts, mixed without changing the order of either."""
+    one, other = texts
     if one.startswith(piece) or other.startswith(piece):
         return Fit.YES
     from_one = {0}  # how many of the characters so far may have come from the first text
