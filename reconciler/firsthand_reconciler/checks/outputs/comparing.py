@@ -43,7 +43,8 @@ class Comparison:
 
     def explanation(self, text: str, *, is_described: bool) -> str | None:
         """For a text that does not fit: the lines that would describe the difference, unless it is a conflict."""
-        for reading in readings(text, self.way.note):
+        likeliest, *others = readings(text, self.way.note)
+        for reading in (likeliest, *(each for each in others if each.errors is not None)):
             form = Form.DESCRIBED if is_described else Form.FIELD if reading.is_field else Form.UNKNOWN
             unfit = (part for part in next(self._pairings(reading)) if not self._fit_part(*part))
             found = [_explained(*part, form) for part in unfit]

@@ -7,13 +7,13 @@ from itertools import product
 
 from firsthand_reconciler.checks.conversation.shortening import marked_cut, plain_cut
 from firsthand_reconciler.checks.conversation.texts import Boundary
-from firsthand_reconciler.checks.environment.outcomes import Outcome
 from firsthand_reconciler.checks.outputs.cleaning import Text
 from firsthand_reconciler.description.table import pattern_for, toml_lines
 
 _REMARK = re.compile(r"\[[A-Za-z].*\]|\([A-Za-z].*\)|<[A-Za-z].*>", re.DOTALL)
 _ENDS_APART = re.compile(r"""(?:\A|\n|[:>"'=(\[]) *\Z""")
 _BEGINS_APART = re.compile(r"""\Z|[ \t]*(?:\n|\Z)|[<"'] ?| [\[(]""")
+_PASSING = re.compile(r"\d+ passed|tests? pass|^OK$|^PASS", re.IGNORECASE | re.MULTILINE)
 _MOST_LINES_AROUND = 3
 
 
@@ -27,6 +27,9 @@ class Form(Enum):
 
 def explanation(texts: Sequence[Text], body: str, form: Form) -> str | None:
     """If the difference may be the harness's way: the lines that would describe it, if any would."""
+    printed = "\n".join(text.head + (text.tail or "") for text in texts)
+    if any(claim not in printed for claim in _PASSING.findall(body)):
+        return None  # no way of wrapping or cutting says that tests passed
     return next((lines for lines in _attempts(texts, body, form) if lines is not None), None)
 
 
@@ -46,15 +49,16 @@ def _attempts(texts: Sequence[Text], body: str, form: Form) -> Iterator[str | No
 
 def _wrapped(whole: str, body: str, form: Form) -> str | None:
     before, found, after = body.partition(whole) if whole else (body, " ", "")
-    stands_apart = not whole or (_ENDS_APART.search(before) and _BEGINS_APART.match(after))
-    return _notes(before, after, form) if found and stands_apart else None
+    if form is Form.UNKNOWN:
+        stands_apart = bool(_ENDS_APART.search(before) and _BEGINS_APART.match(after))
+    else:
+        stands_apart = not before.rpartition("\n")[2].strip() and not after.partition("\n")[0].strip()
+    return _notes(before, after, form) if found and (stands_apart or not whole) else None
 
 
 def _notes(before: str, after: str, form: Form) -> str | None:
     """Where the form is known, words that are not set off from the output pass for a part of it."""
     added = {side: words.strip() for side, words in (("before", before), ("after", after)) if words.strip()}
-    if any(Outcome(words).says_tests_passed for words in added.values()):
-        return None
     if form is not Form.UNKNOWN and not all(map(_REMARK.fullmatch, added.values())):
         return None
     patterns = ((side, rf"\s*{pattern_for(words)}\s*") for side, words in added.items())
