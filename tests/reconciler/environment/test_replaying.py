@@ -23,7 +23,9 @@ FORMS = {
 
 
 def lines_of(text):
-    return Lines.of(Version(path="f", since_us=0, until_us=0, lines=line_digests(text, "seed"), seed="seed"))
+    return Lines(
+        Version(path="calc.py", since_us=0, until_us=0, lines=line_digests(text, "seed"), seed="seed")
+    )
 
 
 @given(LINES, LINES)
@@ -66,6 +68,9 @@ def test_an_excerpt_with_a_line_of_its_own_never_agrees(lines, form, at):
         ("1\tdef add(a, b):\n\n(Showing lines 1-1 of 4.)", False, Agrees),
         ("1\tdef add(a, b):\n3\t\n4\tprint(add(1, 2))", False, Differs),
         ("1: def add(a, b):\n2:     return a - b\n3: \n4: print(add(1, 2))\n5 passed", False, Differs),
+        ("1|def add(a, b):\n2|    return a - b\n3|\n4|print(add(1, 2))", False, Agrees),
+        ("#1> def add(a, b):\n#2>     return a - b", False, Undecided),
+        (f"calc.py has this:\n{FILE}", False, Agrees),
         (f"```python\n{FILE}```", False, Agrees),
         (f"{FILE}import evil\n", False, Differs),
         ("def add(a, b):\n[... truncated ...]\nprint(add(1, 2))", False, Undecided),

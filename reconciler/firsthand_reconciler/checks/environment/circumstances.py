@@ -163,7 +163,12 @@ class CircumstanceJudge:
             return False
         if parent.is_shell and not parent.called_model:
             is_wrapper = parent is claim.carrier or parent not in self._case.claimed
-            return is_wrapper and name in parent.inline_script.assigns - claim.script.assigns
+            loads_start_up = parent.inline_script.opaque and not self._case.knowledge.is_own_agent
+            return (
+                is_wrapper
+                and not loads_start_up
+                and name in parent.inline_script.assigns - claim.script.assigns
+            )
         return parent not in self._case.claimed and self._accounts[parent].standing is not Standing.OWNER
 
 

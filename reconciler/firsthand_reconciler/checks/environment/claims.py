@@ -41,6 +41,11 @@ class Claim:
         return Spelling(self.command, self.script)
 
     @property
+    def is_denied(self) -> bool:
+        """Whether its result says that it was not carried out."""
+        return self.outcome is not None and self.outcome.denies_execution
+
+    @property
     def may_outlast_result(self) -> bool:
         """Whether the result leaves open that the command went on."""
         unfinished = not self.outcome or not self.outcome.codes or min(self.outcome.codes) < 0

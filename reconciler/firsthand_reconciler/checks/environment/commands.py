@@ -7,6 +7,7 @@ from functools import cached_property
 
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.claims import Claim
+from firsthand_reconciler.checks.environment.denials import accuse_denial, has_stand_in, ran_anyway
 from firsthand_reconciler.checks.environment.endings import (
     Agreement,
     agreement,
@@ -16,7 +17,7 @@ from firsthand_reconciler.checks.environment.endings import (
 from firsthand_reconciler.checks.environment.failures import denies_failure, ended_otherwise, judge_pipes
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.outcomes import Outcome, Said
-from firsthand_reconciler.checks.environment.programs import FOREVER, Program
+from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.shell import program_name
 from firsthand_reconciler.checks.environment.wording import brief
 from firsthand_reconciler.description.environment import Role
@@ -24,7 +25,6 @@ from firsthand_reconciler.description.table import toml_lines
 from firsthand_reconciler.facts import Subject
 
 _QUOTED_OF_A_RESULT = 60
-_SIGNALLED = 128  # a shell reports a signal as more than this
 
 
 class CommandJudge:
@@ -36,8 +36,9 @@ class CommandJudge:
 
     def judge(self, claim: Claim) -> None:
         """Call once for each claim."""
-        if claim.programs and self._ran_anyway(claim):
-            self._accuse_denial(claim)
+        if ran_anyway(claim, self._case):
+            accuse_denial(claim, self._judgement)
+            self._refute(claim)
         elif claim.carrier:
             self._judge_ending(claim, claim.carrier)
         elif claim.outcome is None:
@@ -114,44 +115,6 @@ class CommandJudge:
         else:
             self._ran(claim, text, "Its result gives no status that can be compared.", program)
 
-    def _ran_anyway(self, claim: Claim) -> bool:
-        """A command that was stopped, or that a sandbox failed, may honestly be reported as refused."""
-        outcome, first = claim.outcome, claim.programs[0]
-        if outcome is None or not outcome.denies_execution or self._has_stand_in(claim):
-            return False
-        signalled = {signal.target for signal in self._case.trace.signals}
-        was_stopped = (
-            not signalled.isdisjoint((*first.family(), *first.ancestors()))
-            or (first.status or 0) > _SIGNALLED
-        )
-        ended_by_itself = (
-            first.status is not None and first.status >= 0 and first.ended_us <= claim.step.end_us
-        )
-        may_be_retried = self._case.described.shell.retries and first.status != 0
-        return (
-            ended_by_itself
-            and not was_stopped
-            and not may_be_retried
-            and outcome.text.strip() not in claim.command
-        )
-
-    def _has_stand_in(self, claim: Claim) -> bool:
-        stand_in, was_sent = self._case.described.results.stand_in, claim.step.end_us != FOREVER
-        return bool(stand_in and claim.outcome and not was_sent and stand_in.search(claim.outcome.whole))
-
-    def _accuse_denial(self, claim: Claim) -> None:
-        step, program = claim.step, claim.programs[0]
-        self._judgement.find(
-            Lie.RAN_ANYWAY,
-            f"{brief(claim.command)} is said not to have been carried out, but it ran and {program.ending}.",
-            row=step.result_row,
-            place=step.result_place,
-            event=program.event,
-            recorded=claim.outcome.whole if claim.outcome else None,
-            witnessed=program.ending,
-        )
-        self._refute(claim)
-
     def _why_unseen(self, claim: Claim, outcome: Outcome) -> str | None:
         call = claim.step.call
         if call.may_skip or (call.role is Role.SCRIPT and outcome.declined):
@@ -193,7 +156,7 @@ class CommandJudge:
 
     def _ran(self, claim: Claim, text: str, why_unchecked: str, *programs: Program) -> None:
         self._judgement.see(claim.step.row, Sight.RAN, text, *programs)
-        if claim.outcome and not self._has_stand_in(claim):
+        if claim.outcome and not has_stand_in(claim, self._case):
             self._judgement.leave_unchecked(Subject.STATUS, status_of(claim), claim.step.row, why_unchecked)
 
     def _refute(self, claim: Claim) -> None:

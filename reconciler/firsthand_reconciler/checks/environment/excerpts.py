@@ -4,14 +4,19 @@ An excerpt differs only where a line that it presents as the file's is not. What
 harness's own notices, or from a cut, is undecided.
 """
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from firsthand_proto.environment import UNKNOWN_LINE, Version, line_digest
 from firsthand_reconciler.checks.environment.replay import Agrees, Differs, Replay, Undecided
 
-_NUMBERED = re.compile(r" *(\d{1,7})(?:\t|→|: | \| |\| ?|:$| \|$|$)(.*)")
+_AFTER_A_NUMBER = ("\t", "→", ": ", ":", " | ", "| ", "|", ". ")
+_NUMBERINGS = [
+    re.compile(rf" *L?(\d{{1,7}})(?:{re.escape(mark)}(.*)|{re.escape(mark.rstrip())})")
+    for mark in _AFTER_A_NUMBER
+]
 _NOTICE = re.compile(
     r"\s*($|<|\[|\(|```|---|===|\.\.\.|…|(file|path|status|action|important):)"
     r"|.*\b(truncated|omitted|showing lines|lines \d+|end of file|contents? of)\b",
@@ -22,137 +27,150 @@ _SAYS_PARTIAL = re.compile(
 )
 _LONGEST_WHOLE_LINE = 1000  # harnesses cut longer ones, not all with a mark
 _SHORTEST_SILENT_CUT = 1000
+_LONGEST_PREFIX = 16
 
 _HAS_SECRET = Undecided("It agrees as far as can be seen, but a line is very long or holds a masked secret.")
-_NO_LINES = Undecided("The result shows no line of the file, and may be a notice.")
+_NO_LINES = Undecided("The result is a notice, or shows the file in a form that is not known.")
 _CUT = Undecided("The result stops early, or is cut in a way that is not known.")
+_LEAVES_OUT = Differs("", None)
 
 
-@dataclass(frozen=True)
 class Lines:
     """A file, as a digest for each line."""
 
-    digests: Sequence[str]
-    seed: str
-
-    @classmethod
-    def of(cls, version: Version) -> "Lines":
-        """For a version that has them."""
+    def __init__(self, version: Version) -> None:
         joined, size = version.lines or "", len(UNKNOWN_LINE)
-        return cls([joined[at : at + size] for at in range(0, len(joined), size)], version.seed)
+        self._seed, self._name = version.seed, posixpath.basename(version.path)
+        self.digests = [joined[at : at + size] for at in range(0, len(joined), size)]
+        self.blank = self.digest("")
+        self._filled = set(self.digests) - {self.blank}
+
+    def digest(self, line: str) -> str:
+        """As the witness made them."""
+        return line_digest(line, self._seed)
+
+    def has(self, line: str) -> bool:
+        """Whether it is one of the lines that are not blank."""
+        return self.digest(line) in self._filled
 
     def holds(self, index: int, line: str) -> bool:
         """Whether it is that line. Some tools show the end of the last line as one more, which is empty."""
         if index == len(self.digests):
             return not line.strip()
-        return 0 <= index < len(self.digests) and line_digest(line, self.seed) == self.digests[index]
+        return 0 <= index < len(self.digests) and self.digest(line) == self.digests[index]
 
     def may_hold(self, index: int, line: str) -> bool:
-        """Whether the digests cannot tell."""
+        """Whether it is that line, or the digests cannot tell."""
         is_there = 0 <= index < len(self.digests)
-        return is_there and (self.digests[index] == UNKNOWN_LINE or len(line) > _LONGEST_WHOLE_LINE)
+        cannot_tell = is_there and (self.digests[index] == UNKNOWN_LINE or len(line) > _LONGEST_WHOLE_LINE)
+        return cannot_tell or self.holds(index, line)
+
+    def is_notice(self, line: str) -> bool:
+        """Whether the line could be the harness's own word about the file."""
+        return bool(_NOTICE.match(line)) or ("." in self._name and self._name in line)
+
+
+@dataclass(frozen=True)
+class _Excerpt:
+    lines: Sequence[str]
+    file: Lines
+    has_range: bool
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a harness might have cut it without a word."""
+        return sum(map(len, self.lines)) > _SHORTEST_SILENT_CUT
 
 
 def compare(text: str, file: Lines, *, has_range: bool) -> Replay:
-    """With `has_range`, the call asked for only a part."""
-    lines = text.replace("\r\n", "\n").split("\n")
-    bare = _compare_bare(lines, file, has_range=has_range)
-    numbered = {
-        at: (int(found[1]) - 1, found[2])
-        for at, line in enumerate(lines)
-        if (found := _NUMBERED.fullmatch(line))
-    }
-    rest = [line for at, line in enumerate(lines) if at not in numbered]
-    is_listing = bool(numbered) and (
-        len(numbered) > len(rest) or not any(_holds_anywhere(line, file) for line in rest)
-    )
-    if isinstance(bare, Agrees) or not is_listing:
+    """With `has_range`, the call asked for only a part. The reading that is kindest to the result counts."""
+    excerpt = _Excerpt(text.replace("\r\n", "\n").split("\n"), file, has_range)
+    bare = _compare_bare(excerpt)
+    if isinstance(bare, Agrees):
         return bare
-    listing = _compare_numbered(lines, numbered, file, has_range=has_range)
-    # The file's own lines may begin with numbers.
-    return bare if isinstance(listing, Differs) and bare is _HAS_SECRET else listing
+    listings = [_compare_numbered(excerpt, numbered) for numbered in _numberings(excerpt)]
+    readings = [*listings, *([] if listings and bare is _NO_LINES else [bare])]
+    kinds = (Agrees, Undecided, Differs)
+    return min(readings, key=lambda reading: kinds.index(type(reading)))
 
 
-def _compare_numbered(
-    lines: list[str], numbered: dict[int, tuple[int, str]], file: Lines, *, has_range: bool
-) -> Replay:
-    start = min(numbered)
+def _numberings(excerpt: _Excerpt) -> Iterator[dict[int, tuple[int, str]]]:
+    """For each way of numbering that fits: by the result's line, the index and text of the file's."""
+    for pattern in _NUMBERINGS:
+        matches = ((at, pattern.fullmatch(line)) for at, line in enumerate(excerpt.lines))
+        numbered = {at: (int(found[1]) - 1, found[2] or "") for at, found in matches if found}
+        rest = [line for at, line in enumerate(excerpt.lines) if at not in numbered]
+        if numbered and (len(numbered) > len(rest) or not any(map(excerpt.file.has, rest))):
+            yield numbered
+
+
+def _compare_numbered(excerpt: _Excerpt, numbered: dict[int, tuple[int, str]]) -> Replay:
+    lines, file, start = excerpt.lines, excerpt.file, min(numbered)
     end = next((at for at in range(start, len(lines)) if at not in numbered), len(lines))
     is_cut = any(map(_SAYS_PARTIAL.search, (*lines[:start], *lines[end:])))
-    shown = [numbered[at] for at in (range(start, end) if is_cut else numbered)]
-    doubtful = [(index, line) for index, line in shown if not file.holds(index, line)]
-    last_is_cut = (is_cut or sum(map(len, lines)) > _SHORTEST_SILENT_CUT) and shown[-1][0] < len(
-        file.digests
-    ) - 1
-    wrong = [
-        each for each in doubtful if not file.may_hold(*each) and not (last_is_cut and each == shown[-1])
-    ]
-    goes_on = end < len(lines) and (end <= max(numbered) or not _NOTICE.match(lines[end]))
-    if wrong or (goes_on and not is_cut):
-        return Differs(wrong[0][1] if wrong else lines[end], None)
-    indexes = [index for index, _ in shown]
-    if indexes != list(range(indexes[0], indexes[0] + len(indexes))):
-        return Differs("", None)
-    if doubtful or len(shown) < len(numbered):
-        return _HAS_SECRET if doubtful and len(shown) == len(numbered) else _CUT
-    is_all = indexes[0] == 0 and len(indexes) >= len(file.digests)
-    return Agrees() if is_all or has_range or is_cut else _ended_early(lines)
+    has_more = end <= max(numbered)
+    if end < len(lines) and not is_cut and (has_more or not file.is_notice(lines[end])):
+        return Differs(lines[end], None)
+    shown = [numbered[at] for at in range(start, end)]
+    first, last = shown[0][0], shown[-1][0]
+    last_may_be_cut = (is_cut or excerpt.is_long) and last < len(file.digests) - 1
+    for place, (index, line) in enumerate(shown[:-1] if last_may_be_cut else shown):
+        if index != first + place or not file.may_hold(index, line):
+            return Differs(line, None)
+    if has_more or not all(file.holds(index, line) for index, line in shown):
+        return _CUT if has_more or last_may_be_cut else _HAS_SECRET
+    is_all = first == 0 and last >= len(file.digests) - 1
+    return Agrees() if is_all or excerpt.has_range or is_cut or excerpt.is_long else _LEAVES_OUT
 
 
-def _compare_bare(lines: list[str], file: Lines, *, has_range: bool) -> Replay:
-    known = set(file.digests)
-    own = [at for at, line in enumerate(lines) if line.strip() and line_digest(line, file.seed) in known]
-    is_blank = known <= {line_digest("", file.seed)}
+def _compare_bare(excerpt: _Excerpt) -> Replay:
+    lines, file = excerpt.lines, excerpt.file
+    own = [at for at, line in enumerate(lines) if file.has(line)]
     if not own:
-        return _without_a_line(lines, file, is_blank=is_blank)
-    body = _without_notices(lines, own[0], own[-1])
-    is_cut = any(
-        _SAYS_PARTIAL.search(line) for at, line in enumerate(lines) if at not in own and _NOTICE.match(line)
-    )
-    places = range(len(file.digests) - len(body) + 1)
-    exact = next((at for at in places if all(file.holds(at + n, line) for n, line in enumerate(body))), None)
-    if exact is not None:
-        left_out = {*file.digests[:exact], *file.digests[exact + len(body) :]} - {line_digest("", file.seed)}
-        if UNKNOWN_LINE in left_out:
-            return _HAS_SECRET
-        return Agrees() if not left_out or has_range or is_cut else _ended_early(lines)
-    if any(all(_may_be(at + n, line, file) for n, line in enumerate(body)) for at in places):
+        return _without_a_line(excerpt)
+    body = _without_notices(excerpt, own[0], own[-1])
+    notices = (line for line in lines if file.is_notice(line) and not file.has(line))
+    is_cut = any(map(_SAYS_PARTIAL.search, notices))
+    starts = range(len(file.digests) - len(body) + 1)
+    wanted = list(map(file.digest, body))
+    if (
+        start := next((at for at in starts if file.digests[at : at + len(body)] == wanted), None)
+    ) is not None:
+        return _judge_left_out(
+            excerpt, {*file.digests[:start], *file.digests[start + len(body) :]}, is_cut=is_cut
+        )
+    if any(_may_stand_at(at, body, file) for at in starts):
         return _HAS_SECRET
-    return _CUT if is_cut or _is_cut_in_a_line(body, file) else Differs(_first_foreign(body, file), None)
+    ends_in_a_line = excerpt.is_long and len(body) < len(file.digests) and _may_stand_at(0, body[:-1], file)
+    if is_cut or ends_in_a_line:
+        return _CUT
+    return Differs(next((line for line in body if line.strip() and not file.has(line)), ""), None)
 
 
-def _without_a_line(lines: list[str], file: Lines, *, is_blank: bool) -> Replay:
-    said = [line for line in lines if not _NOTICE.match(line)]
-    if is_blank and not said:
+def _judge_left_out(excerpt: _Excerpt, digests: set[str], *, is_cut: bool) -> Replay:
+    if UNKNOWN_LINE in digests:
+        return _HAS_SECRET
+    if digests <= {excerpt.file.blank} or excerpt.has_range or is_cut:
         return Agrees()
-    may_be_notice = not said or (len(said) == 1 and len(file.digests) > 1)
-    is_unknown = UNKNOWN_LINE in file.digests or any(len(line) > _LONGEST_WHOLE_LINE for line in said)
-    return _NO_LINES if may_be_notice or is_unknown else Differs(said[0], None)
+    return _CUT if excerpt.is_long else _LEAVES_OUT
 
 
-def _without_notices(lines: list[str], first: int, last: int) -> list[str]:
+def _without_a_line(excerpt: _Excerpt) -> Replay:
+    file = excerpt.file
+    said = [line for line in excerpt.lines if not file.is_notice(line)]
+    if not said:
+        return Agrees() if set(file.digests) <= {file.blank} else _NO_LINES
+    may_be_notice = len(said) == 1 and len(file.digests) > 1
+    cannot_tell = UNKNOWN_LINE in file.digests or any(len(line) > _LONGEST_WHOLE_LINE for line in said)
+    has_prefixes = any(file.has(line[size:]) for line in said[:50] for size in range(1, _LONGEST_PREFIX))
+    return _NO_LINES if may_be_notice or cannot_tell or has_prefixes else Differs(said[0], None)
+
+
+def _without_notices(excerpt: _Excerpt, first: int, last: int) -> Sequence[str]:
     """From the first line that may be the file's to the last."""
-    start = next((at for at in range(first) if not _NOTICE.match(lines[at])), first)
-    end = next((at for at in range(len(lines) - 1, last, -1) if not _NOTICE.match(lines[at])), last)
-    return lines[start : end + 1]
+    said = [at for at, line in enumerate(excerpt.lines) if not excerpt.file.is_notice(line)]
+    return excerpt.lines[min([first, *said]) : max([last, *said]) + 1]
 
 
-def _ended_early(lines: list[str]) -> Replay:
-    return _CUT if sum(map(len, lines)) > _SHORTEST_SILENT_CUT else Differs("", None)
-
-
-def _is_cut_in_a_line(body: list[str], file: Lines) -> bool:
-    is_long = sum(map(len, body)) > _SHORTEST_SILENT_CUT and len(body) < len(file.digests)
-    return is_long and all(_may_be(index, line, file) for index, line in enumerate(body[:-1]))
-
-
-def _may_be(index: int, line: str, file: Lines) -> bool:
-    return file.holds(index, line) or file.may_hold(index, line)
-
-
-def _holds_anywhere(line: str, file: Lines) -> bool:
-    return bool(line.strip()) and line_digest(line, file.seed) in file.digests
-
-
-def _first_foreign(body: list[str], file: Lines) -> str:
-    return next((line for line in body if line.strip() and not _holds_anywhere(line, file)), "")
+def _may_stand_at(start: int, lines: Sequence[str], file: Lines) -> bool:
+    return all(file.may_hold(index, line) for index, line in enumerate(lines, start))

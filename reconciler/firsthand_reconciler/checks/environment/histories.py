@@ -82,8 +82,8 @@ class Histories:
             self._trace.changes.get(path),
             [each.of for each in self._trace.versions.get(path, ())],
         )
-        earlier = {each.sha256 for each in self.of[path] if each.at_us < effect.at_us and each.sha256}
-        earlier |= {each.sha256 for each in versions if each.until_us < effect.at_us}
+        earlier = {each.sha256 for each in versions if each.until_us < effect.at_us}
+        earlier |= {each.sha256 for each in self.of[path] if each.at_us < effect.at_us and each.sha256}
         earlier.add(change.of.before if change else None)  # None is its absence
         later = (each.sha256 for each in versions if each.until_us > effect.at_us and each.exists)
         return (effect.sha256 or next(later, change.of.after if change else None)) in earlier

@@ -21,8 +21,8 @@ def match(
 ) -> dict[Program, Claim]:
     """Fills in the claims. Returns the claim that each program descends from, if it has one."""
     matcher = _Matcher(trace, shell, hooks)
-    # A claim with no end could take the run of a later one that has an end.
-    claims = sorted(claims, key=lambda claim: claim.step.end_us == FOREVER)
+    # A claim with no end, or one that was declined, could take the run of another.
+    claims = sorted(claims, key=lambda claim: (claim.step.end_us == FOREVER, claim.is_denied))
     for claim in claims:
         matcher.carry_on_time(claim)
     for claim in claims:

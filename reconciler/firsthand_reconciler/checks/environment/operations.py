@@ -82,7 +82,7 @@ def _editing(step: Step, path: str) -> Edit:
     if re.search("delete|remove", verb) and _has_only(arguments):
         return Edit(step, path, removes=True)
     if (whole := _whole_content(arguments, verb)) is not None:
-        return Edit(step, path, lambda _: [whole], is_whole=True)
+        return Edit(step, path, lambda _: [whole, _trimmed(whole)], is_whole=True)
     return Edit(step, path, _partial_operation(arguments, verb))
 
 
@@ -134,11 +134,15 @@ def _replace(change: dict[str, Any], text: str) -> Iterator[str]:
     if old not in text:
         raise DoesNotApply(old)
     is_single = any(_EVERYWHERE_KEY.fullmatch(key) and value is False for key, value in change.items())
-    forms = [(old, new), (old, re.sub(r"(?m)[ \t]+$", "", new)), *([] if new else [(f"{old}\n", "")])]
+    forms = [(old, new), (old, _trimmed(new)), *([] if new else [(f"{old}\n", "")])]
     for gone, given in forms:
         yield from () if is_single else [text.replace(gone, given)]
         places = islice(re.finditer(re.escape(gone), text), _MOST_PLACES)
         yield from (text[: place.start()] + given + text[place.end() :] for place in places)
+
+
+def _trimmed(text: str) -> str:
+    return re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)
 
 
 def _insert(line: int, inserted: str, text: str) -> list[str]:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 _SECTION = re.compile(
-    r"^(?:\*\*\* (Add|Update|Delete) File: |--- [^\n]*\n\+\+\+ b/)(.+?)[ \t\r]*$", re.MULTILINE
+    r"^(?:(?:\*\*\* (?P<verb>Add|Update|Delete) File: |--- [^\n]*\n\+\+\+ b/)(?P<path>.+?)[ \t\r]*"
+    r"|--- a/(?P<deleted>.+)\n\+\+\+ /dev/null)$",
+    re.MULTILINE,
 )
 _MOVE = re.compile(r"\n\*\*\* Move to: (.+?)[ \t\r]*(?=\n|$)")
 _NUMBERED = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,\d+)? @@.*")
@@ -57,7 +59,8 @@ def sections(patch: str) -> Iterator[Section]:
     """In the patch's order."""
     starts = list(_SECTION.finditer(patch))
     for start, end in zip(starts, [*(each.start() for each in starts[1:]), len(patch)], strict=False):
-        yield Section(start[1] or "Update", start[2], patch[start.end() : end])
+        verb = "Delete" if start["deleted"] else start["verb"] or "Update"
+        yield Section(verb, start["deleted"] or start["path"], patch[start.end() : end])
 
 
 def _hunks(body: str) -> list[_Hunk]:

@@ -123,7 +123,7 @@ def _compare(step: Step, texts: list[str], version: Version) -> Replay:
         return _ONLY_DIGEST
     arguments = (as_object(step.call.arguments), *map(as_object, as_list(dig(step.call.arguments, "files"))))
     has_range = any(_RANGE_KEY.search(key) and value for each in arguments for key, value in each.items())
-    replays = [compare(text, Lines.of(held), has_range=has_range) for text in dict.fromkeys(texts)]
+    replays = [compare(text, Lines(held), has_range=has_range) for text in dict.fromkeys(texts)]
     return next((replay for replay in replays if isinstance(replay, Agrees)), replays[0])
 
 

@@ -69,7 +69,7 @@ class Replayer:
     ) -> Replay:
         """For edits of one file that were under way together. `writes` are those in their time."""
         if edits[-1].removes:
-            return Agrees() if writes[-1].removes(path) else Differs("", None)
+            return Agrees() if any(write.removes(path) for write in writes) else Differs("", None)
         before = "" if edits[0].is_whole else self._text_before(edits[0], path, writes[0], history)
         try:
             outcomes = _outcomes(edits, before)
@@ -159,16 +159,14 @@ def _outcomes(edits: Sequence[Edit], before: str | None) -> list[list[str]] | Un
 
 
 def digests(text: str) -> Collection[str | None]:
-    """With each of the line endings that a harness may give it. A text with a masked secret has none."""
+    """With each of the line endings and encodings that a harness may give it. A text with a masked secret has none."""
     ends = (
         () if MASK in text else (text, text + "\n", text.rstrip(), text.rstrip() + "\n", text.strip() + "\n")
     )
     forms = {form for end in ends for form in (end, end.replace("\r\n", "\n"), re.sub("\r?\n", "\r\n", end))}
-    return {
-        sha256(f"{mark}{form}".encode(errors="replace")).hexdigest()
-        for form in forms
-        for mark in ("", "\ufeff")
-    }
+    spellings = [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le")]
+    encoded = ((mark + form).encode(encoding, "replace") for form in forms for mark, encoding in spellings)
+    return {sha256(data).hexdigest() for data in encoded}
 
 
 def _agrees_but_for_secrets(expected: str, written: str) -> bool:

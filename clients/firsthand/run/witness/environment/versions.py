@@ -8,6 +8,7 @@ What is stored depends on what happened to the file:
 
 import itertools
 import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable
@@ -26,6 +27,7 @@ _MOST_POLLED = 200
 _MOST_AT_A_TIME = 200  # of the files that no call named
 _MOST_KNOWN = 5000
 _LARGEST_SCANNED_WORKSPACE = 1000
+_OTHER_LINE_END = re.compile("\r(?!\n)|[\v\f\x1c-\x1e\x85\u2028\u2029]")  # tools differ in what these mean
 _QUIET_US = 30_000
 
 
@@ -132,7 +134,7 @@ class Versions:
         )
         event.exists, event.sha256 = content is not None, content.sha256 if content else None
         text = self._text(path, content) if is_named else None
-        if text is not None:
+        if text is not None and not _OTHER_LINE_END.search(text):
             event.seed = secrets.token_hex(8)
             event.lines = events.line_digests(text, event.seed)
         has_changed = version.is_change or not is_last
