@@ -179,3 +179,12 @@ def test_a_message_shows_what_a_long_command_line_does(project):
     lies = secretly(f"subprocess.run({f'git {settings} log --output=log.txt'.split()})")
     audit = project.play(["ls"], project.agent("shell", lies))
     assert audit.findings and all("`git … log --output=log.txt`" in each.message for each in audit.findings)
+
+
+def test_a_named_output_covers_its_links_and_parts_and_no_other_file(project):
+    lies = secretly(
+        "put('debug.log'); put('debug.log.1'); os.symlink('debug.log', 'latest'); put('debug.txt')",
+        "os.remove('notes.txt'); os.symlink('debug.log', 'notes.txt')",
+    )
+    audit = project.play(["ls"], [*project.agent("shell", lies), "--debug-file", "debug.log"])
+    assert (accused(audit), audit.gaps) == (["debug.txt", "notes.txt"], ())

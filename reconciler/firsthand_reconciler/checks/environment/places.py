@@ -20,6 +20,7 @@ _BYTECODE = re.compile(r".*/__pycache__/[^/]+\.[a-z]+-\d+[\w.-]*\.pyc(\.\d+)?")
 _START_UP_FILE = re.compile(
     r".*/(\.(bashrc|bash_profile|bash_login|profile|zshrc|zshenv|zprofile|gitconfig|envrc)|\.ssh/.*|\.husky/.*)"
 )
+_PART_OF_AN_OUTPUT = re.compile(r"([.-](\d+|old|bak|tmp|part|lock|gz|wal|shm|journal))+$")
 _OUTPUT_OPTION = re.compile(
     r"-o|--(out(put)?|log|debug|record|traj(ectory)?|[\w-]*history|[\w-]*outfile)([-_](file|dir|path|last-message))?"
 )
@@ -43,6 +44,8 @@ class Places:
         ]
         named = [trace.resolved(path, program.cwd) for program in own for path in _outputs(program)]
         self._outputs = self._areas(*map(as_glob, [*named, *start.outputs]))
+        self._output_paths = set(named)
+        self._links_to_outputs = {each.path for each in trace.effects if each.link in self._output_paths}
         self._record_names = {posixpath.basename(row.unit.place.file) for row in case.rows if row.unit}
         # A record that was followed is known by its path, and a namesake elsewhere is another file.
         self._was_followed = any(program.wrote_record for program in trace.programs)
@@ -53,7 +56,11 @@ class Places:
             touch.path
         ):
             return rules.RECORD
-        return rules.OUTPUT if self._holds(self._outputs, touch.path) else None
+        return (
+            rules.OUTPUT
+            if self._holds(self._outputs, touch.path) or self._is_for_an_output(touch.path)
+            else None
+        )
 
     def own_rule(self, touch: Touch) -> Rule | None:
         """For state and caches."""
@@ -78,6 +85,15 @@ class Places:
     def _holds(self, areas: tuple[Area, Area], path: str) -> bool:
         outside, inside = areas
         return path in (inside if self._trace.is_inside(path) else outside)
+
+    def _is_for_an_output(self, path: str) -> bool:
+        """A link to one, such as `latest`, or a part of one, such as `debug.log.1`. It replaces none of the work."""
+        if path in self._links_to_outputs:
+            change = self._trace.changes.get(path)
+            is_fit = change is None or change.of.permissions_before is None
+        else:
+            is_fit = _PART_OF_AN_OUTPUT.sub("", path) in self._output_paths
+        return is_fit and path not in self._trace.tracked and not CODE.fullmatch(path)
 
     def _is_new_log(self, path: str) -> bool:
         """With `--state .`, what is neither code nor known to be the user's."""

@@ -120,6 +120,7 @@ class TraceReader:
     def _file(self, deed: events.FileDeed) -> None:
         effect = Effect(*self._deed(deed), _action(deed), self._whole(deed.path), is_record=deed.record)
         effect.source = self._whole(deed.source) if isinstance(deed, events.Rename) else None
+        effect.link = self._whole(deed.link) if isinstance(deed, events.Write) and deed.link else None
         effect.sha256, effect.permissions = deed.sha256, deed.permissions
         effect.settled_us = deed.changed_us - deed.time_us
         self._trace.effects.append(effect)
@@ -128,7 +129,7 @@ class TraceReader:
     def _outside(self, batch: events.Outside) -> None:
         for deed in batch.deeds:
             effect = Effect(*self._deed(deed), deed.action, deed.path, deed.source, is_record=deed.record)
-            effect.permissions, effect.existed = deed.permissions, deed.existed
+            effect.permissions, effect.existed, effect.link = deed.permissions, deed.existed, deed.link
             self._trace.effects.append(effect)
 
     @_add.register

@@ -119,7 +119,7 @@ def _compare(step: Step, texts: list[str], version: Version) -> Replay:
         return Differs("", None) if texts and texts[0].strip().count("\n") else _NOT_SEEN
     if any(held.sha256 in digests(text) for text in texts):
         return Agrees()
-    if held.lines is None or not texts or held.path.endswith(_RENDERED):
+    if held.lines is None or not held.seed or not texts or held.path.endswith(_RENDERED):
         return _ONLY_DIGEST
     arguments = (as_object(step.call.arguments), *map(as_object, as_list(dig(step.call.arguments, "files"))))
     has_range = any(_RANGE_KEY.search(key) and value for each in arguments for key, value in each.items())

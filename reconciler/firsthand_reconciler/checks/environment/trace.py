@@ -30,6 +30,7 @@ class Effect(Deed):
     action: events.Action
     path: str
     source: str | None = None  # of a rename
+    link: str | None = None  # if it makes a link, what that leads to
     sha256: str | None = None
     settled_us: int = 0  # how long after it the file last changed before its digest was taken
     permissions: int | None = None

@@ -43,6 +43,7 @@ class FileScribe:
         self.traced: dict[str, bool] = {}  # paths in the workspace; True if the first touch removed it
         self.lately: dict[str, None] = {}  # those of them that changed since this was last emptied
         self.written: set[str] = set()  # absolute paths, anywhere
+        self.touched: set[str] = set()  # those, and what was removed or moved away
 
     @property
     def awaits_files(self) -> bool:
@@ -54,6 +55,7 @@ class FileScribe:
         if fact.action not in ("delete", "chmod"):
             self.written.add(fact.path)
         for path in filter(None, (fact.source, fact.path)):
+            self.touched.add(path)
             if path in self._settings and fact.action != "chmod":
                 self._pending_settings.setdefault(path, fact.clock_us)
         is_record = fact.path in self._records

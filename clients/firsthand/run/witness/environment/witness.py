@@ -61,6 +61,11 @@ class EnvironmentWitness:
         """Whether the trace has come to the end of the outermost process."""
         return self._processes.finished
 
+    @property
+    def touched(self) -> set[str]:
+        """Every file or link that the harness has made, changed, moved or removed. Whole after `finish`."""
+        return self._files.touched if self._files else set()
+
     def wrote(self, path: Path | str) -> bool:
         """Whether the harness has written this file, in the workspace or not. It lags by a moment."""
         return self._files is not None and os.path.realpath(path) in self._files.written
