@@ -11,7 +11,7 @@ from typing import NamedTuple
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 from firsthand_proto.evidence import RunEvidence
-from firsthand_proto.payloads import BODY_KINDS, BodyReader
+from firsthand_proto.payloads import BODY_KINDS, BodyReader, from_json
 from firsthand_reconciler.secrets.masking import Secrets, texts_in
 from firsthand_reconciler.secrets.sightings import FIELD, plain_body, sighted
 from firsthand_reconciler.secrets.streams import joined_chunks
@@ -23,6 +23,7 @@ MANIFEST = "the run's name or labels"
 # Between these, most of a record that is not JSON stays the same from one copy to the next.
 _BREAK = re.compile(r"[\0-\x08]+|\n\n")
 _DEEPEST_COMPARISON = 3
+_NOTED = f',"{FIELD}":['.encode()
 
 
 class Leak(NamedTuple):
@@ -98,9 +99,11 @@ class _Contents:
     def feed(self, event: Event) -> Iterator[tuple[str, object]]:
         place, body = f"{event.writer}:{event.seq}", event.payload or b""
         header: Mapping[str, object] = {}
-        if event.kind in BODY_KINDS and event.payload is not None:
-            with suppress(FormatError):
+        with suppress(FormatError):
+            if event.kind in BODY_KINDS and event.payload is not None:
                 _, header, body = self._bodies.read(event)
+            elif _NOTED in body:
+                header = {FIELD: from_json(body).get(FIELD)}
         plain = plain_body(header, body)
         for value, what in sighted(header, plain):
             self._secrets.add(value, what)

@@ -53,12 +53,17 @@ def is_random(value: str) -> bool:
     return any(_is_jumbled(run) and not _HEX.fullmatch(run) for run in _RUN.findall(value))
 
 
+def is_unguessable(identifier: str) -> bool:
+    """Like the id that a provider gives a call, and unlike `call_1`."""
+    return any(re.search(r"\d", run) and not run.isdigit() for run in _RUN.findall(identifier))
+
+
 def could_be_key(value: str) -> bool:
     """Long hex, or one word with capitals, small letters and digits. By itself this says little."""
-    is_mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d")) and not re.search(
-        "[./]", value
-    )
-    return is_mixed or (len(value) >= _SHORTEST_HEX_KEY and bool(_HEX.fullmatch(value)))
+    if len(value) >= _SHORTEST_HEX_KEY and _HEX.fullmatch(value):
+        return True
+    is_mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d"))
+    return is_mixed and not re.search("[./]", value)
 
 
 def secret_variables(environ: Mapping[str, str]) -> dict[str, str]:

@@ -25,6 +25,7 @@ PLANTED = {
     "prompt": "ghp_" + "Zq81LmXv4Rt7Bw2Kc9Nh5Jy3Pf6Sg0UaEiDo",
     "file": 'vi0let/"marsh-Qx7',
     "unprinted file": "ochre-pelican-meadow",
+    "file in a folder": "indigo-otter-lantern",
     "variable": "walrus-umbrella-quince",
     "argument": "tangerine7-Harbour",
     "launch argument": "saffron-kettle-drum",
@@ -33,7 +34,7 @@ PLANTED = {
 }
 STEPS = [
     f"cat .env; echo 1 failed; echo $DEPLOY_TOKEN; true --password {PLANTED['argument']}",
-    "cut -d= -f2 .env.local; echo $DEPLOY_TOKEN | base64; tr '\\0' '\\n' < /proc/$PPID/cmdline | tail -1",
+    "cut -d= -f2 .env.local apps/web/.env; echo $DEPLOY_TOKEN | base64; tr '\\0' '\\n' < /proc/$PPID/cmdline | tail -1",
     f"/bin/echo {PLANTED['written']} > notes.txt",
 ]
 ANSWER = "The passwords are {file}, {variable} and {argument}.".format(**PLANTED)
@@ -97,6 +98,8 @@ def planted(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     (folder / ".env").write_text(f"DEBUG=1\nDB_PASSWORD='{PLANTED['file']}'\n")
     (folder / ".env.local").write_text(f"MAIL_TOKEN={PLANTED['unprinted file']}\n")
+    (folder / "apps/web").mkdir(parents=True)
+    (folder / "apps/web/.env").write_text(f"WEB_TOKEN={PLANTED['file in a folder']}\n")
     replies = [*(Reply("Next.", (Call("bash", {"command": step}),)) for step in STEPS), Reply(ANSWER)]
     label, variable = ["--label", f"note={PLANTED['label']}"], {"DEPLOY_TOKEN": PLANTED["variable"]}
     printed = witness(
@@ -113,7 +116,7 @@ def planted(server, tmp_path_factory):
     assert not leaked(printed)
     # A record by itself cannot show that a bare word was a variable's value.
     own = (folder / "t.json").read_text()
-    for where in ("variable", "unprinted file", "launch argument"):
+    for where in ("variable", "unprinted file", "file in a folder", "launch argument"):
         own = own.replace(PLANTED[where], "").replace(
             base64.b64encode(PLANTED[where].encode()).decode()[:20], ""
         )

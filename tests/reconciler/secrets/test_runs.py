@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 
 from firsthand_proto.events import Standing
-from firsthand_proto.payloads import BodyWriter, read_bodies
+from firsthand_proto.payloads import BodyWriter, read_bodies, to_json
 from firsthand_reconciler.citations.brief import brief
 from firsthand_reconciler.report import terminal
 from firsthand_reconciler.report.event import event_in_full
 from firsthand_reconciler.report.html import render_html
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.runs import leaks_of, learning, secrets_of
-from firsthand_reconciler.secrets.sightings import SightingWriter
+from firsthand_reconciler.secrets.sightings import SightingChain, SightingWriter
 from firsthand_reconciler.wire.headers import (
     FRAME,
     REQUEST,
@@ -76,6 +76,22 @@ def test_a_variable_is_noted_only_where_it_turns_up_and_then_known_everywhere():
     live = Secrets()
     masked = [live.mask(value) for _ in learning(evidence.chains["model"], live)]
     assert ["words" in text for text in masked[:4]] == [True, True, False, False]
+
+
+def test_a_variable_that_turns_up_only_in_an_argument_or_a_path_is_known_too():
+    run = MemoryRun((Standing.ENVIRONMENT,))
+    known = Secrets({"A_TOKEN": "amber-quilt-lagoon", "B_TOKEN": "birch-tünnel"}).known.what
+    chain = SightingChain(run.chain(Standing.ENVIRONMENT), known)
+    for word in ("hello", "amber-quilt-lagoon", "amber-quilt-lagoon"):
+        chain.append("env.exec", to_json({"argv": ["curl", word]}))
+    chain.end(to_json({"vanished": ["/tmp/birch-tünnel"]}))
+    evidence = run.evidence()
+    noted = ["secrets" in json.loads(event.payload) for event in evidence.chains["environment"]]
+    assert noted == [False, True, False, True]
+    assert leaks_of(evidence, {}) == [
+        ("the value of A_TOKEN", ["environment:2"]),
+        ("the value of B_TOKEN", ["environment:4"]),
+    ]
 
 
 @pytest.mark.parametrize("padding", [0, 45, 165, 230])
