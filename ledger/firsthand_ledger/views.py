@@ -18,14 +18,17 @@ from firsthand_proto.events import Event
 from firsthand_proto.evidence import RunEvidence
 
 _DEEPEST_JSON = 100
-_NEWEST_RUNS = 200
 _RUNS = """
     SELECT id, manifest FROM firsthand.runs
     WHERE (%s OR id = ANY(%s)) AND NOT EXISTS (SELECT FROM firsthand.erasures WHERE run = id AND stage <> 'recorded')
-    ORDER BY number DESC LIMIT %s"""
+    ORDER BY number DESC"""
 _CHAIN = """
     SELECT writer, seq, kind, time_us, prev, salt, payload, commitment, hash FROM firsthand.events
     WHERE run = %s AND writer = %s ORDER BY seq"""
+
+
+class QuotedValueError(FirsthandError):
+    """A query failed on a value, which PostgreSQL's message may quote."""
 
 
 def auditor_login(database: str, auditor: Credential) -> str:
@@ -48,15 +51,17 @@ def query_views(login: str, query: str) -> Iterator[dict[str, object]]:
             for row in cursor.stream(query.encode()):
                 names = names or _distinct([column.name for column in cursor.description or ()])
                 yield dict(zip(names, map(_plain, row), strict=True))
+        except psycopg.DataError as error:
+            raise QuotedValueError(f"the query failed: {error}") from error
         except psycopg.Error as error:
             raise FirsthandError(f"the query failed: {error}") from error
 
 
 def stored_runs(login: str, wanted: Collection[str]) -> Iterator[RunEvidence]:
-    """These runs, or else the newest that are not erased. Each chain can be read once, before the next run."""
+    """These runs, or else all that are not erased. Each chain can be read once, before the next run."""
     ids = [bytes.fromhex(run) for run in wanted]
     with connected(login) as connection:
-        for run, manifest in connection.execute(_RUNS, [not ids, ids, len(ids) or _NEWEST_RUNS]):
+        for run, manifest in connection.execute(_RUNS, [not ids, ids]):
             writers = connection.execute("SELECT writer FROM firsthand.chains WHERE run = %s", [run])
             chains = {writer: _chain(connection, run, writer) for (writer,) in writers}
             yield RunEvidence(run.hex(), manifest, None, chains)

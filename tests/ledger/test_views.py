@@ -81,3 +81,16 @@ def test_rows_errors_and_listings_are_masked(common, cli):
     assert run.id in listed
     assert KEY not in listed
     assert KEY in cli("runs", "--with-secrets").stdout
+
+
+def test_a_bare_secret_is_masked_whatever_the_query_says_of_its_run(served, cli):
+    with firsthand.open_run() as run:
+        run.emit("setting", {"password": "hunter2hunter2"})
+        run.emit("note", "it is hunter2hunter2")
+    queries = (
+        f"SELECT text FROM events WHERE kind = 'note' AND run <> '{'0' * 64}'",
+        "SELECT text::int FROM events WHERE kind = 'note'",
+    )
+    for query in queries:
+        result = cli("sql", query, "--database", served.database)
+        assert "it is [secret 1]" in result.stdout + result.stderr

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from firsthand_ledger.views import query_views, stored_runs
+from firsthand_ledger.views import QuotedValueError, query_views, stored_runs
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.masking import texts_in
-from firsthand_reconciler.secrets.runs import learn_run
+from firsthand_reconciler.secrets.runs import secrets_of
 
 Row = dict[str, object]
 
@@ -21,12 +21,14 @@ def showable(login: str, query: str, secrets: Secrets) -> Iterator[Row]:
     """Unless secrets are shown it reads every row first, since a later one may give an earlier one away."""
     if secrets.shown:
         return (_mapped(row, bytes.hex, str) for row in query_views(login, query))
-    rows = list(query_views(login, query))
+    try:
+        rows = list(query_views(login, query))
+    except QuotedValueError:
+        _learn_runs(login, set(), secrets)
+        raise
     readable = [_mapped(row, _as_text, str) for row in rows]
     if "events" in query.lower() and any(map(_may_quote_a_payload, readable)):
-        # A value that stands bare in a row may be known for a secret only by its run's other events.
-        for evidence in stored_runs(login, _runs_quoted(readable, query)):
-            learn_run(evidence, secrets)
+        _learn_runs(login, _runs_quoted(readable), secrets)
     secrets.learn(readable)
 
     def masked_hex(data: bytes) -> str:
@@ -37,14 +39,22 @@ def showable(login: str, query: str, secrets: Secrets) -> Iterator[Row]:
     return (_mapped(row, masked_hex, secrets.mask) for row in rows)
 
 
+def _learn_runs(login: str, runs: set[str], secrets: Secrets) -> None:
+    """A value that stands bare in a row may be known for a secret only by its run's other events."""
+    for evidence in stored_runs(login, runs):
+        # Each run is read by itself, so that its secrets stay in memory and its text does not.
+        for value, what in secrets_of(evidence, {}).known.what.items():
+            secrets.add(value, what)
+
+
 def _may_quote_a_payload(row: Row) -> bool:
     return any(texts_in([value for name, value in row.items() if name not in _COLUMNS_WITHOUT_PAYLOAD]))
 
 
-def _runs_quoted(rows: list[Row], query: str) -> set[str]:
-    """Empty if neither the rows nor the query say."""
-    named = {run for row in rows if _RUN.fullmatch(run := str(row.get("run")))}
-    return named or set(_RUN.findall(query))
+def _runs_quoted(rows: list[Row]) -> set[str]:
+    """Empty unless every row says. An id in the query would not do: it may be a hash, or follow `<>`."""
+    named = {str(row.get("run")) for row in rows}
+    return named if all(map(_RUN.fullmatch, named)) else set()
 
 
 def _as_text(data: bytes) -> str:
