@@ -178,6 +178,52 @@ def test_an_earlier_record_is_stored_only_if_the_run_continues_it(tmp_path, befo
         assert (following.copies("record.baseline")[-1][1], following.copies()[-1][1]) == (before, after)
 
 
+@pytest.mark.parametrize(
+    ("call", "is_made_again", "is_kept"),
+    [
+        ("call_Zq81LmXv4Rt7Bw2K", False, True),
+        ("call_Zq81LmXv4Rt7Bw2K", True, False),
+        ("call_1", False, False),
+    ],
+    ids=["the provider's id", "a model that repeats its ids", "an example's id"],
+)
+def test_a_record_that_drops_its_last_turn_is_known_by_an_earlier_call(
+    tmp_path, call, is_made_again, is_kept
+):
+    first_turn = [
+        {"role": "user", "content": "first task"},
+        {"role": "assistant", "tool_calls": [{"id": call, "function": {"name": "sh", "arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": call, "content": "ok"},
+    ]
+
+    def write(*last_turn):
+        messages = [*first_turn, *talk(*last_turn)]
+        path.write_text(json.dumps({"trajectory_format": "mini-swe-agent-1.1", "messages": messages}))
+
+    path = tmp_path / "t.json"
+    write("second task", "private answer")
+    following = Following(RecordPlace.of_file(path))
+    if is_made_again:
+        following.exchange("first task", calls=[call])
+    following.exchange("third task", "done", history=first_turn)
+    write("third task", "done")
+    following.look(last=True)
+    assert (b"private answer" in following.copies("record.baseline")[-1][1]) == is_kept
+
+
+def test_a_baseline_has_the_stamp_of_the_last_copy_of_the_run_before(tmp_path):
+    first = Following(folder(tmp_path))
+    for is_last in (False, True):
+        (tmp_path / "draft").write_bytes(b"old\n")
+        (tmp_path / "draft").rename(tmp_path / "log")
+        first.look(last=is_last)
+    second = Following(folder(tmp_path))
+    (tmp_path / "log").write_bytes(b"old\nnew\n")
+    second.look()
+    stamps = [body.header["stamp"] for body in (*first.bodies(), *second.bodies("record.baseline"))]
+    assert stamps[0] != stamps[1] == stamps[2]
+
+
 def test_a_run_that_writes_the_same_bytes_again_has_its_record(tmp_path):
     path, same = tmp_path / "t.json", trajectory("task", "done")
     path.write_bytes(same)

@@ -30,6 +30,11 @@ class Stamp:
     inode: int
     journal: tuple[int, int] | None  # SQLite's write-ahead log, which changes while the database does not
 
+    @property
+    def name(self) -> str:
+        """Tells this state of this file from any other, and says nothing of its content."""
+        return f"{self.inode}@{self.changed_ns}"
+
 
 class RecordFiles:
     def __init__(self, root: Path, patterns: Sequence[str], hidden: Sequence[Path]) -> None:

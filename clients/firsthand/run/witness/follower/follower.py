@@ -47,6 +47,7 @@ class Follower:
         self._sessions: set[str] = set()
         self._looked_at: dict[str, Stamp] = {}
         self._digests: dict[str, bytes] = {}
+        self._copied_at: dict[str, Stamp] = {}
         self._inherited: dict[str, Inheritance | None] = {}  # None once its baseline is settled
         self._removed: set[str] = set()
         self.skipped: dict[str, str] = {}
@@ -158,10 +159,13 @@ class Follower:
 
     def _copy(self, path: str, stamp: Stamp, content: bytes, form: str, last: bool) -> None:
         start = self._settle_earlier(path, stamp, content, form, last) if path in self._opening.stamps else 0
-        if not start:
-            self._append_file(path, stamp, content, {"format": form})
-        elif start < len(content) or path in self._digests:
-            self._append_file(path, stamp, content[start:], {"format": form, "offset": start})
+        if start and start >= len(content) and path not in self._digests:
+            return
+        # A run that resumes this one will find the file's last stamp, also if it has the same bytes again.
+        if last and self._copied_at.get(path) != stamp:
+            self._digests.pop(path, None)
+        more = {"format": form, "offset": start} if start else {"format": form}
+        self._append_file(path, stamp, content[start:], more)
 
     def _settle_earlier(self, path: str, stamp: Stamp, content: bytes, form: str, last: bool) -> int:
         """Stores the baseline once the run continues it. Returns how much of the file is other runs'."""
@@ -171,7 +175,8 @@ class Follower:
         if (inheritance := self._inherited[path]) is None:
             return 0
         if inheritance.is_continued(content, last=last):
-            self._append_baseline(path, inheritance.earlier, {"format": form})
+            found_at = self._opening.stamps[path].name
+            self._append_baseline(path, inheritance.earlier, {"format": form, "stamp": found_at})
             self._inherited[path] = None
             return 0
         if is_first:
@@ -197,6 +202,7 @@ class Follower:
     def _append_file(self, path: str, stamp: Stamp, content: bytes, more: Mapping[str, object]) -> None:
         digest = sha256(to_json(more) + content).digest()
         if self._digests.get(path) != digest or path in self._removed:
-            self._bodies.append("record.file", {"v": 1, "path": path, **more}, content)
+            self._bodies.append("record.file", {"v": 1, "path": path, "stamp": stamp.name, **more}, content)
+            self._copied_at[path] = stamp
         self._digests[path], self._looked_at[path] = digest, stamp
         self._removed.discard(path)

@@ -9,9 +9,8 @@ from functools import cached_property
 from firsthand.run.witness.follower.place import Earlier
 from firsthand.run.witness.follower.traffic import Traffic
 from firsthand_proto.errors import FormatError
-from firsthand_reconciler.units import MODEL_KINDS, Kind
-
-_Said = list[tuple[Kind, str]]
+from firsthand_reconciler.secrets.values import is_unguessable
+from firsthand_reconciler.units import MODEL_KINDS, Kind, Unit
 
 
 class Inheritance:
@@ -25,15 +24,22 @@ class Inheritance:
         """Whether the run has shown by now that it goes on from the earlier content."""
         if self._meaning is not Earlier.UNKNOWN:
             return self._meaning is Earlier.RESUMED
-        if not any(kind in MODEL_KINDS for kind, _ in self._before):
+        if not any(unit.kind in MODEL_KINDS for unit in self._before):
             return False
-        prompts = [text for kind, text in self._before if kind is Kind.USER_TEXT]
-        if prompts and self._traffic.resumes(prompts[-1]):
+        if self._was_sent_again():
             return True  # so a record that has dropped or changed its past is found out
-        if content.startswith(self.earlier) and (not last or self._said(content[len(self.earlier) :])):
+        if content.startswith(self.earlier) and (not last or self._units(content[len(self.earlier) :])):
             return False  # what was appended can be read by itself
-        now = self._said(content)
-        return len(now) > len(self._before) and now[: len(self._before)] == self._before
+        before, now = _said(self._before), _said(self._units(content))
+        return len(now) > len(before) and now[: len(before)] == before
+
+    def _was_sent_again(self) -> bool:
+        """An earlier turn alone may be an example that every run starts with, unless the provider named its call."""
+        prompts = [unit.text for unit in self._before if unit.kind is Kind.USER_TEXT]
+        if prompts and self._traffic.resumes(prompts[-1]):
+            return True
+        calls = {unit.call_id for unit in self._before}
+        return any(call in calls and is_unguessable(call) for call in self._traffic.inherited_calls())
 
     def own_part_from(self, content: bytes, *, last: bool) -> int:
         """Where this run's part of a file starts that it does not continue."""
@@ -49,13 +55,17 @@ class Inheritance:
         return self._traffic.opening_is_filed_in(content) and not self._traffic.opening_is_filed_in(added)
 
     @cached_property
-    def _before(self) -> _Said:
-        return self._said(self.earlier)
+    def _before(self) -> list[Unit]:
+        return self._units(self.earlier)
 
-    def _said(self, content: bytes) -> _Said:
+    def _units(self, content: bytes) -> list[Unit]:
         from firsthand_reconciler.harnesses.reading import read_files  # slow to load, and seldom needed
 
         with suppress(FormatError):
             units = read_files({self._path: content}).units
-            return [(u.kind, u.text) for u in units if u.kind not in (Kind.NOTE, Kind.SYSTEM_PROMPT)]
+            return [unit for unit in units if unit.kind not in (Kind.NOTE, Kind.SYSTEM_PROMPT)]
         return []
+
+
+def _said(units: list[Unit]) -> list[tuple[Kind, str]]:
+    return [(unit.kind, unit.text) for unit in units]

@@ -71,6 +71,12 @@ class Traffic:
                 return any(item.kind in ("model_text", "tool_input") for item in after)
         return False
 
+    def inherited_calls(self) -> set[str]:
+        """The ids of the calls that the first requests came with, and that the model did not make in this run."""
+        exchanges = self._opening_exchanges()
+        sent = {item.call_id for exchange in exchanges for item in exchange.sent if item.call_id}
+        return sent - {item.call_id for exchange in exchanges for item in exchange.reply}
+
     def _opening_exchanges(self) -> "list[Exchange]":
         self._opening += map(_parsed, self._first[len(self._opening) :])
         return self._opening
