@@ -1,9 +1,11 @@
 """Requests to a provider's own host, whose TLS the proxy ends."""
 
+import asyncio
 import gzip
 import json
 import re
 import ssl
+import threading
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -13,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from firsthand.run.witness.proxy import ProviderKey, Proxy, WitnessedHost
+from firsthand.run.witness.proxy import ProviderKey, Proxy, WitnessedHost, tokens
 from firsthand.run.witness.proxy.authority import RunAuthority
 from firsthand.run.witness.proxy.tokens import Tokens
 from firsthand_reconciler.wire import service_calls, tunnels
@@ -226,6 +228,32 @@ async def test_a_token_from_a_login_is_withheld_under_any_name(company):
         await post("/login/renew")
         await post(f"/new/{TOKEN}", json.dumps({"t": TOKEN}).encode())
     assert TOKEN.encode() not in post.chain.stored() and b'{"t": "[withheld]"}' in post.chain.stored()
+
+
+@pytest.mark.parametrize("leaves", [False, True])
+async def test_other_calls_go_on_while_a_large_reply_is_searched(company, monkeypatch, leaves):
+    def held_up(body):
+        searching.set()
+        assert others_are_done.wait(30)
+        return search(body)
+
+    searching, others_are_done, search = threading.Event(), threading.Event(), tokens._searched_elsewhere
+    monkeypatch.setattr(tokens, "_searched_elsewhere", held_up)
+    large = {"text": "many words " * 60_000, "refresh_token": TOKEN}
+    company.services = {f"{HOST}/large": large, f"{HOST}/small": {}}
+    monkeypatch.setattr(tokens, "_searched", lambda body, small=tokens._searched: small(body[:1000]))
+    async with witnessed(company) as post:
+        slow = asyncio.create_task(post("/large"))
+        await until(searching.is_set)
+        if leaves:
+            slow.cancel()
+        assert (await post("/small"))[0] == 200
+        others_are_done.set()
+        await asyncio.wait([slow])
+    assert len(post.chain.events) == 4
+    assert (
+        b'"refresh_token": "[withheld]"' in post.chain.stored() and TOKEN.encode() not in post.chain.stored()
+    )
 
 
 @given(st.binary() | st.text('{}[]":,\\=&<>token\n').map(str.encode))

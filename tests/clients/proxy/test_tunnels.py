@@ -65,7 +65,7 @@ async def test_other_hosts_are_refused_and_the_attempts_recorded(host, allowed):
             for asked in (connect(target), request(path=f"http://{target}/")):
                 head, body = await call(proxy, asked)
                 assert (head[9:12], f"--allow-host {target}".encode() in body) == (b"403", True)
-    assert (server.requests, proxy.refused) == ([], [target])
+    assert server.requests == []
     assert attempts(chain) == [(host, server.port, False)] * 2
 
 

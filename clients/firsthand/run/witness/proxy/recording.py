@@ -1,7 +1,9 @@
 """Writes one exchange into the model chain, whole."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from firsthand.run.witness.proxy.credentials import Outgoing
@@ -15,6 +17,7 @@ from firsthand_reconciler.wire.exchange import is_model_call
 
 MAX_PART_BYTES = 4 << 20
 
+_Stored = tuple[bytes, dict[str, str]]  # a body, and the headers that describe it
 # Given the path, the request's stored headers, both bodies, and the reply's stored headers.
 Observer = Callable[[str, dict[str, str], bytes, bytes, dict[str, str]], object]
 # Given what tells one reply from another, the path, the reply's stored headers, and its next piece.
@@ -45,7 +48,7 @@ class Recorder(Protocol):
     def checkpoint(self) -> None:
         """The client may act on what has come, without waiting for the end."""
 
-    def end(self, ended: wire.Ending, problem: str | None = None) -> None:
+    async def end(self, ended: wire.Ending, problem: str | None = None) -> None:
         """Only the first call counts."""
 
     async def durable(self) -> None:
@@ -53,9 +56,9 @@ class Recorder(Protocol):
 
 
 class Recording:
-    """Creating one appends the request. The reply is appended in parts, the last by `end`.
+    """`open` appends the request. The reply is appended in parts, the last by `end`.
 
-    The bodies of a model's turn are stored as they are. Any others are searched for tokens first.
+    The bodies of a model's turn are stored as they are. Any others are searched for tokens first, in a thread.
     """
 
     def __init__(
@@ -74,7 +77,24 @@ class Recording:
         self._observed = b""
         self.ended = False
         self.turns = 0  # messages that the harness sent on a WebSocket
-        self.seq = self._write_request(asked)
+        self._asked = asked
+
+    async def open(self) -> None:
+        """Appends the request."""
+        asked = self._asked
+        body, headers = asked.body, self._request_headers
+        if self._tokens:
+            self._path = self._tokens.out_of(self._path.encode()).decode()
+            body, headers = await asyncio.to_thread(_cleaned, body, headers, self._tokens.out_of)
+        header = wire.request_header(
+            asked.method,
+            self._path,
+            headers,
+            upstream=str(asked.outgoing.url.origin()),
+            credential=asked.outgoing.credential,
+        )
+        header |= {"connected_us": asked.connected_us, "redacted": body != asked.body}
+        self.seq = self._journal.body(wire.REQUEST, header, body)
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         """The reply's head has come."""
@@ -95,7 +115,7 @@ class Recording:
         if not self._tokens:
             self.write_part()
 
-    def frame(self, sender: wire.Sender, data: bytes, *, binary: bool) -> None:
+    async def frame(self, sender: wire.Sender, data: bytes, *, binary: bool) -> None:
         """One message on a WebSocket."""
         if sender == "provider":
             data = self._secrets.out_of_reply(data, self._request)
@@ -103,13 +123,17 @@ class Recording:
         else:
             self._request = data
             self.turns += 1
-        data = self._tokens.out_of(data) if self._tokens else data
+        if self._tokens:
+            data = await asyncio.to_thread(self._tokens.out_of, data)
         self._journal.body(wire.FRAME, wire.frame_header(self.seq, sender, binary=binary), data, sender)
 
-    def write_part(self, ended: wire.Ending | None = None, problem: str | None = None) -> None:
+    def write_part(self) -> None:
         """Appends what has come since the last part."""
+        self._write(self._storable(whole=False))
+
+    def _write(self, stored: _Stored, ended: wire.Ending | None = None, problem: str | None = None) -> None:
         exact = bytes(self._unwritten)
-        body, headers = self._storable(exact, whole=bool(ended) and not self._written)
+        body, headers = stored
         header = wire.response_header(
             self.seq, self._status, headers, ended=ended, redacted=body != exact, problem=problem
         )
@@ -119,12 +143,28 @@ class Recording:
         if len(self._observed) < MAX_PART_BYTES:
             self._observed += body
 
-    def end(self, ended: wire.Ending, problem: str | None = None) -> None:
-        """Only the first call counts."""
-        if not self.ended:
-            self.write_part(ended, problem and self._secrets.out_of_text(problem))
-            self.ended = True
-            self.announce()
+    async def end(self, ended: wire.Ending, problem: str | None = None) -> None:
+        """Only the first call counts. It writes the end also if it is cancelled."""
+        if self.ended:
+            return
+        if self._tokens is None:
+            self._write_end(self._storable(whole=not self._written), ended, problem)
+            return
+        searching = asyncio.get_running_loop().run_in_executor(None, partial(self._storable, whole=True))
+        cancelled = None
+        while not searching.done():
+            try:
+                await asyncio.wait([searching])
+            except asyncio.CancelledError as error:  # the client has left, or the run is over
+                cancelled = error
+        self._write_end(searching.result(), ended, problem)
+        if cancelled:
+            raise cancelled
+
+    def _write_end(self, stored: _Stored, ended: wire.Ending, problem: str | None) -> None:
+        self._write(stored, ended, problem and self._secrets.out_of_text(problem))
+        self.ended = True
+        self.announce()
 
     def oversized(self, limit: str) -> None:
         """Notes a message on this WebSocket that was too large to pass."""
@@ -143,25 +183,11 @@ class Recording:
         if self._hear and is_model_call(self._path):
             self._hear((self.seq, self.turns), self._path, self._headers, piece)
 
-    def _write_request(self, asked: Asked) -> int:
-        body, headers = asked.body, self._request_headers
-        if self._tokens:
-            self._path = self._tokens.out_of(self._path.encode()).decode()
-            body, headers = _cleaned(body, headers, self._tokens.out_of)
-        header = wire.request_header(
-            asked.method,
-            self._path,
-            headers,
-            upstream=str(asked.outgoing.url.origin()),
-            credential=asked.outgoing.credential,
-        )
-        header |= {"connected_us": asked.connected_us, "redacted": body != asked.body}
-        return self._journal.body(wire.REQUEST, header, body)
-
     def _is_error(self) -> bool:
         return (self._status or 0) >= 300
 
-    def _storable(self, body: bytes, *, whole: bool) -> tuple[bytes, dict[str, str]]:
+    def _storable(self, *, whole: bool) -> _Stored:
+        body = bytes(self._unwritten)
         if self._is_error() or self._tokens:
             return _cleaned(body, self._headers, self._without_any_secret)
         is_searchable = whole and decoded(body, self._headers.get("content-encoding", "")) is not None
@@ -185,9 +211,7 @@ def decoded(body: bytes, content_encoding: str, limit: int = 2 * MAX_PART_BYTES)
         return None
 
 
-def _cleaned(
-    body: bytes, headers: dict[str, str], clean: Callable[[bytes], bytes]
-) -> tuple[bytes, dict[str, str]]:
+def _cleaned(body: bytes, headers: dict[str, str], clean: Callable[[bytes], bytes]) -> _Stored:
     """The exact bytes, unless they hold a credential: then their decoded form, less the credential."""
     plain = decoded(body, headers.get("content-encoding", ""), MAX_MESSAGE_BYTES)
     cleaned = clean(plain or b"")[:MAX_MESSAGE_BYTES]  # what cannot be searched is not kept

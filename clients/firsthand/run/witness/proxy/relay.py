@@ -80,7 +80,7 @@ class Relay:
         try:
             if not self._over:
                 await self._stream(response)
-            self._recording.end("upstream_cut" if self._cut else "complete")
+            await self._recording.end("upstream_cut" if self._cut else "complete")
             await self._recording.durable()
         except Unrecorded:
             if not response.prepared:

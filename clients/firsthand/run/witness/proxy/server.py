@@ -81,11 +81,6 @@ class Proxy:
         """How many were recorded whole."""
         return self._witness.exchanges
 
-    @property
-    def refused(self) -> list[str]:
-        """Each `host:port` that the harness asked for and was not allowed."""
-        return self._tunnels.refused
-
     def allow(self, host: str) -> None:
         """Opens tunnels to one more host, from now on."""
         self._access.allowed.append(AllowedHost.parse(host))

@@ -53,7 +53,7 @@ class ServiceRecording:
     def checkpoint(self) -> None:
         """Nothing is written before the end."""
 
-    def end(self, ended: wire.Ending, problem: str | None = None) -> None:
+    async def end(self, ended: wire.Ending, problem: str | None = None) -> None:
         """Only the first call counts."""
         if self.ended:
             return

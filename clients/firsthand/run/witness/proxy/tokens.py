@@ -5,6 +5,9 @@ No check compares such a body with a record, so it costs little to withhold too 
 
 import json
 import re
+import subprocess
+import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -25,6 +28,7 @@ _FIELDS = [re.compile(field, re.MULTILINE) for field in (_IN_JSON, _IN_FORM, _IN
 _TOKEN = re.compile(r"\S{12,8192}")
 _MOST_REMEMBERED = 1000
 _LARGEST_LOGIN = 64 << 10
+_LARGEST_SEARCHED_HERE = 512 << 10
 
 
 class Tokens:
@@ -32,15 +36,17 @@ class Tokens:
 
     def __init__(self) -> None:
         self._known: dict[str, None] = {}  # the latest last
+        self._lock = threading.Lock()  # bodies are searched in threads
 
     def remember(self, values: Iterable[str]) -> None:
         """Passes over what is too short, or too much like a sentence, to be a token."""
-        for value in filter(_TOKEN.fullmatch, values):
-            for spelling in spellings(value):
+        spelled = [spelling for value in filter(_TOKEN.fullmatch, values) for spelling in spellings(value)]
+        with self._lock:
+            for spelling in spelled:
                 self._known.pop(spelling, None)
                 self._known[spelling] = None
-        while len(self._known) > _MOST_REMEMBERED:
-            del self._known[next(iter(self._known))]
+            while len(self._known) > _MOST_REMEMBERED:
+                del self._known[next(iter(self._known))]
 
     def learn(self, body: bytes) -> None:
         """Remembers the tokens that a login sends or receives."""
@@ -51,16 +57,36 @@ class Tokens:
     def out_of(self, body: bytes) -> bytes:
         """The body with `[withheld]` for each token."""
         self.learn(body)
-        text = _without_nested(body.decode("utf-8", "surrogateescape"))
-        named = (Found(*field.span("value"), "") for field in _fields(text) if _may_hold_one(field["name"]))
-        pieces, position = [], 0
-        for start, end, _ in merged([*named, *find_shaped(text)]):
-            pieces += [text[position:start], WITHHELD]
-            position = end
-        text = "".join([*pieces, text[position:]])
-        for token in sorted(self._known, key=len, reverse=True):
+        searched = _searched_elsewhere(body) if len(body) > _LARGEST_SEARCHED_HERE else _searched(body)
+        text = searched.decode("utf-8", "surrogateescape")
+        with self._lock:
+            known = sorted(self._known, key=len, reverse=True)
+        for token in known:
             text = text.replace(token, WITHHELD)
         return text.encode("utf-8", "surrogateescape")
+
+
+def _searched(body: bytes) -> bytes:
+    """Without what a name or a shape gives away."""
+    text = _without_nested(body.decode("utf-8", "surrogateescape"))
+    named = (Found(*field.span("value"), "") for field in _fields(text) if _may_hold_one(field["name"]))
+    pieces, position = [], 0
+    for start, end, _ in merged([*named, *find_shaped(text)]):
+        pieces += [text[position:start], WITHHELD]
+        position = end
+    return "".join([*pieces, text[position:]]).encode("utf-8", "surrogateescape")
+
+
+def _searched_elsewhere(body: bytes) -> bytes:
+    """In a process of its own, because a regular expression holds up every thread of this one."""
+    argv = [sys.executable, "-I", "-m", __name__]
+    try:
+        # In a session of its own, so that Ctrl-C for the harness does not end it.
+        return subprocess.run(
+            argv, input=body, capture_output=True, check=True, start_new_session=True
+        ).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return _searched(body)
 
 
 def _fields(text: str) -> Iterator[re.Match[str]]:
@@ -95,3 +121,7 @@ def _cleaned(value: object, *, is_secret: bool) -> object:
     if isinstance(value, list):
         return [_cleaned(inner, is_secret=is_secret) for inner in value]
     return WITHHELD if is_secret and isinstance(value, str) else value
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(_searched(sys.stdin.buffer.read()))

@@ -38,7 +38,6 @@ class Tunnels:
 
     def __init__(self, access: Access, journal: Journal, outward: Outward) -> None:
         self._access, self._journal, self._outward = access, journal, outward
-        self.refused: list[str] = []
 
     async def serve(self, request: web.Request, url: URL) -> web.StreamResponse:
         """`url` is a CONNECT's host and port, or a whole address."""
@@ -63,8 +62,6 @@ class Tunnels:
                 self._journal.note(TUNNEL_CLOSED, tunnel=seq, **asdict(counts))
 
     async def _refusal(self, request: web.Request, host: str, port: int) -> Refusal:
-        if authority(host, port) not in self.refused:
-            self.refused.append(authority(host, port))
         if self._access.on_refusal:
             return Forbidden(await self._access.on_refusal(host, port, Connection.of(request).client_port))
         name = host if port in WEB_PORTS else authority(host, port)

@@ -83,7 +83,7 @@ async def _bridge(
         farewell = done.pop().result()
         clean = farewell.type is WSMsgType.CLOSE
         ended: Ending = "complete" if clean else "client_left" if upward.done() else "upstream_cut"
-        recording.end(ended)
+        await recording.end(ended)
         await recording.durable()
         if clean:
             other = provider if upward.done() else harness
@@ -104,7 +104,7 @@ async def _pump(
     while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
         binary = message.type is WSMsgType.BINARY
         data: bytes = message.data if binary else message.data.encode()
-        recording.frame(sender, data, binary=binary)
+        await recording.frame(sender, data, binary=binary)
         if sender == "harness" or binary or LAST_EVENT.search(data):
             await recording.durable()
         if sender == "provider":

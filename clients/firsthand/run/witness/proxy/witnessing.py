@@ -55,6 +55,7 @@ class Witness:
         if not wants_websocket(request) and is_service_call(host, asked):
             return await self._relay(request, asked, ServiceRecording(self._journal, asked, self._tokens))
         recording = Recording(self._journal, asked, self._tokens, self._observe, self._hear)
+        await recording.open()
         self.exchanges += 1
         try:
             return await self._relay(request, asked, recording)
@@ -81,11 +82,11 @@ class Witness:
             return await self._forward(request, asked, recorder)
         except Refusal as refusal:
             with suppress(Unrecorded):
-                recorder.end("unreachable", str(refusal))
+                await recorder.end("unreachable", str(refusal))
             raise
         finally:
             with suppress(Unrecorded):
-                recorder.end("proxy_stopped" if self.stopping else "client_left")
+                await recorder.end("proxy_stopped" if self.stopping else "client_left")
 
     async def _forward(self, request: web.Request, asked: Asked, recorder: Recorder) -> web.StreamResponse:
         outgoing, url = asked.outgoing, asked.outgoing.url
