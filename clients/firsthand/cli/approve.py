@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 @click.argument("path", required=False, type=click.Path(path_type=Path))
 @click.option("--yes", "-y", is_flag=True, help="Do not ask, also on a terminal.")
 @click.option("--revoke", is_flag=True, help="Withdraw the approval.")
-def command(path: Path | None, yes: bool, revoke: bool) -> None:
+@click.option(
+    "--server",
+    metavar="HOST:PORT",
+    help="Your shared ledger's address, if the file names one that is new here.",
+)
+def command(path: Path | None, yes: bool, revoke: bool, server: str | None) -> None:
     """Let a project's .firsthand.toml take effect, as it is now.
 
     It shows what the file opens. PATH is the file or its folder; by default the nearest one is meant.
@@ -39,7 +44,7 @@ def command(path: Path | None, yes: bool, revoke: bool) -> None:
         approvals.revoke(chosen, home)
         say(one_line(f"{chosen} has no effect any more."))
     else:
-        _approve(chosen, home, asks=_can_ask() and not yes)
+        _approve(chosen, home, asks=_can_ask() and not yes, server=server)
         say(one_line(f"Approved {chosen}."))
 
 
@@ -79,7 +84,7 @@ def tell_unapproved(path: Path) -> None:
     )
 
 
-def _approve(path: Path, home: "Home", *, asks: bool) -> "Project":
+def _approve(path: Path, home: "Home", *, asks: bool, server: str | None = None) -> "Project":
     from firsthand.project.approvals import Project, approve, check_server
     from firsthand.project.settings import SettingsFile
 
@@ -88,7 +93,7 @@ def _approve(path: Path, home: "Home", *, asks: bool) -> "Project":
     print_summary(project, err=asks)
     if asks and not click.confirm("Approve this?", err=True):
         raise FirsthandError("it was not approved, and nothing was started")
-    check_server(project, home)
+    check_server(project, home, server)
     approve(project, home)
     return project
 

@@ -37,7 +37,7 @@ def command(wishes: Wishes, labels: dict[str, str], server: str | None) -> None:
         raise click.UsageError(f"{path} exists already. Read or edit it, and then type: firsthand approve")
     text = Settings.of(wishes, server, labels).commented()
     project = Project.of(SettingsFile(path, os.fsencode(text)), home, os.environ)
-    check_server(project, home)
+    check_server(project, home, server)
     with path.open("xb") as file:
         file.write(project.file.content)
     approve(project, home)

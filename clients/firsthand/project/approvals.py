@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,10 +10,11 @@ from typing import Self
 import msgspec
 
 from firsthand.home import Home
-from firsthand.project.files import approval_path
+from firsthand.project.files import approval_path, approvals_folder
 from firsthand.project.settings import Settings, SettingsFile
 from firsthand.run.openings.resolving import Resolved, resolve
 from firsthand.run.openings.wishes import Group
+from firsthand.sdk.choosing import named_server
 from firsthand_ledger.files import write_private
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.payloads import from_json, to_json
@@ -61,17 +63,17 @@ class Project:
         if self.settings.server:
             yield f"sends runs to the ledger at {self.settings.server}"
         if self.settings.labels:
-            yield "labels runs " + ", ".join(
-                f"{name}={value}" for name, value in self.settings.labels.items()
-            )
+            labels = [f"{name}={value}" for name, value in self.settings.labels.items()]
+            yield f"labels runs {', '.join(labels)}"
 
 
-def check_server(project: Project, home: Home) -> None:
-    """It contacts the server, so call it only on the user's word."""
+def check_server(project: Project, home: Home, typed: str | None) -> None:
+    """It contacts the server, so call it only on the user's word. `typed` is an address from the user."""
     if project.settings.server:
         from firsthand.project.servers import require_pinned  # loads gRPC
 
-        require_pinned(project.settings.server, home)
+        named = [typed or "", named_server(), *_approved_servers(home)]
+        require_pinned(project.settings.server, home, named)
 
 
 def approve(project: Project, home: Home) -> None:
@@ -87,27 +89,29 @@ def revoke(path: Path, home: Home) -> None:
 
 def approved_project(path: Path, home: Home, environ: Mapping[str, str]) -> Project:
     """Raises LapsedError if it has changed or gone, or would now open more than it did."""
-    project = Project.of(_approved_file(path, home), home, environ)
-    approved = _approval(path, home).opens
-    if more := [name for name in project.opens if name not in approved]:
+    if not os.path.lexists(path):
+        raise LapsedError(f"{path} was approved, and is gone")
+    file = SettingsFile.read(path)
+    approval = _read(approval_path(home, path))
+    if approval is None:
+        raise LapsedError(f"the approval of {path} is damaged")
+    if file.sha256 != approval.sha256:
+        raise LapsedError(f"{path} has changed since you approved it")
+    project = Project.of(file, home, environ)
+    if more := [name for name in project.opens if name not in approval.opens]:
         raise LapsedError(f"{path} would now open {', '.join(more)}, which you have not approved")
     return project
 
 
-def _approved_file(path: Path, home: Home) -> SettingsFile:
-    if not os.path.lexists(path):
-        raise LapsedError(f"{path} was approved, and is gone")
-    file = SettingsFile.read(path)
-    if file.sha256 != _approval(path, home).sha256:
-        raise LapsedError(f"{path} has changed since you approved it")
-    return file
+def _read(file: Path) -> _Approval | None:
+    with suppress(FirsthandError, ValueError):
+        return msgspec.convert(from_json(file.read_bytes()), _Approval)
+    return None
 
 
-def _approval(path: Path, home: Home) -> _Approval:
-    try:
-        return msgspec.convert(from_json(approval_path(home, path).read_bytes()), _Approval)
-    except (FirsthandError, ValueError) as error:
-        raise LapsedError(f"the approval of {path} is damaged") from error
+def _approved_servers(home: Home) -> list[str]:
+    approvals = filter(None, map(_read, approvals_folder(home).glob("*.json")))
+    return [approval.server for approval in approvals if approval.server]
 
 
 def _bound_name(opening: Opening) -> str:

@@ -20,16 +20,23 @@ class Found(NamedTuple):
     unapproved: list[Path]  # those nearer than that
 
 
+def approvals_folder(home: Home) -> Path:
+    """It need not exist."""
+    return home.root / "approvals"
+
+
 def approval_path(home: Home, settings: Path) -> Path:
     """Where the approval of the settings at this path is kept."""
-    return home.root / "approvals" / f"{sha256(os.fsencode(settings)).hexdigest()}.json"
+    return approvals_folder(home) / f"{sha256(os.fsencode(settings)).hexdigest()}.json"
 
 
 def find(home: Home, cwd: Path, environ: Mapping[str, str]) -> Found:
     """A file that nobody approved hides nothing above it, and a link leads nobody out of a project."""
     typed = Path(environ.get("PWD") or cwd)
     is_same_place = typed.is_absolute() and os.path.realpath(typed) == str(cwd)
-    folders = [cwd, *cwd.parents, *(map(Path, map(os.path.realpath, typed.parents)) if is_same_place else ())]
+    folders = [cwd, *cwd.parents]
+    if is_same_place:
+        folders += [Path(os.path.realpath(folder)) for folder in typed.parents]
     unapproved: list[Path] = []
     for path in dict.fromkeys(folder / FILE_NAME for folder in folders):
         if os.path.exists(approval_path(home, path)):

@@ -1,5 +1,10 @@
-"""Whether an address leads to a ledger whose keys this host has pinned."""
+"""Whether settings may name a server: the user has named its address, and it shows the keys that are pinned.
 
+A ledger's name and keys are public, so any server can show them. It can also pass a challenge on to the real one.
+So nothing that a server says can earn it a token.
+"""
+
+from collections.abc import Iterable
 from contextlib import closing
 from hashlib import sha256
 from typing import Any
@@ -10,6 +15,7 @@ from firsthand.audit.evidence.fetching import claims_of
 from firsthand.audit.evidence.trust import TrustStore
 from firsthand.home import Home
 from firsthand.sdk.channel import Server, is_passing, unreachable
+from firsthand.sdk.known import recall
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.credentials import saved_credentials
 from firsthand_proto.errors import FirsthandError
@@ -21,11 +27,14 @@ _SECONDS_TO_ANSWER = 10
 _HOW_TO_PIN = "Get the ledger's trust file from its owner, and type: firsthand trust import FILE"
 
 
-def require_pinned(addresses: str, home: Home) -> None:
-    """No token goes to a server that does not first name the ledger which the token is for."""
+def require_pinned(addresses: str, home: Home, named_by_user: Iterable[str]) -> None:
+    """Calls no server unless the user has named all of them, or this host's last run went there."""
     saved = {**saved_credentials(home.credentials), **saved_credentials(home.embedded_credentials)}
-    ours = {sha256(credential.ledger.encode()).hexdigest() for credential in saved.values()}
-    for address in split_addresses(addresses) or [addresses]:
+    origins = {credential.ledger for credential in saved.values()}
+    wanted = split_addresses(addresses) or [addresses]
+    _require_named(wanted, [*named_by_user, *(recall(home, origin).server for origin in origins)])
+    ours = {sha256(origin.encode()).hexdigest() for origin in origins}
+    for address in wanted:
         if not ours or _ledger_named_by(address) not in ours:
             raise FirsthandError(
                 f"settings can name only a server whose trust is pinned, and {address} does not serve a ledger "
@@ -39,6 +48,16 @@ def require_pinned(addresses: str, home: Home) -> None:
                 f"settings can name only a server whose trust is pinned, and the keys of {address} are not. "
                 f"{_HOW_TO_PIN}"
             )
+
+
+def _require_named(wanted: Iterable[str], named: Iterable[str]) -> None:
+    known = {address for addresses in named for address in split_addresses(addresses)}
+    if unknown := [address for address in wanted if address not in known]:
+        raise FirsthandError(
+            f"settings can name only a server whose trust is pinned, and you have never named {unknown[0]} yourself. "
+            "It would get your credentials and your runs. Get the ledger's address and trust file from its owner, "
+            "not from the project, and type: firsthand trust import FILE && firsthand approve --server HOST:PORT"
+        )
 
 
 def _ledger_named_by(address: str) -> str | None:

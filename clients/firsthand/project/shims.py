@@ -97,16 +97,18 @@ def starts_an_agent(name: str, arguments: Sequence[str]) -> bool:
         return True
     *before, last = arguments
     asks_for_help = last in _HELP and not any(word.startswith("-") for word in before)
-    first, no_run = arguments[0], programs()[name].no_run if name in programs() else ()
-    if first.startswith("-"):
-        return not (asks_for_help or (not before and first in ("--version", *no_run)))
-    return not (asks_for_help or first in no_run)
+    if asks_for_help:
+        return False
+    first = arguments[0]
+    if first.startswith("-") and before:
+        return True
+    no_run = programs()[name].no_run if name in programs() else ()
+    return first not in ("--version", *no_run)
 
 
 def _other_entries(path: str) -> Iterator[str]:
     for entry in path.split(os.pathsep):
-        is_ours = Path(entry).parts[-2:] == ("shims", "bin") and os.path.isfile(
-            Path(entry).with_name("env.sh")
-        )
+        is_named_like_ours = Path(entry).parts[-2:] == ("shims", "bin")
+        is_ours = is_named_like_ours and os.path.isfile(Path(entry).with_name("env.sh"))
         if not is_ours:
             yield entry

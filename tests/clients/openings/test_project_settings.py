@@ -85,7 +85,31 @@ def test_no_token_is_sent_to_a_server_of_another_ledger(common, _station, monkey
 
     monkeypatch.setattr(servers, "connect", lambda *_: pytest.fail("it would have been sent a token"))
     with pytest.raises(FirsthandError, match="does not serve a ledger"):
-        servers.require_pinned(common.address, Home(_station[1].home))
+        servers.require_pinned(common.address, Home(_station[1].home), [common.address])
+
+
+def test_a_file_cannot_name_an_address_that_the_user_never_did(station, project, tmp_path):
+    """The other address leads to the real ledger, so it answers all that the best impostor could."""
+    host, other = tmp_path / "host", station.folder / "relay"
+    subprocess.run(["install", "-Dt", host / "credentials", *Home.find().credentials.iterdir()], check=True)
+    other.symlink_to(station.environ["FIRSTHAND_SERVER"].removeprefix("unix:"))
+    station.check("firsthand trust export -o ../trust.json", project)
+    teammate = {"FIRSTHAND_HOME": str(host), "FIRSTHAND_SERVER": ""}
+    station.check("firsthand trust import ../trust.json", project, **teammate)
+    (project / ".firsthand.toml").write_text(f'server = "unix:{other}"\n')
+    real = station.environ["FIRSTHAND_SERVER"]
+    refused = station.type(f"firsthand approve --server {real}", project, **teammate)
+    assert refused.returncode == 2 and f"never named unix:{other}" in refused.stderr
+    assert files.find(Home(host), project, {}).approved is None
+    station.check(f"firsthand approve --server unix:{other} && firsthand approve", project, **teammate)
+
+
+def test_an_address_that_the_user_never_named_is_not_called(_station, monkeypatch):
+    from firsthand.project import servers
+
+    monkeypatch.setattr(servers, "Server", lambda _: pytest.fail("it was called"))
+    with pytest.raises(FirsthandError, match="never named unix:second"):
+        servers.require_pinned("unix:first,unix:second", Home(_station[1].home), ["unix:first"])
 
 
 @pytest.fixture
