@@ -18,6 +18,7 @@ from firsthand_reconciler.checks.exchanges import Exchanges
 from firsthand_reconciler.checks.filing import read_filing
 from firsthand_reconciler.checks.harness import Described
 from firsthand_reconciler.checks.outputs.checking import check_outputs
+from firsthand_reconciler.checks.started import started_sessions
 from firsthand_reconciler.checks.statements.checking import StatementCheck
 from firsthand_reconciler.checks.statements.finding import Statements
 from firsthand_reconciler.checks.withdrawn import not_of_cut_replies
@@ -86,6 +87,7 @@ class Reconciliation:
         _put_edits_first(timeline, [*self._copy.findings, *not_of_cut_replies(filing.findings, traffic)])
         timeline.rows += self._rows_of_later_sessions()
         self._check_environment(timeline)
+        self._name_started_sessions()
         remarks = (*self._described.remarks(), *filing.remarks, *self._copy.remarks, *self._remarks)
         return Audit(
             run=self._evidence.run,
@@ -254,6 +256,11 @@ class Reconciliation:
         timeline.gaps += result.gaps
         timeline.facts += result.facts
         self._unchecked += result.unchecked
+
+    def _name_started_sessions(self) -> None:
+        sessions = started_sessions(self._trace, self._calls.listed)
+        self._sections["started_sessions"] = [session.to_json() for session in sessions]
+        self._unchecked += [session.unchecked for session in sessions]
 
 
 def _put_edits_first(timeline: Timeline, edits: Sequence[Finding]) -> None:

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 
 from firsthand.run.launch.command import program_position
-from firsthand_reconciler.harnesses.registry import harnesses
+from firsthand_reconciler.harnesses.naming import harness_named
 
 _VERSION_OR_EXTENSION = re.compile(r"(?<=\w)(\[.*\])?(@[^/]*|[=<>~]=.*|\.exe)?$")
 
@@ -18,9 +18,5 @@ def recognise(argv: Sequence[str], search_path: str | None) -> tuple[str, int] |
         return None
     word = argv[position]
     linked_to = os.path.realpath(shutil.which(word, path=search_path) or word)
-    for spelling in (_VERSION_OR_EXTENSION.sub("", word, count=1), linked_to):
-        for name, harness in harnesses().items():
-            program = harness.description.program
-            if program and re.search(rf"(^|/)({program.names.pattern})$", spelling):
-                return name, position + 1
-    return None
+    name = harness_named([_VERSION_OR_EXTENSION.sub("", word, count=1), linked_to])
+    return (name, position + 1) if name else None
