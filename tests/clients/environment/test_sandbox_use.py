@@ -187,15 +187,26 @@ def test_a_harness_in_a_pipeline_gets_the_terminal_when_it_reads(workspace):
         shell.type(f"{command} | tr a-z A-Z\nword\n", "GOT WORD")
 
 
-def test_a_start_that_fails_once_is_tried_again_and_witnessed(workspace, monkeypatch):
-    options, faults = Sandbox.options, [[], ["--ro-bind", str(workspace / "gone"), "/mnt"]]
-    monkeypatch.setattr(Sandbox, "options", lambda sandbox: [*faults.pop(), *options(sandbox)])
-    run = Witnessed(workspace).start("true")
-    assert [unit["argv"] for unit in run.units("exec")] == [["true"]] and not run.units("gap")
+def test_a_run_starts_however_many_sockets_go_meanwhile(workspace, tmp_path, monkeypatch):
+    def bind(name):
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(name)
+        return tmp_path / name
 
+    def while_one_goes_and_another_comes(sandbox):
+        for number, options in enumerate(attempts(sandbox)):
+            if going := [path for path in tmp_path.glob("brief*") if str(path) in options]:
+                going[0].unlink()
+            bind(f"brief-later{number}")
+            yield options
 
-def test_hiding_a_socket_that_has_just_gone_leaves_no_file_in_its_place(workspace, tmp_path, monkeypatch):
-    listings = [set(), set(), {tmp_path / "gone"}, {tmp_path / "gone"}]
-    monkeypatch.setattr(places, "unix_sockets", listings.pop)
-    assert Witnessed(workspace).start("true").status == 0
-    assert not (tmp_path / "gone").exists()
+    monkeypatch.chdir(tmp_path)
+    for name in ("stays", *(f"brief{number}" for number in range(8))):
+        bind(name)
+    attempts = Sandbox.attempts
+    monkeypatch.setattr(Sandbox, "attempts", while_one_goes_and_another_comes)
+    monkeypatch.setattr(places, "_bound_paths", lambda: map(str, tmp_path.iterdir()))
+    argv = ["test", "-c", str(tmp_path / "stays")]  # it is hidden behind /dev/null
+    run = Witnessed(workspace).start(*argv)
+    assert run.status == 0 and [unit["argv"] for unit in run.units("exec")] == [argv] and not run.units("gap")
+    assert not list(tmp_path.glob("brief?"))

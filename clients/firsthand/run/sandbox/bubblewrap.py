@@ -6,7 +6,7 @@ a file can still be renamed from /tmp into the workspace.
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,8 +14,6 @@ from firsthand.run.sandbox import places
 from firsthand_proto.errors import FirsthandError
 
 NAMESPACES = ("--unshare-pid", "--unshare-net", "--unshare-ipc", "--as-pid-1", "--cap-drop", "ALL")
-# A socket that was to be hidden may go while the sandbox is being made, which then has to be tried again.
-MOST_STARTS = 5
 _EMPTY = ("--perms", "0700", "--tmpfs")
 _PINS = Path("/dev/pins")
 
@@ -31,12 +29,28 @@ class Sandbox:
     sockets: Sequence[Path] = ()  # Unix sockets that are meant for the harness
     nests: bool = False  # the harness has a sandbox of its own
     guarded: Sequence[Path] = ()  # files that stay as they are, also inside the workspace
-    replaced: Mapping[Path, Path] = field(
-        default_factory=dict
-    )  # a file, and the one that is seen in its place
+    replaced: Mapping[Path, Path] = field(default_factory=dict)  # a file, and what is seen in its place
     read_only: bool = False  # all of it, for a program that is only asked something
 
     def options(self) -> list[str]:
+        """For a single attempt."""
+        return next(self.attempts())
+
+    def attempts(self) -> Iterator[list[str]]:
+        """Yields bubblewrap's options. Ask for the next only if it failed to start with the last.
+
+        It fails if a socket that it was to hide has gone. Each attempt hides those of the first that still exist,
+        so there are fewer every time, however many come and go. A later socket is one made after the start.
+        """
+        sockets = places.unix_sockets()
+        while True:
+            yield self._options(set(sockets))
+            left = {path: made for path, made in sockets.items() if places.socket_identity(path) == made}
+            if left == sockets:
+                return
+            sockets = left
+
+    def _options(self, others_sockets: set[Path]) -> list[str]:
         workspace = self.workspace.resolve()
         hidden = places.real(self.hidden)
         if workspace in hidden:
@@ -45,8 +59,12 @@ class Sandbox:
                 "Work in another folder, or set FIRSTHAND_HOME to one."
             )
         code = places.installed_code(workspace) | places.real(self.guarded)
-        mounts = self._mounts(workspace, hidden, code)
-        options = [*NAMESPACES, *self._capabilities(workspace), self._bind, "/", "/", *_pins(hidden | code)]
+        start_up = {path for path in places.start_up_files() if not path.is_relative_to(workspace)}
+        mounts = self._mounts(workspace, hidden, code, start_up)
+        self._mask(hidden | (others_sockets - places.real(self.sockets)), mounts)
+        self._let_in(mounts)
+        options = [*NAMESPACES, *self._capabilities(workspace), self._bind, "/", "/"]
+        options += _pins(hidden | code | start_up)
         options += ["--dev", "/dev", "--proc", "/proc"]
         options += [] if self.read_only else ["--bind-try", "/dev/shm", "/dev/shm"]
         for folder in _folders_for_sockets(mounts):
@@ -61,8 +79,8 @@ class Sandbox:
     def _bind(self) -> str:
         return "--ro-bind" if self.read_only else "--bind"
 
-    def _mounts(self, workspace: Path, hidden: set[Path], code: set[Path]) -> _Mounts:
-        start_up = {path for path in places.start_up_files() if not path.is_relative_to(workspace)}
+    def _mounts(self, workspace: Path, hidden: set[Path], code: set[Path], start_up: set[Path]) -> _Mounts:
+        """What is read-only, what is emptied, and what is writable inside those."""
         read_only = _outermost(places.system_folders() | start_up) | _outermost(code)
         emptied = places.socket_folders() | {path for path in hidden if path.is_dir()}
         mounts: _Mounts = {path: ("--ro-bind", str(path)) for path in read_only | places.kept_in_run()}
@@ -73,19 +91,23 @@ class Sandbox:
         never = start_up | (code - places.system_folders())
         exempt = {workspace} | {path for path in asked - read_only - emptied if not _within(path, never)}
         mounts |= {path: (self._bind, str(path)) for path in exempt if _within(path, read_only | emptied)}
-        masked = hidden | (places.unix_sockets() - places.real(self.sockets))
+        return mounts
+
+    def _mask(self, masked: set[Path], mounts: _Mounts) -> None:
         for path in sorted(masked):
             if _is_emptied(path, mounts):
                 mounts.pop(path, None)  # it is gone already, and a mount would show its name
-            elif path not in emptied:
+            elif mounts.get(path) != _EMPTY:
                 # bubblewrap would make a file where a socket has gone meanwhile. The first mount fails instead.
                 mounts[path] = ("--ro-bind", str(path), str(path), "--ro-bind", os.devnull)
+
+    def _let_in(self, mounts: _Mounts) -> None:
         for path in self.sockets:
             # A link to it may lie in an emptied folder too.
             real = Path(os.path.realpath(path))
             spellings = {real, Path(os.path.realpath(path.parent), path.name)}
             mounts |= {name: ("--bind-try", str(real)) for name in spellings if _is_emptied(name, mounts)}
-        return mounts | {path: ("--bind", str(other)) for path, other in self.replaced.items()}
+        mounts |= {path: ("--bind", str(other)) for path, other in self.replaced.items()}
 
     def _capabilities(self, workspace: Path) -> list[str]:
         """Root keeps only what it cannot work without. Nobody else has any."""

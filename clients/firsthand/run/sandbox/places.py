@@ -5,18 +5,20 @@ import importlib.util
 import os
 import pwd
 import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _PACKAGES = ("firsthand", "firsthand_ledger", "firsthand_proto", "firsthand_reconciler")
 _SYSTEM = ("usr", "etc", "boot", "bin", "sbin", "lib", "lib32", "lib64", "sys", "var/spool")
-_START_UP = (
-    *(".bashrc", ".bash_aliases", ".bash_profile", ".bash_login", ".bash_logout", ".profile"),
-    *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".config/fish"),
-    *(".ssh", ".config/systemd", ".config/autostart"),
-)
 _ZSH = (".zshrc", ".zshenv", ".zprofile", ".zlogin")
+_FOR_SHELLS = (
+    *(".bashrc", ".bash_aliases", ".bash_profile", ".bash_login", ".bash_logout", ".profile"),
+    *_ZSH,
+    ".config/fish",
+)
+_FOR_LOGINS = (".ssh", ".config/systemd", ".config/autostart")
 # Folders of /run that hold files and programs, where the rest holds services' sockets.
 _RUN_FILES = ("media", "mount", "secrets", "current-system", "opengl-driver", "wrappers")
 
@@ -32,12 +34,18 @@ def system_folders() -> set[Path]:
 
 def start_up_names() -> list[Path]:
     """Files that would run the harness's words later, outside the sandbox. They need not exist."""
-    names = [Path(os.path.expanduser(f"~/{name}")) for name in _START_UP]
+    for_logins = [Path(os.path.expanduser(f"~/{name}")) for name in _FOR_LOGINS]
+    return [*shell_start_up_names(), *for_logins, ssh_folder()]
+
+
+def shell_start_up_names() -> list[Path]:
+    """Those that a shell reads."""
+    names = [Path(os.path.expanduser(f"~/{name}")) for name in _FOR_SHELLS]
     if zsh := os.environ.get("ZDOTDIR"):
         names += [Path(zsh, name) for name in _ZSH]
     if config := os.environ.get("XDG_CONFIG_HOME"):
         names.append(Path(config, "fish"))
-    return [*names, ssh_folder()]
+    return names
 
 
 def start_up_files() -> set[Path]:
@@ -73,9 +81,8 @@ def kept_in_run() -> set[Path]:
 def socket_folders() -> set[Path]:
     """Folders that exist only for sockets. Replacing them also hides the sockets that come later."""
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    return real(["/run", "/tmp/.X11-unix", *_session_folders()]) | (
-        {Path(runtime)} if runtime.startswith("/run/") else set()
-    )
+    in_run = {Path(runtime)} if runtime.startswith("/run/") else set()
+    return real(["/run", "/tmp/.X11-unix", *_session_folders()]) | in_run
 
 
 def _session_folders() -> Iterator[Path]:
@@ -91,15 +98,20 @@ def _session_folders() -> Iterator[Path]:
         yield folder
 
 
-def unix_sockets() -> set[Path]:
-    """Every socket file that can be found. A network namespace does not keep a process from these."""
+def unix_sockets() -> dict[Path, tuple[int, int]]:
+    """Each socket file that can be found, and its identity. A network namespace keeps no process from these."""
     named = [os.environ.get(name, "").removeprefix("unix://") for name in ("SSH_AUTH_SOCK", "DOCKER_HOST")]
-    found = set()
-    for path in real({*named, *_bound_paths(), *map(str, Path("/tmp").glob(".s.PGSQL.*"))}):
-        with contextlib.suppress(OSError):
-            if path.is_socket():
-                found.add(path)
-    return found
+    paths = real({*named, *_bound_paths(), *map(str, Path("/tmp").glob(".s.PGSQL.*"))})
+    return {path: identity for path in paths if (identity := socket_identity(path))}
+
+
+def socket_identity(path: Path) -> tuple[int, int] | None:
+    """What tells a socket file from a later one of the same name. None if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return (status.st_ino, status.st_mtime_ns) if stat.S_ISSOCK(status.st_mode) else None
 
 
 def _bound_paths() -> Iterator[str]:

@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from firsthand.run.sandbox.bubblewrap import MOST_STARTS, Sandbox
+from firsthand.run.sandbox.bubblewrap import Sandbox
 from firsthand.run.sandbox.support import program
 
 
@@ -12,10 +12,10 @@ def answer_of(
     argv: Sequence[str], sandbox: Sandbox, cwd: Path, environ: Mapping[str, str], seconds: float
 ) -> str | None:
     """None if it fails. Raises `subprocess.TimeoutExpired` if it takes longer."""
-    for _ in range(MOST_STARTS):
+    for options in sandbox.attempts():
         try:
             done = subprocess.run(
-                [program("bwrap"), *sandbox.options(), "--chdir", str(cwd), "--die-with-parent", "--", *argv],
+                [program("bwrap"), *options, "--chdir", str(cwd), "--die-with-parent", "--", *argv],
                 env=environ,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -26,6 +26,6 @@ def answer_of(
             return None
         if done.returncode == 0:
             return done.stdout.decode(errors="replace")
-        if not any(line.startswith(b"bwrap: Can't") for line in done.stderr.splitlines()):
+        if not any(line.startswith(b"bwrap: ") for line in done.stderr.splitlines()):
             break
     return None

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from firsthand.run.sandbox.bridge import Bridge
-from firsthand.run.sandbox.bubblewrap import MOST_STARTS, Sandbox
+from firsthand.run.sandbox.bubblewrap import Sandbox
 from firsthand.run.sandbox.control import Control
 from firsthand.run.sandbox.seccomp import terminal_filter
 from firsthand.run.sandbox.support import program, working_tracer
@@ -79,9 +79,6 @@ async def supervise(
                 job.tap = outputs.start(tap_filter())
             if witness:
                 await asyncio.to_thread(witness.start, _STARTER, sandbox.sockets if sandbox else None)
-            for _ in range(MOST_STARTS - 1):
-                with contextlib.suppress(_NotStartedError):
-                    return await job.run()
             return await job.run()
         finally:
             job.terminal.close()
@@ -132,9 +129,17 @@ class _Job:
                 signal.signal(number, handler)
 
     async def run(self) -> int:
+        for options in self._sandbox.attempts() if self._sandbox else [[]]:
+            try:
+                return await self._attempt(options)
+            except _NotStartedError as error:
+                failure = error
+        raise failure
+
+    async def _attempt(self, options: list[str]) -> int:
         with contextlib.closing(Control()) as control, tempfile.TemporaryFile() as complaints:
             with control.theirs:
-                wrappers, plan = self._spawn(control.theirs.fileno(), complaints)
+                wrappers, plan = self._spawn(options, control.theirs.fileno(), complaints)
             ended = _end_of(wrappers)
             ended.add_done_callback(lambda _: control.hang_up())
             try:
@@ -165,11 +170,13 @@ class _Job:
             wrappers.kill()
         await self._bridge.close()
 
-    def _spawn(self, control: int, complaints: IO[bytes]) -> tuple[subprocess.Popen[bytes], dict[str, Any]]:
+    def _spawn(
+        self, options: list[str], control: int, complaints: IO[bytes]
+    ) -> tuple[subprocess.Popen[bytes], dict[str, Any]]:
         inherited = _inherited_descriptors()
         trace = [self._witness.descriptor] if self._witness else []
         with contextlib.ExitStack() as stack:
-            command, passed = self._wrappers(stack)
+            command, passed = self._wrappers(options, stack)
             passed += [self.tap["socket"]] if self.tap else []
             wrappers = subprocess.Popen(
                 [*command, *_STARTER, str(control)],
@@ -190,14 +197,14 @@ class _Job:
             "witnessed": bool(self._sandbox or self._witness),
         }
 
-    def _wrappers(self, stack: contextlib.ExitStack) -> tuple[list[str], list[int]]:
+    def _wrappers(self, options: list[str], stack: contextlib.ExitStack) -> tuple[list[str], list[int]]:
         command: list[str] = []
         passed = []
         if self._witness:
             tracer = working_tracer(sandboxed=self._sandbox is not None) or Tracer(program("strace"))
             command += tracer.command(f"/proc/self/fd/{self._witness.descriptor}")
         if self._sandbox:
-            command += [program("bwrap"), *self._sandbox.options()]
+            command += [program("bwrap"), *options]
             if rules := terminal_filter():
                 passed.append(_holding(rules))
                 stack.callback(os.close, passed[0])
