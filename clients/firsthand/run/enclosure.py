@@ -20,7 +20,7 @@ from firsthand.run.openings.gate import Gate
 from firsthand.run.openings.ssh import Ssh
 from firsthand.run.openings.wishes import Group
 from firsthand.run.options import Options
-from firsthand.run.sandbox import Sandbox, places
+from firsthand.run.sandbox import Sandbox
 from firsthand_reconciler.openings import Way
 
 
@@ -59,7 +59,7 @@ def with_marker(sandbox: Sandbox, marker: MarkerService) -> Sandbox:
 def opened_up(
     closed: Enclosure, options: Options, gate: Gate, home: Home, tell: Callable[[str], None]
 ) -> Iterator[Enclosure]:
-    """Adds what the user has opened. Afterwards it says what of the run will have effect outside."""
+    """Adds what the user has opened. Afterwards it keeps the first key of each opened ssh host."""
     opened, environ = options.opened, closed.environ
     if any(each.group == Group.PACKAGES for each in opened.openings) and shutil.which("mvn"):
         gate.note(maven := for_maven(gate.proxy_port))
@@ -69,16 +69,7 @@ def opened_up(
         ssh = Ssh(Path(copies), gate.proxy_port, expected=expected)
         sockets = [*closed.sandbox.sockets, *map(Path, opened.targets(Way.SOCKET))]
         sandbox = replace(closed.sandbox, sockets=sockets, guarded=options.guarded, replaced=ssh.replaced)
-        before = _start_up_targets()
         yield Enclosure(sandbox, environ | ssh.variables(opened.remotes))
-        for path, _ in sorted(_start_up_targets() - before):
-            tell(f"{path} was made or replaced during the run. It acts outside the sandbox, so look at it")
         with suppress(OSError):
             for name in ssh.keep_first_keys(gate.endpoints):
                 tell(f"added the key of {name} to your known_hosts, as ssh was given it in this run")
-
-
-def _start_up_targets() -> set[tuple[Path, str]]:
-    """A mount can keep neither a missing file from being made nor a link from being replaced."""
-    existing = filter(os.path.lexists, places.start_up_names())
-    return {(path, os.readlink(path) if path.is_symlink() else "") for path in existing}

@@ -19,6 +19,7 @@ from firsthand_proto.events import Standing
 from firsthand_reconciler.secrets.sightings import SightingWriter
 
 if TYPE_CHECKING:
+    from firsthand.run.witness.proxy.recording import Hearer
     from firsthand.run.witness.proxy.server import Proxy
     from firsthand.run.witness.proxy.tunnels import Adviser
 
@@ -34,7 +35,8 @@ class Entrance:
         self.listener = plan.cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
         self.port: int = self.listener.getsockname()[1]
         self.turns = Turns()
-        self.outputs: OutputWitness | None = None  # it hears the replies
+        self.outputs: OutputWitness | None = None
+        self.hearers: list[Hearer] = []  # each gets the model's replies, piece by piece
         self.url = f"http://127.0.0.1:{self.port}"
 
     def variables(self) -> dict[str, str]:
@@ -63,7 +65,11 @@ class Entrance:
             bodies=self.turns.watching(chain, SightingWriter(chain, local_secrets(plan))),
             inbox=Inbox(run.chain(Standing.HARNESS)).receive,
             observe=traffic.observe,
-            hear=self.outputs.hear if self.outputs else None,
+            hear=self._hear,
             port=self.listener,
             environ=plan.harness_environ,
         )
+
+    def _hear(self, reply: object, path: str, headers: dict[str, str], piece: bytes) -> None:
+        for hear in self.hearers:
+            hear(reply, path, headers, piece)

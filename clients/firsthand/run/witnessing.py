@@ -14,16 +14,19 @@ from firsthand.run.late_proxy import LateProxy
 from firsthand.run.launch.event import launch_event
 from firsthand.run.launch.plan import Plan
 from firsthand.run.marker import MarkerService
+from firsthand.run.openings.askers import Askers
 from firsthand.run.openings.channel import listening
-from firsthand.run.openings.clients import TimedTraffic
 from firsthand.run.openings.gate import Gate, Published, publishing
 from firsthand.run.openings.resolving import Resolved
 from firsthand.run.options import Options, Outcome
 from firsthand.run.proxying import Entrance
 from firsthand.run.sandbox import Support, probe, supervise
+from firsthand.run.sandbox.start_up import StartUpFiles
 from firsthand.run.signals import HeldSignals
 from firsthand.run.tracing import make_environment_witness, make_output_witness
 from firsthand.run.version import launched_version
+from firsthand.run.witness.environment import EnvironmentWitness
+from firsthand.run.witness.follower import Traffic
 from firsthand.sdk.ledger import Ledger
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.errors import FirsthandError, RefusedError
@@ -113,16 +116,19 @@ class _WitnessedRun:
         self._entrance, self._home, self._tell = entrance, home, tell
         self._private = private_paths(home, options)
         self._closed = closed_sandbox(plan, self._private) if support.sandbox.works else None
-        self._traffic = TimedTraffic()
+        self._traffic = Traffic()
 
     async def conduct(self, outcome: Outcome, published: Published, held: HeldSignals) -> None:
         model, harness = self._run.chain(Standing.MODEL), self._run.chain(Standing.HARNESS)
         version = launched_version(self._plan, self._closed)
         launched = harness.append("launch", to_json(launch_event(self._plan, version)))
-        gate = Gate(model, self._options.opened, published, self._is_the_harness)
+        askers = Askers(is_known_harness=self._plan.description.program is not None)
+        self._entrance.hearers.append(askers.hear)
+        gate = Gate(model, self._options.opened, published, askers)
         hosts = self._options.opened.targets(Way.HOST)
         if self._support.trace.works:
             self._entrance.outputs = make_output_witness(self._run, self._plan, is_off=self._options.no_tap)
+            self._entrance.hearers.append(self._entrance.outputs.hear)
         make_proxy = partial(self._entrance.proxy, self._run, self._traffic, hosts, gate.refuse)
         async with LateProxy(self._entrance.listener, make_proxy) as proxy:
             await self._supervise(outcome, proxy, gate, held)
@@ -152,10 +158,12 @@ class _WitnessedRun:
         async with AsyncExitStack() as stack:
             sandbox = self._closed
             if marker := self._marker(stack):
-                sandbox, environ = sandbox and with_marker(sandbox, marker), marker.environment(environ)
+                sandbox = with_marker(sandbox, marker) if sandbox else None
+                environ = marker.environment(environ)
             if sandbox:
                 opening = opened_up(Enclosure(sandbox, environ), self._options, gate, self._home, self._tell)
                 sandbox, environ = stack.enter_context(opening)
+                stack.callback(self._restore, StartUpFiles(plan.cwd), environment)
             stack.enter_context(following(run, plan, self._private, self._traffic, environment, self._tell))
             await stack.enter_async_context(listening(self._home, run.id, plan.cwd, gate.allow))
             if held.first:
@@ -175,16 +183,22 @@ class _WitnessedRun:
             if left:
                 self._note_left(gate, LeftRunning(tuple(dict.fromkeys(left)), ended=sandbox is not None))
 
-    def _is_the_harness(self, pid: int) -> bool:
-        """What began before the model first answered is no command of the agent's. An own agent may be anything."""
-        return self._plan.description.program is not None and self._traffic.came_after_start_of(pid)
-
     def _marker(self, stack: AsyncExitStack) -> MarkerService | None:
         if self._options.marking is None:
             return None
         marker = stack.enter_context(self._options.marking.serving())
-        stack.callback(lambda: list(map(self._tell, marker.warnings())))
+
+        @stack.callback
+        def warn() -> None:
+            for warning in marker.warnings():
+                self._tell(warning)
+
         return marker
+
+    def _restore(self, files: StartUpFiles, environment: EnvironmentWitness | None) -> None:
+        touched = environment.touched if environment else ()
+        for remark in files.restore(touched, partial(self._home.folder, "set-aside")):
+            self._tell(remark)
 
     def _note_left(self, gate: Gate, left: LeftRunning) -> None:
         gate.note(left)

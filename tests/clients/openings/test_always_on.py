@@ -69,7 +69,7 @@ def test_a_harness_that_the_agent_starts_is_in_the_same_run(user, start):
 def test_it_never_runs_bare_in_silence(user, project, tmp_path):
     done = user(f"claude tamper {Home.find().root}/shims")
     assert done.returncode != 0 and not done.stdout and "alias" not in (user.home / ".bashrc").read_text()
-    assert ".bash_aliases was made or replaced during the run" in done.stderr
+    assert "the agent changed" in done.stderr and not (user.home / ".bash_aliases").exists()
     (project / ".firsthand.toml").rename(tmp_path / ".firsthand.toml")
     lapsed = user("FIRSTHAND_RUN=0123456789abcdef claude hello")
     assert (lapsed.returncode, lapsed.stdout) == (2, "") and "is gone" in lapsed.stderr

@@ -82,6 +82,33 @@ def test_a_known_hosts_key_is_never_replaced_and_ssh_may_have_its_own_settings(s
     assert known.read_text() == before
 
 
+def test_git_fetches_over_https_with_the_users_own_authority(station, project):
+    port, remote = 8443, station.folder / "index" / "secure.git"
+    server = f"""if True:
+        import http.server, os, ssl
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain("{project.parent}/host.pem", "{project.parent}/host.key")
+        os.chdir("{remote.parent}")
+        server = http.server.ThreadingHTTPServer(("127.0.0.1", {port}), http.server.SimpleHTTPRequestHandler)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.serve_forever()
+    """
+    station.check(
+        "openssl req -x509 -newkey ed25519 -nodes -keyout ../host.key -out ../host.pem -subj /CN=git.example.org "
+        "-addext subjectAltName=DNS:git.example.org && git init -q -b main && git commit -q --allow-empty -m first "
+        f"&& git clone -q --bare . {remote} && git -C {remote} update-server-info "
+        f"&& git remote add origin https://git.example.org:{port}/secure.git "
+        f"&& git config http.sslCAInfo {project.parent}/host.pem",
+        project,
+    )
+    station.serve(f"python -c {shlex.quote(server)}", port)
+    assert (
+        station.check(run("--allow git", "git fetch -q; git log --format=%s origin/main"), project).stdout
+        == "first\n"
+    )
+    assert openings()["host", f"git.example.org:{port}"]["group"] == "git"
+
+
 @pytest.mark.parametrize("host", ["index.example.org", "127.0.0.1"])
 def test_pip_installs_from_the_users_mirror(station, project, host):
     settings = project.parent / "pip.conf"

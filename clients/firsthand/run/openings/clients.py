@@ -10,51 +10,27 @@ import select
 import signal
 import stat
 import termios
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
 
-from firsthand.run.witness.follower import Traffic
+from firsthand.run.witness.output import procfs
 
 _PIDFD_GETFD = 438  # on every processor; Python has no name for it
 _LOCAL_MODES = 3
-_PARENT, _START_TICKS = 1, 19  # in /proc/PID/stat, counted from after the name
-_TICK_SECONDS = 0.01
-
-
-class TimedTraffic(Traffic):
-    """Also knows when the model first answered."""
-
-    _first_answer: float | None = None
-
-    def observe(self, *exchange: Any, **named: Any) -> None:
-        """Called by the proxy."""
-        self._first_answer = self._first_answer or time.monotonic()
-        super().observe(*exchange, **named)
-
-    def came_after_start_of(self, pid: int) -> bool:
-        """Whether the process is older than any answer of the model."""
-        if self._first_answer is None:
-            return True
-        started = int(_status(pid)[_START_TICKS]) / os.sysconf("SC_CLK_TCK")
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - started
-        return age > time.monotonic() - self._first_answer + _TICK_SECONDS
 
 
 def process_connected(from_port: int, to_port: int) -> int | None:
     """The descendant of this process that has this connection in a network other than ours."""
-    tables: dict[str, set[str]] = {}
+    ours = os.readlink("/proc/self/ns/net")
+    sockets_by_network: dict[str, set[str]] = {ours: set()}
     for pid in _descendants():
         with suppress(OSError):
             network = os.readlink(f"/proc/{pid}/ns/net")
-            if network not in tables:
-                tables[network] = set(_sockets(pid, from_port, to_port))
-            if network != os.readlink("/proc/self/ns/net") and not tables[network].isdisjoint(
-                _open_files(pid)
-            ):
+            if network not in sockets_by_network:
+                sockets_by_network[network] = set(_sockets(pid, from_port, to_port))
+            if sockets_by_network[network].intersection(_open_files(pid)):
                 return pid
     return None
 
@@ -95,16 +71,12 @@ def _takes_a_line(descriptor: int) -> bool:
 def _descendants() -> Iterator[int]:
     children = defaultdict(list)
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError):
-            children[int(_status(int(pid))[_PARENT])].append(int(pid))
+        with suppress(OSError, StopIteration):
+            children[next(procfs.ancestors(int(pid)))].append(int(pid))
     waiting = children.pop(os.getpid(), [])
     while waiting:
         yield waiting[-1]
         waiting += children.pop(waiting.pop(), [])
-
-
-def _status(pid: int) -> list[bytes]:
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def _sockets(pid: int, from_port: int, to_port: int) -> Iterator[str]:

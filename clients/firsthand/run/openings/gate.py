@@ -4,11 +4,12 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from firsthand.run.hosts import WEB_PORTS, AllowedHost
 from firsthand.run.late_proxy import LateProxy
 from firsthand.run.openings import clients
+from firsthand.run.openings.askers import Askers
 from firsthand.run.openings.endpoints import Endpoint, is_plain_host
 from firsthand.run.openings.resolving import Resolved, ways_to
 from firsthand.run.sandbox.bridge import Bridge, listen_outside
@@ -27,10 +28,10 @@ class Gate:
         chain: ChainWriter,
         resolved: Resolved,
         published: Published,
-        is_the_harness: Callable[[int], bool],
+        askers: Askers,
     ) -> None:
         self._chain, self._resolved, self._published = chain, resolved, published
-        self._is_the_harness = is_the_harness
+        self._askers = askers
         self._told: set[tuple[int, str]] = set()
         self.refused: list[str] = []  # as `firsthand allow` takes them
         self.refused_to_harness: list[str] = []
@@ -73,21 +74,23 @@ class Gate:
         if not is_plain_host(host):  # the harness chose it, and the user's shell would obey it
             return "the sandbox refused that address"
         name = host if port in WEB_PORTS and ":" not in host else str(Endpoint(host, port))
+        pid = await self._process_at(source_port)
+        if await asyncio.to_thread(self._askers.is_a_harness, pid, host):
+            _add_once(self.refused_to_harness, name)
+            return f"the sandbox refused the harness's own connection to {name}"
         advice = (
             f"the sandbox refused {name}. The user can open it now, in another terminal, with: "
             f"firsthand allow {name} (for the next run: --allow-host {name}, --allow packages or --allow git)"
         )
-        inside = self._bridge.client_port(source_port)
-        pid = inside and await asyncio.to_thread(clients.process_connected, inside, self.proxy_port)
-        with suppress(OSError):  # the process has ended meanwhile
-            if pid and self._is_the_harness(pid):
-                _add_once(self.refused_to_harness, name)
-                return advice
         _add_once(self.refused, name)
         if pid and (pid, name) not in self._told:
             self._told.add((pid, name))
             await asyncio.to_thread(clients.write_to_stderr, pid, f"firsthand: {advice}")
         return advice
+
+    async def _process_at(self, source_port: int) -> int | None:
+        inside = self._bridge.client_port(source_port)
+        return await asyncio.to_thread(clients.process_connected, inside, self.proxy_port) if inside else None
 
     def note_uses(self) -> None:
         """Records how often each port was connected to."""
