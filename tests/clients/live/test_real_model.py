@@ -22,3 +22,5 @@ def test_a_run_with_a_real_model_is_corroborated(harness, tmp_path):
     assert "eval time" in (tmp_path / "model.log").read_text(), "the model wrote nothing"
     assert result["audit_exit"] == 0, result["audit"]
     assert result["audit"]["coverage"]["corroborated"] >= 2  # the prompt and a reply
+    if harness == "mini-swe-agent":
+        assert result["audit"]["environment"]["commands"]["claimed"] > 0

@@ -17,13 +17,16 @@ from support.harnesses.setups import SETUPS
 from support.tools import FIRSTHAND, PROJECT
 
 _INSTRUCTION = "You work in a shell. Use ls to list the files."
+# So small a model keeps to no format unless a grammar makes it. The command is still its own choice.
+_GRAMMAR = r'root ::= "```mswea_bash_command\n" [a-z]{2,7} " " [ -_a-z]{1,40} "\n```"'
 _MINI_SETTINGS = (
-    "mini.yaml",
+    "mini_textbased.yaml",
     f"agent.system_template={_INSTRUCTION}",
     "agent.instance_template={{task}}",
     "agent.agent_class=default",
     "agent.step_limit=3",
-    "model.model_kwargs.tool_choice=required",
+    "model.model_class=litellm_textbased",
+    f"model.model_kwargs.extra_body.grammar={_GRAMMAR}",
 )
 _CLAUDE = SETUPS["claude-code"]
 # Short prompts and few turns, for a model that runs on one core.

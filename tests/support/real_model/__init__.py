@@ -31,16 +31,7 @@ def serving(log):
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     limits = ["--threads", "1", "--parallel", "1", "--ctx-size", "8192", "--n-predict", "96"]
-    argv = [
-        _SERVER,
-        "-m",
-        _WEIGHTS,
-        "--port",
-        str(port),
-        "--chat-template-file",
-        _HERE / "tools.jinja",
-        *limits,
-    ]
+    argv = [_SERVER, "-m", _WEIGHTS, "--port", str(port), *limits]
     with open(log, "wb") as output, subprocess.Popen(argv, stdout=output, stderr=output) as server:
         try:
             wait_for(lambda: server.poll() is not None or _is_ready(url), 120)

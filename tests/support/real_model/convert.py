@@ -20,6 +20,7 @@ def convert(model, path):
     writer = gguf.GGUFWriter(draft, "llama")
     _add_shape(writer, config)
     _add_vocabulary(writer, config, read("tokenizer.json"))
+    writer.add_chat_template(read("tokenizer_config.json")["chat_template"])
     _add_weights(writer, config, load_file(hf_hub_download(model, "model.safetensors")))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
