@@ -11,7 +11,7 @@ from firsthand.run.witness.output.witness import OutputWitness
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
 from firsthand_reconciler.description.environment import Role
-from firsthand_reconciler.secrets.sightings import SightingWriter
+from firsthand_reconciler.secrets.sightings import SightingChain, SightingWriter
 
 
 def make_environment_witness(
@@ -29,7 +29,8 @@ def make_environment_witness(
         declared=plan.declared_state,
         private=private,
     )
-    witness = EnvironmentWitness(run.chain(Standing.ENVIRONMENT), subject)
+    chain = SightingChain(run.chain(Standing.ENVIRONMENT), local_secrets(plan))
+    witness = EnvironmentWitness(chain, subject)
     entrance.turns.listener = witness.pause
     entrance.turns.path_keys += [
         tool.argument for tool in plan.description.tool if tool.role is not Role.SHELL
