@@ -23,13 +23,16 @@ EMIT = "import firsthand\nwith firsthand.open_run('r') as run: run.emit('note', 
 
 
 def processes_of(home):
+    """Its server and PostgreSQL. Another test's sandbox also names the folder, to hide the sockets in it."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            if os.fsencode(home / "embedded") in (process / "cmdline").read_bytes():
-                found.append(int(process.name))
+            argv = (process / "cmdline").read_bytes().split(b"\0")
         except OSError:
             continue
+        is_ledger = argv[0].endswith(b"/postgres") or b"firsthand_ledger.embedded.child" in argv
+        if is_ledger and any(word.startswith(os.fsencode(home / "embedded")) for word in argv):
+            found.append(int(process.name))
     return found
 
 

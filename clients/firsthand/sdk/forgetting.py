@@ -15,6 +15,11 @@ def forget(folder: Path, run: str) -> list[Path]:
         for _, path, file in spool.orphans(parent):
             with suppress(FormatError, OSError):
                 _remove_from(path, file, run)
+    return holding(folder, run)
+
+
+def holding(folder: Path, run: str) -> list[Path]:
+    """The files under `folder` that may hold some of this run's events."""
     return [path for path in sorted(folder.rglob("*.spool")) if _may_hold(path, run)]
 
 

@@ -16,6 +16,7 @@ from firsthand.sdk.channel import PATIENCE_SECONDS, Servers, StatusError
 from firsthand.sdk.choosing import choose_server
 from firsthand.sdk.deliveries import Deliveries
 from firsthand.sdk.erasure import wait_until_gone
+from firsthand.sdk.forgetting import holding
 from firsthand.sdk.keyring import Identity, Keyring
 from firsthand.sdk.known import Known, recall, remember
 from firsthand.sdk.link import Link, append_once
@@ -142,12 +143,13 @@ class Ledger(Reader):
                     raise
         raise RefusedError(f"another process keeps writing as {auditor.name}; try again")
 
-    def erase(self, run: str, reason: str) -> Event:
+    def erase(self, run: str, reason: str, traces: Sequence[str] = ()) -> Event:
         """Records an erasure, which the ledger starts on at once. `finish_erasure` says how it ended."""
         if not reason.strip():
             raise FirsthandError("an erasure needs a reason")
+        record = {"version": 1, "reason": reason, "user": _user(), "traces": list(traces)}
         try:
-            return self.annotate(run, ERASURE, to_json({"version": 1, "reason": reason, "user": _user()}))
+            return self.annotate(run, ERASURE, to_json(record))
         except StatusError as error:
             if error.code is grpc.StatusCode.PERMISSION_DENIED:
                 raise RefusedError("only an auditor enrolled with --may-erase can erase a run") from error
@@ -171,6 +173,9 @@ class Ledger(Reader):
     @cached_property
     def _deliveries(self) -> Deliveries:
         return Deliveries(self.home, self.origin, self._servers, self._keyring)
+
+    def _is_still_spooled(self, run: str) -> bool:
+        return bool(holding(self.home.spool(self.origin), run))
 
     def _signed_manifest(self, writers: Sequence[Identity], facts: Mapping[str, Any]) -> Signed:
         opener, members = writers[0].credential, tuple(writer.credential.member for writer in writers)
