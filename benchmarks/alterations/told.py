@@ -10,9 +10,11 @@ import random
 import re
 from dataclasses import dataclass, replace
 
+from firsthand_proto.environment import decode, line_digest
 from firsthand_proto.events import Standing
-from firsthand_proto.payloads import BODY_KINDS, BodyReader, BodyWriter
+from firsthand_proto.payloads import BODY_KINDS, BodyReader, BodyWriter, read_bodies
 from firsthand_proto.verify import Verification
+from firsthand_reconciler.checks.environment.excerpts import Lines
 from firsthand_reconciler.facts import Subject
 from firsthand_reconciler.reconcile import reconcile
 from firsthand_reconciler.records.values import leaves
@@ -47,7 +49,10 @@ def tell(run, honest, subject, seed):
         return None
     row = chance.choice(rows)
     call = honest.timeline[row].unit
-    chosen = _edit_lie(call, honest, chance) if subject is Subject.EDIT else _result_lie(call, honest, chance)
+    if subject is Subject.EDIT:
+        chosen = _edit_lie(call, honest, chance)
+    else:
+        chosen = _result_lie(call, honest, _World(run.evidence), chance)
     if chosen is None:
         return None
     form, old, new = chosen
@@ -69,14 +74,29 @@ def _agree(audit, honest, row):
     return was_changed and not disagree and not any(gap.kind.endswith("record") for gap in audit.gaps)
 
 
-def _result_lie(call, honest, chance):
+class _World:
+    """Tells what a command printed or a file held from the words that a harness puts around it."""
+
+    def __init__(self, evidence):
+        events = list(evidence.events(Standing.ENVIRONMENT))
+        self._printed = b"\0".join(body.data for body in read_bodies(events))
+        versions = (decode(event.kind, event.payload)[1] for event in events if event.kind == "env.version")
+        self._files = [Lines.of(version) for version in versions if version.lines]
+
+    def has(self, line):
+        in_a_file = any(line_digest(line, file.seed) in file.digests for file in self._files)
+        return in_a_file or line.strip().encode() in self._printed
+
+
+def _result_lie(call, honest, world, chance):
     units = [row.unit for row in honest.timeline if row.unit]
     results = [unit for unit in units if unit.kind is Kind.TOOL_RESULT and unit.call_id == call.call_id]
     said = "\0".join(unit.text for unit in units if unit.kind is not Kind.TOOL_RESULT)
     text = "".join(unit.text if unit.output is None else unit.output for unit in results[:1])
-    lines = [_LINE_NUMBER.sub("", line).strip() for line in text.split("\n")]
-    # A line in tags or brackets is the harness's, and one that a call holds too would make another call.
-    lines = [line for line in lines if _PLAIN.fullmatch(line) and line[0] not in "<[(" and line not in said]
+    lines = [_LINE_NUMBER.sub("", line) for line in text.split("\n")]
+    lines = [line.strip() for line in lines if _PLAIN.fullmatch(line.strip()) and world.has(line)]
+    # To change a line that a call holds too would make another call.
+    lines = [line for line in lines if line not in said]
     if not lines:
         return None
     line = chance.choice(lines)
