@@ -10,7 +10,7 @@ import random
 import re
 from dataclasses import dataclass, replace
 
-from firsthand_proto.environment import decode, line_digest
+from firsthand_proto.environment import decode
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import BODY_KINDS, BodyReader, BodyWriter, read_bodies
 from firsthand_proto.verify import Verification
@@ -81,10 +81,10 @@ class _World:
         events = list(evidence.events(Standing.ENVIRONMENT))
         self._printed = b"\0".join(body.data for body in read_bodies(events))
         versions = (decode(event.kind, event.payload)[1] for event in events if event.kind == "env.version")
-        self._files = [Lines.of(version) for version in versions if version.lines]
+        self._files = [Lines(version) for version in versions if version.lines]
 
     def has(self, line):
-        in_a_file = any(line_digest(line, file.seed) in file.digests for file in self._files)
+        in_a_file = any(file.has(line) for file in self._files)
         return in_a_file or line.strip().encode() in self._printed
 
 
