@@ -25,6 +25,9 @@ _LITERAL = re.compile(r"[\w+/.!@#$%^*~-]++=*+(?![(\[])")
 _ATTRIBUTE = re.compile(
     r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|_*+[a-z]++\d{0,3}+(?:_++[a-z]++\d{0,3}+)++|[A-Z][A-Z_]+\d*"
 )
+# As in `DB_PASSWORD = swordfish`, and unlike the constant `RESET_PASSWORD = "reset-password"`.
+_PASSWORD_VARIABLE = re.compile(r"[A-Z\d_]*PASSWORD")
+_PLAIN_PASSWORD = re.compile(r"(?!.*(?:pass|pwd))[a-z][a-z\d-]{7,}")
 _METAVARIABLE = re.compile(r"\W*+[A-Z_]++\W*+")
 _PLAIN_WORD = re.compile(r"\W*+[A-Z]?[a-z]{1,13}\W*+")
 # A line may open a JSON string, or stand behind its number or a diff's sign.
@@ -76,9 +79,9 @@ def _variable_value(text: str, named: re.Match[str], name: str) -> _Span | None:
     words = _WORDS_TO_END_OF_LINE if is_secret and _is_among_variables(text, named) else _TO_END_OF_LINE
     span = _value(text, named.end(), words, _TO_END_OF_LINE, _SHELL_WORD)
     value = text[span[0] : span[1]] if span else ""
-    is_code = not name.isupper() and bool(re.search(r"[(\[]", value) or _ATTRIBUTE.fullmatch(value))
     if is_secret:
-        return None if is_code else span
+        is_expression = re.search(r"[(\[]", value) or _ATTRIBUTE.fullmatch(value)
+        return None if is_expression and not name.isupper() else span
     is_one_word = _LITERAL.fullmatch(value) and len(value) >= _SHORTEST_UNNAMED
     is_likely = is_random(value) or (could_be_key(value) and _is_among_variables(text, named))
     return span if is_one_word and is_likely else None
@@ -89,10 +92,12 @@ def _option_value(text: str, named: re.Match[str], name: str, any_option: bool) 
     value = text[span[0] : span[1]] if span else ""
     if value.startswith("-"):
         return None
-    is_joined = named["joint"] == "=" and words_of(name) != ["key"]
-    is_prose = _METAVARIABLE.fullmatch(value) or (_PLAIN_WORD.fullmatch(value) and not is_joined)
-    is_likely = is_credible(value) if words_of(name) == ["key"] else not is_prose
-    return span if any_option or is_likely else None
+    if any_option:
+        return span
+    if words_of(name) == ["key"]:
+        return span if is_credible(value) else None
+    is_next_word = named["joint"] != "=" and _PLAIN_WORD.fullmatch(value)
+    return None if is_next_word or _METAVARIABLE.fullmatch(value) else span
 
 
 def _setting_value(text: str, named: re.Match[str], name: str) -> _Span | None:
@@ -101,11 +106,14 @@ def _setting_value(text: str, named: re.Match[str], name: str) -> _Span | None:
         return None
     span = _value(text, named.end(), _LITERAL)
     value = text[span[0] : span[1]] if span else ""
-    is_argument = (
-        bool(span) and text.startswith((",", ")"), named.end() + len(value)) and value.isidentifier()
-    )
-    is_code = (is_argument or bool(_ATTRIBUTE.fullmatch(value))) and not is_random(value)
-    return span if is_credible(value) and " " not in value and not is_code else None
+    if " " in value:
+        return None
+    is_argument = value.isidentifier() and text.startswith((",", ")"), named.end() + len(value))
+    is_code = is_argument or _ATTRIBUTE.fullmatch(value)
+    if is_code and not is_random(value):
+        return None
+    is_plain_password = _PASSWORD_VARIABLE.fullmatch(name) and _PLAIN_PASSWORD.fullmatch(value)
+    return span if is_credible(value) or is_plain_password else None
 
 
 def _value(text: str, at: int, *unquoted: re.Pattern[str]) -> _Span | None:

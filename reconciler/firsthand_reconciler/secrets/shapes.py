@@ -41,7 +41,15 @@ _KEY_LINE = re.compile(
     r"(?<![\\A-Za-z\d+/])[A-Za-z\d+/]{20,}+=*+(?=[\\\r\n\"']|[ \t]*+(?:$|-----|[A-Za-z\d+/]{20}))", re.M
 )
 _URL_PASSWORD = re.compile(r"://[^\s/:@\"']{0,200}+:(?P<value>[^\s/\"']{1,500})@[\w\[]")
-_LOGIN = re.compile(r" (?:-u|--user)[ =][\"']?[\w.@-]{1,200}+:(?P<value>[^\s\\\"'`;&|]++)")
+_WORD = r"(?P<value>[^\s\\\"'`;&|<]++)"
+_LOGINS = {
+    "a password after --user": re.compile(r" (?:-u|--user)[ =][\"']?[\w.@-]{1,200}+:" + _WORD),
+    "a password after -p": re.compile(
+        r"(?:mysql(?:dump)? [^\n;&|]{0,200}?(?<= )-p|sshpass -p ?)[\"']?" + _WORD
+    ),
+    "a password as .netrc has it": re.compile(r"login \S{1,200}+\s{1,20}+password " + _WORD),
+    "a password in XML": re.compile(r"<[Pp]assword>" + _WORD),
+}
 _CREDENTIAL = re.compile(
     r"(?:\b[Bb]earer |[Aa]uthorization[\"']?: [\"']?(?:[Bb]asic|[Tt]oken) |(?i:api-key): ?|[?&](?:api_?)?key=)"
     r"(?P<value>[\w.~+/=-]{12,}+)"
@@ -67,9 +75,10 @@ def _keys(text: str) -> Iterator[Found]:
 def _credentials(text: str) -> Iterator[Found]:
     for url in _URL_PASSWORD.finditer(text):
         yield Found(*url.span("value"), "a password in a URL")
-    for login in _LOGIN.finditer(text):
-        if is_credible(login["value"]):
-            yield Found(*login.span("value"), "a password after --user")
+    for what, pattern in _LOGINS.items():
+        for login in pattern.finditer(text):
+            if is_credible(login["value"]):
+                yield Found(*login.span("value"), what)
     for credential in _CREDENTIAL.finditer(text):
         is_words = re.fullmatch(r"[A-Za-z_-]+", credential["value"]) and not is_random(credential["value"])
         if not is_words:

@@ -12,7 +12,7 @@ _STAND_IN = re.compile(
     r"""
     # a reference, a template or a pattern
       \$(?:[({].* | (?-i:[A-Z_][A-Z\d_]*|[a-z_]+)(?:\W.*)?) | [<{].*[>}] | \{\{.* | %[(s].* | %\w+%
-    | \(?(?:\.[*+]|\[\^).*
+    | \(?(?:\.[*+]|\[\^|\[\w-\w|\(\?[:P]).*
     # masked already, or the placeholder that a harness is given for a provider's key
     | \[(?:secret|withheld|redacted).* | .*(?:\0|firsthand-placeholder-).* | (?:hidden|masked|redacted)\W*g?
     | [\w$-]{0,16}(?:\.\.\.|…|\*\*\*+) | (?:[a-z]+[-_]){0,3}x{3,} | \W+

@@ -164,3 +164,31 @@ def test_a_witness_masks_options_but_leaves_scripts_to_be_compared():
     assert redactor.text("serve --password swordfish -v") == "serve --password \0 -v"
     redactor.remember("serve --password swordfish -v")
     assert redactor.command("echo swordfish") == "echo \0"
+
+
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ("DEBUG = 1\nDB_PASSWORD = {}\n", "swordfish"),
+        ("    environment:\n      POSTGRES_PASSWORD: {}\n", "swordfish"),
+        ("environ({{'DB_PASSWORD': '{}', 'A': 'b'}})", "swordfish"),
+        ("machine example.org\n  login me\n  password {}\n", "mauve7Otter"),
+        ("mysql -uroot -p{} shop", "mauve7Otter"),
+        ("sshpass -p '{}' ssh host", "mauve7Otter"),
+        ("<password>{}</password>", "mauve7Otter"),
+    ],
+)
+def test_a_password_as_other_tools_write_it_is_masked(form, value):
+    assert Secrets().mask(form.format(value)) == form.format("[secret 1]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'RESET_PASSWORD = "reset-password"',
+        'HEX_PAT = "[0-9A-Fa-f]{1,4}"',
+        "mysql -h db --port=3306 -p shop2024",
+    ],
+)
+def test_code_that_only_looks_like_a_password_stays(text):
+    assert Secrets().mask(text) == text
