@@ -14,7 +14,7 @@ class RunEvidence:
     signed_manifest: bytes  # encoded `Signed`, as stored, so that a damaged one can still be reported
     signed_closing: bytes | None
     chains: Mapping[str, Iterable[Event]]  # by writer, annexes included; each can be iterated again
-    erasure_unfinished: bool = False  # the ledger says that erased text may still be on its disk
+    erasure_unfinished: bool = False  # erased text may still be on the ledger's disk or in this host's spool
 
     @cached_property
     def manifest(self) -> Manifest:

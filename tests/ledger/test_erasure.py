@@ -10,6 +10,9 @@ import psycopg
 import pytest
 
 import firsthand
+from firsthand.audit.continuing import continuing_runs
+from firsthand.audit.evidence import erasing
+from firsthand.sdk import spool
 from firsthand.sdk.ledger import connect
 from firsthand_ledger import schema
 from firsthand_ledger.cluster import Cluster
@@ -18,10 +21,11 @@ from firsthand_ledger.database import connected, scalar
 from firsthand_ledger.embedded.cluster import EmbeddedCluster
 from firsthand_ledger.storage.shelves import shelf_of
 from firsthand_proto.events import ERASURE, VERDICT, Standing
-from firsthand_proto.payloads import to_json
+from firsthand_proto.payloads import BodyWriter, to_json
 from support import own_agent
+from support.captures import append_exchange
 from support.disks import MIB, files_holding, leave_free, new_secret, small_disk
-from support.ledgers import Served, new_database
+from support.ledgers import Served, append_request, new_database
 from support.scripted_model import Reply, ScriptedModel
 from support.tools import wait_for
 
@@ -179,6 +183,49 @@ def test_the_runs_that_resumed_it_are_named_and_offered(common, cli, tmp_path, a
     assert f"run {resumed[:12]} resumed run {first[:12]}" in said
     with connect() as ledger:
         assert [ledger.resolve(run).erased for run in (first, resumed)] == [True, answer == "y"]
+
+
+def test_a_run_that_resumes_an_erased_one_is_named_by_erasing_that_again(common, cli, tmp_path):
+    first = witnessed(cli, tmp_path, f"Find {new_secret().decode()}.")
+    assert erase(cli, first)[1]["resumed_by"] == []
+    resumed = witnessed(cli, tmp_path, "Note it.", "--resume")
+    witnessed(cli, tmp_path, "Another task at the same path.")
+    assert erase(cli, first)[1]["resumed_by"] == [resumed]
+
+
+def test_a_fork_of_an_erased_run_is_known_by_an_id_that_nobody_could_guess(common):
+    def run_that(sent, replied):
+        calls = [[{"id": call, "function": {"name": "sh", "arguments": "{}"}}] for call in (sent, replied)]
+        request = {"model": "m", "messages": [{"role": "assistant", "tool_calls": calls[0]}]}
+        reply = {"choices": [{"index": 0, "message": {"tool_calls": calls[1]}, "finish_reason": "stop"}]}
+        with connect() as ledger:
+            run = ledger.open([Standing.MODEL])
+            bodies = BodyWriter(run.chain(Standing.MODEL))
+            append_exchange(bodies, "/v1/chat/completions", to_json(request), to_json(reply))
+            run.close()
+        return run.id
+
+    call = f"call_1{os.urandom(12).hex()}a"
+    earlier = [run_that("call_0", call), run_that("call_0", "call_1")]
+    with connect() as ledger:
+        records = [erasing.erase(ledger, ledger.resolve(run), "asked to").record for run in earlier]
+        fork, _ = run_that(call, "call_2"), run_that("call_1", "call_2")
+        assert [[each.id for each in continuing_runs(ledger, run)] for run in earlier] == [[fork], []]
+    assert call.encode() not in records[0].payload
+    assert json.loads(records[1].payload)["traces"] == []
+
+
+def test_an_erasure_is_unfinished_while_a_running_commands_spool_holds_the_text(served, cli):
+    (memory,) = served.open_by_hand("harness")
+    served.close_by_hand(memory)
+    with connect() as ledger:
+        held = spool.Spool(ledger.home.spool(ledger.origin), "harness")
+    memory.append("note", b"text")
+    held.write([append_request(memory.events).SerializeToString()])
+    assert erase(cli, memory.run)[0] == 3
+    assert "not_erased" in [gap["kind"] for gap in verification(cli, memory.run)[1]["gaps"]]
+    held.leave()
+    assert verification(cli, memory.run)[1]["erasure"]["finished"]
 
 
 def test_a_shelf_cannot_be_reached_past_the_tables_rules(common):

@@ -46,7 +46,6 @@ def command(run: str, reason: str, with_resumed: bool | None, as_json: bool) -> 
         check_closed(info)
         with progress("Looking for runs that resumed it"):
             resumers = resumers_of(ledger, info)
-        # Nothing says afterwards who resumed an erased run, so they are named first.
         for resumer in resumers:
             tell(f"run {resumer.id[:12]} resumed run {info.id[:12]}, and repeats its text")
         wanted = resumers if resumers and _wants_erased(with_resumed, as_json) else []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from firsthand.audit.continuing import continuing_runs
+from firsthand.audit.continuing import continuing_runs, traces_of
 from firsthand.audit.evidence.fetching import try_to_seal
 from firsthand_proto.errors import RefusedError, VerificationError
 from firsthand_proto.events import ERASURE, Event, Standing
@@ -36,8 +36,8 @@ def check_closed(info: "RunInfo") -> None:
 
 
 def resumers_of(ledger: "Ledger", info: "RunInfo") -> list["RunInfo"]:
-    """The runs that resumed this one, and those that resumed them. Ask before any of them is erased."""
-    found, unasked = {info.id: info}, [] if info.erased else [info]
+    """The runs that resumed this one, and those that resumed them. None of them is erased."""
+    found, unasked = {info.id: info}, [info]
     while unasked:
         new = [each for each in continuing_runs(ledger, unasked.pop().id) if each.id not in found]
         found.update((each.id, each) for each in new)
@@ -47,8 +47,9 @@ def resumers_of(ledger: "Ledger", info: "RunInfo") -> list["RunInfo"]:
 
 def erase(ledger: "Ledger", info: "RunInfo", reason: str) -> Erased:
     """Records an erasure, unless an unfinished one is on record, and waits for the text to be gone."""
-    record = _recorded(ledger.evidence(info.id)) if info.erasure_unfinished else None
-    record = record or ledger.erase(info.id, reason)
+    evidence = ledger.evidence(info.id)
+    record = _recorded(evidence) if evidence.erasure_unfinished else None
+    record = record or ledger.erase(info.id, reason, traces_of(evidence))
     obstacle = ledger.finish_erasure(info.id)
     try_to_seal(ledger)
     if obstacle is None:
