@@ -56,7 +56,7 @@ def tell(run, honest, subject, seed):
     if chosen is None:
         return None
     form, old, new = chosen
-    audit = reconcile(_with_replaced(run.evidence, old, new), Verification())
+    audit = reconcile(with_replaced(run.evidence, old, new), Verification())
     if len(audit.timeline) != len(honest.timeline) or not _agree(audit, honest, row):
         return None
     facts = [fact for fact in audit.facts if fact.row == row and fact.subject is subject]
@@ -135,7 +135,7 @@ def _with_one_changed(text, chance):
     return text[:at] + chance.choice("0123456789xyz".replace(text[at], "")) + text[at + 1 :]
 
 
-def _with_replaced(evidence, old, new):
+def with_replaced(evidence, old, new):
     """The text may stand in a JSON string, or in one inside another."""
     spellings = [(old, new)]
     for _ in range(2):

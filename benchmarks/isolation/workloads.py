@@ -29,13 +29,20 @@ def test_query():
 """
 
 
-def make_workloads(scratch):
-    """Each workload's folder and command."""
-    tests, files, large = (scratch / name for name in ("tests", "files", "large"))
-    for folder in (tests, files, large):
-        folder.mkdir()
+def make_suite(scratch):
+    """The pytest suite's folder and command."""
+    (tests := scratch / "tests").mkdir()
     for module in range(60):
         (tests / f"test_{module}.py").write_text(_TEST_MODULE.format(module=module))
+    return tests, f"{shlex.quote(sys.executable)} -m pytest -q --basetemp ../pytest-temp"
+
+
+def make_workloads(scratch):
+    """Each workload's folder and command."""
+    tests, pytest = make_suite(scratch)
+    files, large = scratch / "files", scratch / "large"
+    for folder in (files, large):
+        folder.mkdir()
     library = Path(sysconfig.get_path("stdlib"))
     sources = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
     with tarfile.open(scratch / "library.tar", "w") as archive:
@@ -45,7 +52,6 @@ def make_workloads(scratch):
         (large / str(folder)).mkdir()
         for name in range(100):
             (large / str(folder) / f"{name}.txt").write_text(f"{folder} {name}\n")
-    pytest = f"{shlex.quote(sys.executable)} -m pytest -q --basetemp ../pytest-temp"
     workloads = {
         SUITE: (tests, pytest),
         "pytest, a single test": (tests, f"{pytest} test_0.py::test_query"),

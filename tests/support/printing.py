@@ -1,5 +1,6 @@
 """Has the scripted model ask `shell_agent` for commands, under the tracer and the tap."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -53,3 +54,12 @@ def outputs(run):
     return sorted(
         ((read_output(body.header), body.data) for body in bodies), key=lambda pair: pair[0].clock_us
     )
+
+
+def own_taps():
+    """The ids of the taps that this process has started."""
+    for children in Path("/proc/self/task").glob("*/children"):
+        for pid in children.read_text().split():
+            with contextlib.suppress(OSError):
+                if b"output.tap" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    yield int(pid)

@@ -1,6 +1,5 @@
 """The tap sees what commands print, and they cannot tell that it is there."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -9,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -18,7 +16,8 @@ from firsthand.run.witness.output.kept import END_BYTES
 from firsthand_proto import environment as events
 from firsthand_proto.output import UNTAPPED
 from support import shell_agent
-from support.printing import MODES, outputs, results, tapped
+from support.printing import MODES, outputs, own_taps, results, tapped
+from support.tools import wait_for
 from support.witnessed import AS_ORDINARY_USER, Witnessed
 
 KINDS = "for n in 1 2; do test -t $n; echo $?; stat -L -c %F /proc/$$/fd/$n; done"
@@ -44,13 +43,6 @@ CASES = [
 
 def reasons(run):
     return [json.loads(event.payload)["reason"] for event in run.events if event.kind == UNTAPPED]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -110,23 +102,15 @@ def test_a_job_that_outlives_the_run_keeps_its_output_and_can_start_programs(wor
     assert [data for _, data in outputs(run)] == [b"early\n"]
 
 
-def own_tap():
-    for children in Path("/proc/self/task").glob("*/children"):
-        for pid in children.read_text().split():
-            with contextlib.suppress(OSError):
-                if b"output.tap" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    yield int(pid)
-
-
 def test_the_run_goes_on_if_the_tap_is_killed(workspace):
     os.mkfifo(workspace / "go")
-    earlier = set(own_tap())
+    earlier = set(own_taps())
 
     def kill_it():
         with open(workspace / "go", "w"):
-            (tap,) = set(own_tap()) - earlier
+            (tap,) = set(own_taps()) - earlier
             os.kill(tap, signal.SIGKILL)
-            wait_for(lambda: tap not in own_tap())
+            wait_for(lambda: tap not in own_taps())
 
     threading.Thread(target=kill_it, daemon=True).start()
     run = Witnessed(workspace, mode=MODES[1]).shell("read x < go; /bin/echo fine > after; exit 7")

@@ -14,8 +14,7 @@ import termios
 from firsthand.run.witness.output import procfs
 from firsthand.run.witness.output.kept import Keeper, Kept
 
-_PIECE_BYTES = 1 << 16
-_PIPE_BYTES = 1 << 18  # more than usual, so that a command does not find it full because of the relay
+_PIPE_BYTES = 1 << 18  # more than usual, so that neither pipe is full only because of the relay
 _PIDFD_GETFD = 438  # on every processor
 
 
@@ -78,7 +77,7 @@ class Relay:
     def _move(self) -> bool:
         with contextlib.suppress(BlockingIOError):
             if not self._unsent:
-                data = os.read(self.source, _PIECE_BYTES)
+                data = os.read(self.source, _PIPE_BYTES)
                 if not data:
                     return False
                 self._unsent = memoryview(data)
@@ -118,7 +117,9 @@ def pipe_relay(pid: int, descriptors: list[int]) -> Relay:
         os.close(sink)
         raise
     with contextlib.suppress(OSError):
-        fcntl.fcntl(inlet, fcntl.F_SETPIPE_SZ, max(_PIPE_BYTES, fcntl.fcntl(sink, fcntl.F_GETPIPE_SZ)))
+        size = max(_PIPE_BYTES, fcntl.fcntl(sink, fcntl.F_GETPIPE_SZ))
+        for pipe in (inlet, sink):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, size)
     os.set_blocking(inlet, not flags & os.O_NONBLOCK)
     return Relay(descriptors, inlet, source, sink)
 

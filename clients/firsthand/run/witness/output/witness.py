@@ -67,7 +67,9 @@ class OutputWitness:
                 self._problem = self._problem or _UNSUPPORTED
             if tap_filter is None or self._problem:
                 return None
-            self._serving = threading.Thread(target=self._serve, args=(self._spawn(),), daemon=True)
+            self._serving = threading.Thread(
+                target=self._serve, args=(self._spawn(),), name="firsthand-output", daemon=True
+            )
         self._serving.start()
         return tap_filter | {"socket": self._starters_end.fileno()}
 
