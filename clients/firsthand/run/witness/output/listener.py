@@ -50,9 +50,11 @@ class Listener:
 
     def is_unused(self, milliseconds: int | None = None) -> bool:
         """Waits that long for the last process under the filter to go."""
-        hang_up = select.poll()
-        hang_up.register(self.descriptor, select.POLLHUP)
-        return any(events & select.POLLHUP for _, events in hang_up.poll(milliseconds))
+        return self._comes(select.POLLHUP, milliseconds)
+
+    def has_news(self) -> bool:
+        """Whether some call has not been received yet."""
+        return self._comes(select.POLLIN, 0)
 
     def release(self, call: Call) -> None:
         """Lets the call go on as it would have."""
@@ -63,6 +65,11 @@ class Listener:
         """Puts a copy of one of our descriptors in the place of one of the caller's."""
         addition = _ADDITION.pack(call.id, _AT_NUMBER, ours, theirs)
         fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, bytearray(addition))
+
+    def _comes(self, event: int, milliseconds: int | None) -> bool:
+        poller = select.poll()
+        poller.register(self.descriptor, event)
+        return any(events & event for _, events in poller.poll(milliseconds))
 
 
 def listener_from(starter: socket.socket) -> Listener:

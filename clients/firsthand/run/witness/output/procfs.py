@@ -2,11 +2,27 @@
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Status(NamedTuple):
+    """The first fields of /proc/PID/stat."""
+
+    name: bytes
+    state: bytes
+    parent: int
+
+
+def status(pid: int) -> Status:
+    """`pid` may be any of its threads."""
+    name, _, rest = _read(pid, "stat").partition(b"(")[2].rpartition(b")")
+    state, parent, _ = rest.split(None, 2)
+    return Status(name, state, int(parent))
 
 
 def ancestors(pid: int) -> Iterator[int]:
     """The nearest first."""
-    while pid := int(_read(pid, "stat").rpartition(b")")[2].split(None, 2)[1]):
+    while pid := status(pid).parent:
         yield pid
 
 
@@ -27,9 +43,9 @@ def has_thread(pid: int, thread: int) -> bool:
 
 def id_for_its_tracer(pid: int) -> int:
     """The tracer may be in a process namespace of its own."""
-    status = _fields(pid, "status")
-    depth = len(_fields(int(status[b"TracerPid"][0]), "status")[b"NSpid"])
-    return int(status[b"NSpid"][depth - 1])
+    fields = _fields(pid, "status")
+    depth = len(_fields(int(fields[b"TracerPid"][0]), "status")[b"NSpid"])
+    return int(fields[b"NSpid"][depth - 1])
 
 
 def flags_and_position(pid: int, descriptor: int) -> tuple[int, int]:

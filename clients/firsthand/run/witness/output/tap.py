@@ -15,6 +15,7 @@ from typing import Any
 
 from firsthand.run.witness.output import procfs
 from firsthand.run.witness.output.command import Command
+from firsthand.run.witness.output.jobs import Jobs
 from firsthand.run.witness.output.listener import Call, Listener, listener_from
 
 READY = b"!"
@@ -70,6 +71,7 @@ class _Tap:
     def __init__(self, listener: Listener, witness: _Witness) -> None:
         self._listener, self._witness = listener, witness
         self._commands: set[Command] = set()
+        self._jobs = Jobs(listener)
 
     def serve(self) -> None:
         """Nothing here may wait: a signal can interrupt a call that has not been received yet."""
@@ -93,7 +95,8 @@ class _Tap:
             if procfs.has_thread(command.pid, call.thread):
                 command.hold(call)
                 return True
-        return False
+        self._jobs.release(call)
+        return True
 
     def _take_start(self, call: Call) -> bool:
         if not self._witness.may_want(call.thread) or not self._is_the_harnesss(call.thread):
