@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from firsthand.run.sandbox.filters import call_number
 from firsthand.run.witness.output.kept import END_BYTES
 from firsthand_proto import environment as events
 from firsthand_proto.output import UNTAPPED
@@ -139,3 +140,25 @@ def test_a_thousand_commands_with_jobs_and_signals_are_unharmed(workspace):
     run = tapped(workspace, *cases * 40, together=100)
     assert results(workspace) == [shell_agent.execute(**case) for case in cases] * 40
     assert [output.problem for output, _ in outputs(run)] == [None] * 1000
+
+
+# Like dash with glibc 2.39: its handler restarts no call, and an exit that fails is not tried again.
+SHELLS_THAT_EXIT_AMONG_JOBS = """
+import ctypes, os, signal, sys
+libc, exit_group = ctypes.CDLL(None), int(sys.argv[1])
+for _ in range(100):
+    if os.fork() == 0:
+        libc.prctl(15, b"dash")
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        jobs = [os.fork() or os._exit(0) for _ in range(2)]
+        os.waitpid(jobs[1], 0)
+        libc.syscall(exit_group, 0)
+        os._exit(1)
+    assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.extended
+def test_the_end_of_a_job_does_not_interrupt_its_shells_exit(workspace):
+    argv = [sys.executable, "-IS", "-c", SHELLS_THAT_EXIT_AMONG_JOBS, call_number("exit_group")]
+    assert Witnessed(workspace, mode=MODES[0]).start(*argv).status == 0

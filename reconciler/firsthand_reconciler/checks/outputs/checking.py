@@ -12,6 +12,7 @@ from firsthand_reconciler.checks.environment.programs import FOREVER
 from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.checks.environment.wording import brief
 from firsthand_reconciler.checks.outputs.comparing import Comparison
+from firsthand_reconciler.checks.outputs.fitting import Fit
 from firsthand_reconciler.checks.outputs.judging import Judge, Standing, Verdict
 from firsthand_reconciler.checks.outputs.printed import Printed, read_tapped
 from firsthand_reconciler.checks.outputs.results import Account, Results
@@ -82,15 +83,19 @@ class _OutputCheck:
             self.result.unchecked.append(Unchecked(what, "The command went on after its last result."))
 
     def judge_submission(self) -> None:
-        marker = self._knowledge.described.output.submits
-        submitting = [
-            each for each in self._printed.values() if marker and each.text.lstrip().startswith(marker)
-        ]
-        for account in self._results.submissions() if submitting else ():
-            if not Comparison(submitting[-1], Output()).fit(f"{marker}\n{account.text}"):
-                self._accuse(
-                    "The submission is not what the submitting command printed.", account, submitting[-1]
-                )
+        """The command that ends such a run has no result. The record gives its output as the submission."""
+        marker, accounts = self._knowledge.described.output.submits, list(self._results.submissions())
+        if not marker or not accounts:
+            return
+        submitting = [claim for claim, each in self._printed.items() if each.text.lstrip().startswith(marker)]
+        for claim in filter(self._claims_no_output, submitting[-1:]):
+            printed = self._printed[claim]
+            found = {each: Comparison(printed, Output()).fit(f"{marker}\n{each.text}") for each in accounts}
+            worst = min(accounts, key=found.__getitem__)
+            if found[worst] is Fit.NO:
+                self._accuse("The submission is not what the submitting command printed.", worst, printed)
+            why = "It is too long for all of it to be compared." if found[worst] is Fit.UNKNOWN else ""
+            self._add_fact(claim, confirmed=found[worst] is Fit.YES, why=why)
 
     def _claims_no_output(self, claim: Claim) -> bool:
         stand_in, outcome = self._knowledge.described.results.stand_in, claim.outcome
