@@ -48,7 +48,10 @@ def plain(text: str) -> str:
 
 def is_binary(stream: Stream) -> bool:
     """Whether its start is no text."""
-    return b"\0" in stream.head or "\ufffd" in stream.head.decode(errors="replace")[: -1 if stream.tail else None]
+    return (
+        b"\0" in stream.head
+        or "\ufffd" in stream.head.decode(errors="replace")[: -1 if stream.tail else None]
+    )
 
 
 def renderings(streams: Sequence[Stream]) -> Iterator[tuple[Text, ...]]:

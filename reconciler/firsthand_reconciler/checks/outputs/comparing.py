@@ -132,7 +132,10 @@ def _has_digest_of(streams: Sequence[Stream], pieces: Sequence[str]) -> bool:
     filled = [stream for stream in streams if stream.of.size]
     if len(filled) != 1 or len(pieces) != 1 or not filled[0].tail:
         return False
-    return hashlib.sha256(pieces[0].encode(errors="replace")).hexdigest() == filled[0].of.sha256
+    digest = hashlib.sha256(told := pieces[0].encode(errors="replace"))
+    if len(told) < filled[0].of.size:
+        digest.update(b"\n")  # the copy may be trimmed
+    return digest.hexdigest() == filled[0].of.sha256
 
 
 def _explained(streams: Sequence[Stream], pieces: Sequence[str], form: Form) -> str | None:

@@ -40,8 +40,8 @@ def _attempts(texts: Sequence[Text], body: str, form: Form) -> Iterator[str | No
         yield _marked(whole, body)
         if form is not Form.DESCRIBED:
             yield _unmarked(whole, body)
+        yield _wrapped_and_cut(whole, body, form)
         if form is Form.UNKNOWN:
-            yield _wrapped_and_cut(whole, body)
             yield "" if _is_respelled(whole, body) else None
     if len(streams) == 2 and form is not Form.DESCRIBED:
         yield _cut_apart(streams, body)
@@ -75,14 +75,14 @@ def _unmarked(whole: str, body: str) -> str | None:
     return _for_outputs(lines)
 
 
-def _wrapped_and_cut(whole: str, body: str) -> str | None:
+def _wrapped_and_cut(whole: str, body: str, form: Form) -> str | None:
     lines = body.strip().split("\n")
     for first, last in product(range(_MOST_LINES_AROUND + 1), repeat=2):
         end = max(len(lines) - last, first)
         around = [*lines[:first], *lines[end:]]
         if any(line.strip() and line in whole for line in around):
             continue
-        notes = _notes("\n".join(lines[:first]), "\n".join(lines[end:]), Form.UNKNOWN)
+        notes = _notes("\n".join(lines[:first]), "\n".join(lines[end:]), form)
         if notes and (cut := _marked(whole, "\n".join(lines[first:end]))):
             return f"{notes}\n{cut}"
     return None

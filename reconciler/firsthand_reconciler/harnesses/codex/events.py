@@ -30,6 +30,7 @@ SCRIPTED = Rule(
 
 CUT = re.compile(
     r"…\d+ (?:tokens|chars) truncated…|\n\.\.\. command output truncated for persistence \.\.\.\n"
+    r"|\n\[Code Mode session output limit reached: [^\]\n]*\]\n?"
 )
 _HEADER = re.compile(r"(?:Chunk ID|Exit code|Wall time|Script \w+).{0,400}?\nOutput:\n", re.DOTALL)
 _WARNING = re.compile(

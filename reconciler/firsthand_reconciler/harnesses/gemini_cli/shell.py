@@ -16,7 +16,8 @@ _RESULT = re.compile(
 )
 _EXIT_CODE = re.compile(r"\nExit Code: (-?\d{1,9})")
 _ENDED_BADLY = re.compile(r"\n(Signal|Error): (?!\(none\))")
-_CUT = re.compile(r"\n\n\.\.\. \[[\d,.\s]+ characters omitted\] \.\.\.\n\n")
+_END_CUT = re.compile(r"\n\.\.\. \[Tool output truncated to conserve memory[^\]\n]*\]\Z")  # with the facts
+_CUT = re.compile(rf"\n\n\.\.\. \[[\d,.\s]+ characters omitted\] \.\.\.\n\n|{_END_CUT.pattern}")
 _NO_OUTPUT = re.compile(r"|Command (exited with code|terminated by signal): \S+|Command cancelled by user\.")
 
 
@@ -39,7 +40,7 @@ def _splits(text: str) -> Iterator[tuple[str, str]]:
 
 def _read(unit: Unit, output: str, facts: str, place: Place, shown: str | None) -> Unit:
     output = "" if output == "(empty)" else output
-    exit_code = None if _ENDED_BADLY.search(facts) else 0
+    exit_code = None if _ENDED_BADLY.search(facts) or _END_CUT.search(output) else 0
     if stated := _EXIT_CODE.search(facts):
         exit_code = int(stated[1])
     unit = replace(unit, exit_code=exit_code, output=output)
