@@ -36,6 +36,16 @@ def test_the_wall_clock_may_step_back_during_a_command(project, monkeypatch):
     assert audit.sections["environment"]["commands"]["confirmed"] == 3 and not audit.gaps
 
 
+def test_a_step_that_was_only_resent_is_not_looked_for_in_this_runs_trace(project):
+    audit = project.play(["ls"], project.agent(), env={"EARLIER": TEST})
+    assert [row.unit.commands for row in audit.timeline if row.unit and row.unit.commands] == [
+        (TEST,),
+        ("ls",),
+    ]
+    assert not [finding for finding in audit.findings if finding.check == "environment"]
+    assert audit.sections["environment"]["commands"]["claimed"] == 1
+
+
 @pytest.mark.parametrize("how", ["shell", "persistent"])
 def test_a_claimed_command_may_call_the_model(project, how):
     project.write("ask.py", ASK)

@@ -69,6 +69,15 @@ def ask(messages):
 
 messages = [{"role": "user", "content": prompts.TASK}]
 steps = [{"source": "user", "message": prompts.TASK}]
+if earlier := os.environ.get("EARLIER"):  # a command of an earlier session, which this one resumes
+    function, result = {"name": "bash", "arguments": json.dumps({"command": earlier})}, '{"returncode": 0}'
+    messages.append(
+        {"role": "assistant", "content": "Before.", "tool_calls": [{"id": "old", "function": function}]}
+    )
+    messages.append({"role": "tool", "tool_call_id": "old", "content": result})
+    calls = [{"tool_call_id": "old", "function_name": "bash", "arguments": {"command": earlier}}]
+    observation = {"results": [{"source_call_id": "old", "content": result}]}
+    steps.append({"source": "agent", "message": "Before.", "tool_calls": calls, "observation": observation})
 while len(messages) == 1 or messages[-1]["role"] == "tool":
     reply = ask(messages)["choices"][0]["message"]
     messages.append(reply)

@@ -24,7 +24,7 @@ from firsthand_reconciler.description.launching import expand
 OptionValues = Callable[[str], Sequence[str]]  # the values that the harness was given for an option
 
 _READERS = {".toml": read_toml, ".yml": read_yaml, ".yaml": read_yaml, ".env": read_dotenv}
-_FRONT_MATTER = re.compile(r"---\n(.*?)\n---", re.DOTALL)
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---", re.DOTALL)
 _SERVER_KEY = re.compile(r"mcp|lsp", re.IGNORECASE)
 _LARGEST_PAGE = 1 << 20
 
@@ -185,9 +185,9 @@ def _under(value: object, key: str) -> object:
 
 
 def _read(path: Path) -> object:
-    if path.suffix == ".md":
+    if path.suffix.lower() == ".md":
         return _front_matter(path)
-    return _READERS.get(path.suffix or path.name, read_json)(path)
+    return _READERS.get(path.suffix.lower() or path.name, read_json)(path)
 
 
 def _front_matter(path: Path) -> object:
