@@ -25,13 +25,14 @@ def recorded(run, shape):
 
 
 def test_content_is_kept_only_for_a_file_that_a_call_named_and_that_changed(workspace):
-    for name in ("edited", "refused", "other", ".env", "../outside"):
+    for name in ("edited", "refused", "other", ".env", "a.log", "../outside"):
         (workspace / name).write_text(f"The text of {name}\nDB_PASSWORD=hunter22hunter22\n")
     steps = [
         ("edited", "edited"),
         ("edited", "edited"),
         ("refused", "other"),
         (".env", ".env"),
+        ("a.log", "a.log"),
         ("../outside", ""),
     ]
     replies = [*(Reply("", (Call("edit", {"path": named}),)) for named, _ in steps), Reply("Done.")]
@@ -50,6 +51,7 @@ def test_content_is_kept_only_for_a_file_that_a_call_named_and_that_changed(work
         "edited": [(True, True, False), (True, True, True), (True, True, True)],
         "refused": [(False, True, False)],
         "other": [(False, False, True)],
+        "a.log": [(False, True, False)] * 2,
         ".env": [(False, False, False)] * 2,
     }
     last = [each for each in versions if each.path == "edited"][-1]

@@ -12,6 +12,14 @@ _LONGEST_DIFFED_LINES = 10_000
 _HOLDS_SECRETS = re.compile(
     r"(^|/)(\.env(\..*)?|.*\.(env|pem|key)|\.netrc|\.npmrc|id_\w+|auth\.json|\.?credentials.*)$"
 )
+# An agent's own log, and what Firsthand printed of a run, repeat a conversation that may have been erased since.
+_LOG = re.compile(r"\.log(\.[\d_-]+|\.old)?$|(^|/)nohup\.out$")
+_REPORT = re.compile(
+    rb"""Firsthand\ audit</title> | "run":\ "[0-9a-f]{64}" | ^[A-Z]+\ \ run\ .*[0-9a-f]{12}
+    | ^\d\d:\d\d:\d\d\ \ \S+\ \#\d | ^time\twriter\tseq\t | "standing":\ "\w+",\ "seq":\ \d""",
+    re.VERBOSE | re.MULTILINE,
+)
+_REPORT_HEAD_BYTES = 1024
 _MAY_BE_RECORD = re.compile(rb"\W*?(\{|\[|# \w+ chat|TO LLM)")
 
 
@@ -31,6 +39,8 @@ class Differ:
         """In the unified format, with secrets masked."""
         if self.withholds(path) or b"\0" in old + new or self._budget <= 0:
             return None
+        if may_repeat_a_run(path, old) or may_repeat_a_run(path, new):
+            return None
         sides = [re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="replace")) for data in (old, new)]
         if max(map(len, sides)) > _LONGEST_DIFFED_LINES:
             return None
@@ -40,6 +50,11 @@ class Differ:
         )
         self._budget -= len(diff)
         return self._redactor.text(diff) or None
+
+
+def may_repeat_a_run(path: str, data: bytes) -> bool:
+    """Whether a file is a log, or a report that Firsthand wrote."""
+    return bool(_LOG.search(path) or _REPORT.search(data, 0, _REPORT_HEAD_BYTES))
 
 
 def is_record(data: bytes | None) -> bool:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from firsthand.run.witness.environment.contents import Content, read_content, stamp
-from firsthand.run.witness.environment.diffs import is_record
+from firsthand.run.witness.environment.diffs import is_record, may_repeat_a_run
 from firsthand.run.witness.environment.opening import Scene
 from firsthand.run.witness.environment.strace import moment
 from firsthand.run.witness.environment.workspace import is_generated
@@ -138,10 +138,14 @@ class Versions:
             event.seed = secrets.token_hex(8)
             event.lines = events.line_digests(text, event.seed)
         has_changed = version.is_change or not is_last
-        if text is not None and has_changed and event.sha256 not in self._stored and len(text) < self._budget:
+        if text is not None and has_changed and not may_repeat_a_run(path, text.encode()):
+            self._keep(event, text)
+        self._emit(event)
+
+    def _keep(self, event: events.Version, text: str) -> None:
+        if event.sha256 not in self._stored and len(text) < self._budget:
             event.text, self._budget = text, self._budget - len(text)
             self._stored.add(event.sha256)
-        self._emit(event)
 
     def _text(self, path: str, content: Content | None) -> str | None:
         data = content.data if content and content.permissions is not None else None  # not a link's
