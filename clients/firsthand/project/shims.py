@@ -46,7 +46,7 @@ def folder(home: Home) -> Path:
 
 def programs() -> dict[str, Program]:
     """Each known harness's program, by the command that users type."""
-    described = filter(None, (harness.description.program for harness in harnesses().values()))
+    described = filter(None, (harness.outline.program for harness in harnesses().values()))
     return {name: each for each in described for name in each.commands if re.fullmatch(r"\w[\w.-]*", name)}
 
 

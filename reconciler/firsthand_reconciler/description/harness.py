@@ -52,6 +52,14 @@ class Habits(Table, frozen=True):
     alias: tuple[Alias, ...] = ()
 
 
+class Outline(Table, frozen=True, forbid_unknown_fields=False):
+    """The parts of a description by which a harness and its hosts are told from the others."""
+
+    name: str = ""
+    program: Program | None = None
+    network: Network = Network()
+
+
 class Description(Habits, frozen=True):
     """All that is known about one harness, apart from how to read its record."""
 

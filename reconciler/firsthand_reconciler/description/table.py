@@ -11,14 +11,14 @@ from firsthand_proto.text import decode_text
 
 MAX_BYTES = 1 << 20
 
-_Read = TypeVar("_Read", bound="Table")
+Read = TypeVar("Read", bound="Table")
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelled key is an error, because it would silently describe nothing."""
 
 
-def read_table(data: bytes, shape: type[_Read], label: str) -> _Read:
+def read_table(data: bytes, shape: type[Read], label: str) -> Read:
     """Reads TOML as `shape`. `label` names the file in errors."""
     if len(data) > MAX_BYTES:
         raise FormatError(f"{label} is larger than {MAX_BYTES >> 20} MiB, the limit for a description")

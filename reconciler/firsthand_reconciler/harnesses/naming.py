@@ -12,7 +12,7 @@ def harness_named(spellings: Iterable[str]) -> str | None:
     """The harness that the first fitting command, path, module or package stands for."""
     for spelling in spellings:
         for name, harness in harnesses().items():
-            program = harness.description.program
+            program = harness.outline.program
             if program and re.search(rf"(^|/)({program.names.pattern})$", spelling):
                 return name
     return None

@@ -52,7 +52,7 @@ def _known_hosts(plan: Plan) -> Iterator[Host]:
     yield from map(Host, providers.CLOUD_HOSTS)
     # The agent may start any other harness.
     for name, harness in harnesses().items():
-        for host in harness.description.network.host:
+        for host in harness.outline.network.host:
             is_switched_on = host.when is None or plan.is_on(host.when)
             if is_switched_on and (name == plan.harness or not host.shared):
                 yield host
