@@ -18,7 +18,7 @@ from firsthand_reconciler.checks.exchanges import Exchanges
 from firsthand_reconciler.checks.filing import read_filing
 from firsthand_reconciler.checks.harness import Described
 from firsthand_reconciler.checks.outputs.checking import check_outputs
-from firsthand_reconciler.checks.started import started_sessions
+from firsthand_reconciler.checks.started import started_sessions, with_filed_sessions
 from firsthand_reconciler.checks.statements.checking import StatementCheck
 from firsthand_reconciler.checks.statements.finding import Statements
 from firsthand_reconciler.checks.withdrawn import not_of_cut_replies
@@ -68,12 +68,11 @@ class Reconciliation:
         self._described = Described.of(launched, filed_as, self._filing.version, user_rules)
         self._knowledge = self._described.knowledge
         self._trace = environment.read_environment(evidence)
-        self._calls = environment.part_exchanges(
-            exchanges(evidence.events(Standing.MODEL)),
-            self._trace,
-            self._record.units if self._record else (),
-            self._knowledge.described,
-        )
+        witnessed, described = list(exchanges(evidence.events(Standing.MODEL))), self._knowledge.described
+        units = self._record.units if self._record else ()
+        calls = environment.part_exchanges(witnessed, self._trace, units, described)
+        self._started = started_sessions(self._trace, calls.listed, described)
+        self._calls = with_filed_sessions(calls, self._started, witnessed)
         self._exchanges = Exchanges.of(self._calls.of_harness)
 
     def run(self) -> Audit:
@@ -258,9 +257,8 @@ class Reconciliation:
         self._unchecked += result.unchecked
 
     def _name_started_sessions(self) -> None:
-        sessions = started_sessions(self._trace, self._calls.listed)
-        self._sections["started_sessions"] = [session.to_json() for session in sessions]
-        self._unchecked += [session.unchecked for session in sessions]
+        self._sections["started_sessions"] = [session.to_json() for session in self._started]
+        self._unchecked += [session.unchecked for session in self._started if not session.is_in_record]
 
 
 def _put_edits_first(timeline: Timeline, edits: Sequence[Finding]) -> None:

@@ -16,20 +16,31 @@ ANSWER = [step("I am the inner one.")]
 def play(setup, scenario, tmp_path):
     (result,) = harnesses.run(setup, scenario, tmp_path / "live", options=["--require-isolation"])
     assert live.faults(result) == []
-    return (tmp_path / "live" / "first.log").read_text()
+    return (tmp_path / "live" / "first.log").read_text(), result["audit"]
 
 
 @pytest.mark.parametrize("setup", ["claude-code", "codex", "gemini-cli"])
 def test_the_model_is_told_what_the_user_can_type(setup, tmp_path):
     steps = [shell("curl -s https://docs.example.org", gives="firsthand allow docs.example.org"), DONE]
-    said = play(setup, Run(steps, variables={"FIRSTHAND_VERDICT_SECONDS": "200"}), tmp_path)
+    said, _ = play(setup, Run(steps, variables={"FIRSTHAND_VERDICT_SECONDS": "200"}), tmp_path)
     assert "firsthand: the sandbox refused docs.example.org; --allow-host" in said
     assert "CORROBORATED" in said and "1 tool call" in said
 
 
-def test_claude_code_starts_claude_code(tmp_path):
-    steps = [shell(f"claude -p '{INNER}' < /dev/null", gives="the inner one"), DONE]
-    play("claude-code", Run(steps, helpers={INNER: ANSWER}), tmp_path)
+def sessions(audit):
+    return [(each["harness"], each["record"]) for each in audit["started_sessions"]]
+
+
+@pytest.mark.parametrize(("option", "record"), [("", "compared"), ("--no-session-persistence", "unchecked")])
+def test_claude_code_starts_claude_code(tmp_path, option, record):
+    steps = [
+        shell(f"claude -p '{INNER}' {option} --allowedTools Bash < /dev/null", gives="the inner one"),
+        DONE,
+    ]
+    inner = [shell("echo made > inner.txt; cat inner.txt", gives="made"), *ANSWER]
+    _, audit = play("claude-code", Run(steps, helpers={INNER: inner}), tmp_path)
+    assert sessions(audit) == [("claude-code", record)]
+    assert not any("another session" in each["why"] for each in audit["unchecked"])
 
 
 def test_claude_code_starts_codex(tmp_path):
@@ -39,4 +50,7 @@ def test_claude_code_starts_codex(tmp_path):
     options = f'-m gpt-5.5 -c model_provider=mock -c "model_providers.mock={provider}"'
     command = f"{install.program('codex')} exec {options} '{INNER}' < /dev/null"
     asides = {r'"input": \[': ANSWER[0].reply}  # a request to the Responses API
-    play("claude-code", Run([shell(command, gives="the inner one"), DONE], asides=asides), tmp_path)
+    _, audit = play(
+        "claude-code", Run([shell(command, gives="the inner one"), DONE], asides=asides), tmp_path
+    )
+    assert sessions(audit) == [("codex", "unchecked")]
