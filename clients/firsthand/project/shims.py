@@ -96,10 +96,10 @@ def starts_an_agent(name: str, arguments: Sequence[str]) -> bool:
     if not arguments:
         return True
     *before, last = arguments
-    asks_for_help = last in _HELP and not any(word.startswith("-") for word in before)
-    if asks_for_help:
-        return False
     first = arguments[0]
+    ends_with_help = last in _HELP and not any(word.startswith("-") for word in before)
+    if first in _HELP or ends_with_help:
+        return False
     if first.startswith("-") and before:
         return True
     no_run = programs()[name].no_run if name in programs() else ()

@@ -100,7 +100,15 @@ def test_files_that_enable_made_go_again_and_later_lines_stay(tmp_path, shell):
     [
         *(
             (line, False)
-            for line in ("--version", "-V", "-h", "exec --help", "login", "login --with-api-key")
+            for line in (
+                "--version",
+                "-V",
+                "-h",
+                "--help exec",
+                "exec --help",
+                "login",
+                "login --with-api-key",
+            )
         ),
         *(
             (line, True)

@@ -213,6 +213,8 @@ def test_a_socket_in_an_emptied_folder_can_be_opened_but_none_of_firsthands_own(
     assert ["no identities" in line for line in done.stdout.splitlines()] == [True, False]
     refused = station.type(run("--allow-socket $FIRSTHAND_HOME/live/sockets/x", "true"), project)
     assert refused.returncode == 2 and "Firsthand's own" in refused.stderr
+    whole_folder = station.type(run(f"--allow-socket {folder}", "true"), project)
+    assert whole_folder.returncode == 2 and "is not a Unix socket" in whole_folder.stderr
 
 
 @pytest.mark.extended

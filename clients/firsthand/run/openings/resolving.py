@@ -38,6 +38,7 @@ def resolve(wishes: Wishes, by: Opener, folder: Path, environ: Mapping[str, str]
         AllowedHost.parse(host)
     resolved = Resolved()
     sockets = [_socket(folder / os.path.expanduser(path), home) for path in wishes.sockets]
+    resolved.remarks += [f"there is no socket at {path} now" for path in sockets if not os.path.exists(path)]
     named = {
         Way.HOST: wishes.hosts,
         Way.PORT: wishes.ports,
@@ -87,4 +88,6 @@ def _socket(path: Path, home: Home) -> str:
     real = Path(os.path.realpath(path))
     if any(map(real.is_relative_to, home.private_paths())):
         raise FirsthandError(f"{path} is one of Firsthand's own, which a harness must not reach")
+    if real.exists() and not real.is_socket():  # a folder would open every socket in it
+        raise FirsthandError(f"{path} is not a Unix socket")
     return os.path.abspath(path)
