@@ -10,7 +10,7 @@ from pathlib import Path
 
 from firsthand.run.launch.plan import Plan
 from firsthand.run.sandbox import Sandbox
-from firsthand.run.sandbox.support import program
+from firsthand.run.sandbox.questions import answer_of, sandboxed
 from firsthand.run.settings import read_json, text_at
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.description.launching import Program
@@ -57,24 +57,14 @@ def _asked(plan: Plan, sandbox: Sandbox | None) -> str | None:
     """The program is no more trusted now than in the run: it gets no key, no network and a home of its own."""
     home = plan.scratch / "version"
     home.mkdir()
-    argv = [plan.typed[0], "--version"]
-    if sandbox:
-        read_only = ["--bind", str(home), str(home), "--remount-ro", "/", "--chdir", str(home)]
-        argv = [program("bwrap"), *sandbox.options(), *read_only, "--die-with-parent", *argv]
-    try:
-        answer = subprocess.run(
-            argv,
-            cwd=plan.cwd,
-            env={"HOME": str(home), "PATH": plan.environ.get("PATH", os.defpath)},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            start_new_session=True,
-            timeout=_SECONDS_TO_ANSWER,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return _first_version(answer.stdout.decode(errors="replace"))
+    typed = plan.typed[0]
+    argv = [str(plan.cwd / typed) if "/" in typed else typed, "--version"]
+    read_only = ["--bind", str(home), str(home), "--remount-ro", "/"]
+    attempts = sandboxed(argv, sandbox, home, *read_only) if sandbox else [argv]
+    environ = {"HOME": str(home), "PATH": plan.environ.get("PATH", os.defpath)}
+    with suppress(subprocess.TimeoutExpired):
+        return _first_version(answer_of(attempts, environ, _SECONDS_TO_ANSWER, plan.cwd) or "")
+    return None
 
 
 def _first_version(text: str) -> str | None:

@@ -130,7 +130,7 @@ def test_a_tmux_or_claude_code_session_that_starts_during_the_run_is_out_of_reac
 
 
 def test_firsthands_own_code_is_among_what_is_read_only(workspace):
-    options = Sandbox(workspace).options()
+    options = next(Sandbox(workspace).attempts())
     read_only = [Path(options[at + 1]) for at, option in enumerate(options) if option == "--ro-bind"]
     for path in (places.__file__, pytest.__file__, os.__file__, FIRSTHAND):
         assert any(Path(path).resolve().is_relative_to(folder) for folder in read_only), path

@@ -75,12 +75,8 @@ def test_files_streams_and_variables_work_as_outside(workspace, tmp_path, user):
     assert (workspace / "result").read_text() == "beside piped beside "
 
 
-@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX], ids=["port", "socket"])
-def test_an_allowed_port_carries_a_stream_both_ways(workspace, tmp_path_factory, family):
-    path = tmp_path_factory.mktemp("s") / "s"
-    with socket.create_server(
-        ("127.0.0.1", 0) if family == socket.AF_INET else str(path), family=family
-    ) as server:
+def test_an_allowed_port_carries_a_stream_both_ways(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as server:
 
         def answer_with_the_length():
             with server.accept()[0] as connection, connection.makefile("rb") as stream:
@@ -94,7 +90,7 @@ def test_an_allowed_port_carries_a_stream_both_ways(workspace, tmp_path_factory,
             connection.shutdown(socket.SHUT_WR)
             assert connection.recv(99) == b"3000000"
         """
-        target = server.getsockname()[1] if family == socket.AF_INET else path
+        target = server.getsockname()[1]
         assert Witnessed(workspace, ports={4321: target}).start(sys.executable, "-c", program).status == 0
 
 

@@ -314,16 +314,6 @@ def test_a_bad_upstream_is_refused_without_being_quoted(url):
     assert "hunter2" not in str(caught.value)
 
 
-async def test_a_unix_socket_serves_too(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # a socket's path has a short limit
-    path = type(tmp_path)("proxy.sock")
-    async with proxied(reply(b"yes"), unix_socket=path, port=None):
-        reader, writer = await asyncio.open_unix_connection(path)
-        writer.write(request(question()))
-        assert (await read_message(reader))[1] == b"yes"
-        writer.close()
-
-
 async def test_the_inbox_gets_events_and_the_model_chain_does_not():
     def receive(body):
         if body == b"bad":

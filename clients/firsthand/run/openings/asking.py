@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from firsthand.run.sandbox import Sandbox
-from firsthand.run.sandbox.questions import answer_of
+from firsthand.run.sandbox.questions import answer_of, sandboxed
 from firsthand_proto.errors import FirsthandError
 
 _SECONDS_TO_ANSWER = 20
@@ -57,7 +57,7 @@ class Asker:
         environ = {**passed, "PATH": self._search_path, "TMPDIR": "/dev/shm", **variables}
         place = self.folder if in_project else Path("/")
         try:
-            return answer_of([found, *argv[1:]], self._sandbox, place, environ, _SECONDS_TO_ANSWER)
+            return answer_of(sandboxed([found, *argv[1:]], self._sandbox, place), environ, _SECONDS_TO_ANSWER)
         except subprocess.TimeoutExpired as error:
             raise FirsthandError(
                 f"{found} did not tell its settings within {_SECONDS_TO_ANSWER} s"

@@ -59,12 +59,8 @@ _KNOWN = (
     _Files(
         (
             *("${NPM_CONFIG_USERCONFIG}", "${npm_config_userconfig}", "~/.npmrc", f"{_CONFIG}/pnpm/rc"),
-            *(
-                "${NPM_CONFIG_GLOBALCONFIG}",
-                "${npm_config_globalconfig}",
-                "${NODE_PREFIX}/etc/npmrc",
-                "/etc/npmrc",
-            ),
+            *("${NPM_CONFIG_GLOBALCONFIG}", "${npm_config_globalconfig}"),
+            *("${NODE_PREFIX}/etc/npmrc", "/etc/npmrc"),
             *("~/.yarnrc", "~/.yarnrc.yml", "~/.bunfig.toml"),
         ),
         _key(r"(?:@[\w.-]+:)?registry|npmRegistryServer"),
@@ -75,14 +71,8 @@ _KNOWN = (
     _Files((f"{_CARGO}/registry/index/*/config.json",), r'"dl"\s*:\s*"(?P<value>[^"{]*)'),
     _Files(
         (
-            *(
-                "${CONDARC}",
-                "${MAMBARC}",
-                "~/.condarc",
-                "~/.mambarc",
-                "~/.conda/.condarc",
-                f"{_CONFIG}/conda/.condarc",
-            ),
+            *("${CONDARC}", "${MAMBARC}", "~/.condarc", "~/.mambarc"),
+            *("~/.conda/.condarc", f"{_CONFIG}/conda/.condarc"),
             *("/etc/conda/.condarc", "/etc/conda/condarc"),
         ),
         _key("(?:default_|custom_(?:multi)?|mirrored_)?channels|channel_alias"),

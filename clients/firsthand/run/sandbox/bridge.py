@@ -10,7 +10,6 @@ import socket
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import partial
-from pathlib import Path
 
 from firsthand_proto.errors import FirsthandError
 
@@ -26,7 +25,7 @@ class Bridge:
     """`ports` says where each port inside leads. `published` are listeners outside that lead in."""
 
     def __init__(
-        self, ports: Mapping[int, int | Path], published: Mapping[int, list[socket.socket]] | None = None
+        self, ports: Mapping[int, int], published: Mapping[int, list[socket.socket]] | None = None
     ) -> None:
         self._ports, self._published = dict(ports), published or {}
         self._make_socket: MakeSocket | None = None
@@ -74,7 +73,7 @@ class Bridge:
             raise ConnectionError("the sandbox has ended")
         return await self._make_socket(family)
 
-    async def _lead_out(self, port: int, target: int | Path) -> None:
+    async def _lead_out(self, port: int, target: int) -> None:
         for family, address in _LOOPBACKS:
             try:
                 listener = _bound(await self._socket_inside(family), address, port)
@@ -99,7 +98,7 @@ class Bridge:
 
         self._servers.append(await asyncio.start_server(accept, sock=listener, backlog=_BACKLOG))
 
-    async def _carry_out(self, target: int | Path, inside: _Stream) -> None:
+    async def _carry_out(self, target: int, inside: _Stream) -> None:
         with contextlib.closing(inside[1]), contextlib.suppress(OSError):
             outside = await _connect_outside(target)
             seen_outside = _port(outside, "sockname")
@@ -149,9 +148,7 @@ def _port(stream: _Stream, end: str) -> int:
     return int(address[1]) if isinstance(address, tuple) else 0
 
 
-async def _connect_outside(target: int | Path) -> _Stream:
-    if isinstance(target, Path):
-        return await asyncio.open_unix_connection(target)
+async def _connect_outside(target: int) -> _Stream:
     try:
         return await asyncio.open_connection("127.0.0.1", target)
     except ConnectionRefusedError:

@@ -25,16 +25,12 @@ class Sandbox:
     workspace: Path
     hidden: Sequence[Path] = ()
     writable: Sequence[Path] = ()  # exempt from what is read-only or hidden around them
-    ports: Mapping[int, int | Path] = field(default_factory=dict)  # a port inside, and where it leads
+    ports: Mapping[int, int] = field(default_factory=dict)  # a port inside, and where it leads
     sockets: Sequence[Path] = ()  # Unix sockets that are meant for the harness
     nests: bool = False  # the harness has a sandbox of its own
     guarded: Sequence[Path] = ()  # files that stay as they are, also inside the workspace
     replaced: Mapping[Path, Path] = field(default_factory=dict)  # a file, and what is seen in its place
     read_only: bool = False  # all of it, for a program that is only asked something
-
-    def options(self) -> list[str]:
-        """For a single attempt."""
-        return next(self.attempts())
 
     def attempts(self) -> Iterator[list[str]]:
         """Yields bubblewrap's options. Ask for the next only if it failed to start with the last.

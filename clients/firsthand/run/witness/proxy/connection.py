@@ -57,7 +57,7 @@ class Connection(web.RequestHandler):
 
     @property
     def client_port(self) -> int:
-        """0 on a Unix socket."""
+        """0 if it has no port, as inside a CONNECT."""
         peer = self.transport.get_extra_info("peername") if self.transport else None
         return int(peer[1]) if isinstance(peer, tuple) else 0
 

@@ -5,7 +5,6 @@ import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
 from typing import Self
 
 from aiohttp import web
@@ -58,8 +57,7 @@ class Proxy:
         inbox: Callable[[bytes], object] | None = None,
         observe: Observer | None = None,
         hear: Hearer | None = None,
-        port: int | socket.socket | None = 0,
-        unix_socket: Path | None = None,
+        port: int | socket.socket = 0,
         environ: Mapping[str, str] = os.environ,
     ) -> None:
         self._journal = Journal(chain, bodies)
@@ -67,7 +65,7 @@ class Proxy:
         self._hosts = {(host.name, host.port): host for host in hosts}
         self._access = Access([AllowedHost.parse(host) for host in allow_hosts], allow_all, on_refusal)
         self._inbox, self._observe, self._hear = inbox, observe, hear
-        self._wanted_port, self._unix_socket, self._environ = port, unix_socket, environ
+        self._wanted_port, self._environ = port, environ
         self._serving: set[asyncio.Task[object]] = set()
         self.port = 0
 
@@ -119,14 +117,9 @@ class Proxy:
         loop, listener = asyncio.get_running_loop(), self._wanted_port
         if isinstance(listener, int):
             listener = socket.create_server(("127.0.0.1", listener))
-        if listener is not None:
-            self.port = listener.getsockname()[1]
-            server = await loop.create_server(self._connection, sock=listener, backlog=1024)
-            stack.callback(server.close)
-        if self._unix_socket is not None:
-            server = await loop.create_unix_server(self._connection, self._unix_socket, backlog=1024)
-            stack.callback(server.close)
-            self._unix_socket.chmod(0o600)
+        self.port = listener.getsockname()[1]
+        server = await loop.create_server(self._connection, sock=listener, backlog=1024)
+        stack.callback(server.close)
 
     def _connection(self) -> Connection:
         assert self._runner.server is not None
