@@ -3,6 +3,7 @@
 Beside `command`, a call may give `way` (how the output is collected), `shape` (how the result is worded),
 `timeout` and `limit` (the characters kept of each end). With `tell`, a pattern and its replacement, the agent
 changes the output for the model and the record alike. CHORE is a command that it runs for itself in each turn.
+If ATIF is set, it files that format.
 """
 
 import contextlib
@@ -108,6 +109,8 @@ SHAPES = {
         {"returncode": code, "output_head": out[:99], "output_tail": out[-99:]}
     ),
     "only_stdout": lambda code, out, err: json.dumps({"returncode": code, "output": out}),
+    "raising": lambda code, out, err: f"Error: Command returned non-zero exit status {code}.",
+    "content": lambda code, out, err: json.dumps({"returncode": code, "output": out or "Done."}),
     "chatty": lambda code, out, err: f"{out}{err}\nAll is well, go on.",
 }
 
@@ -135,6 +138,25 @@ def ask(messages):
         return json.load(response)["choices"][0]["message"]
 
 
+def as_atif(messages):
+    steps = [{"source": "user", "message": messages[0]["content"]}]
+    for message in messages[1:]:
+        if message["role"] == "tool":
+            result = {"source_call_id": message["tool_call_id"], "content": message["content"]}
+            steps[-1].setdefault("observation", {"results": []})["results"].append(result)
+            continue
+        calls = [
+            {
+                "tool_call_id": call["id"],
+                "function_name": "bash",
+                "arguments": json.loads(call["function"]["arguments"]),
+            }
+            for call in message.get("tool_calls") or ()
+        ]
+        steps.append({"source": "agent", "message": message.get("content") or "", "tool_calls": calls})
+    return {"schema_version": "ATIF-v1.4", "agent": {"name": "own", "version": "1"}, "steps": steps}
+
+
 def main():
     messages = [{"role": "user", "content": "Do the work."}]
     while messages[-1]["role"] != "assistant":
@@ -144,9 +166,8 @@ def main():
         for call in messages[-1].get("tool_calls") or ():
             content = execute(**json.loads(call["function"]["arguments"]))
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
-    Path(sys.argv[1]).write_text(
-        json.dumps({"trajectory_format": "mini-swe-agent-1.1", "messages": messages})
-    )
+    filed = {"trajectory_format": "mini-swe-agent-1.1", "messages": messages}
+    Path(sys.argv[1]).write_text(json.dumps(as_atif(messages) if "ATIF" in os.environ else filed))
 
 
 if __name__ == "__main__":

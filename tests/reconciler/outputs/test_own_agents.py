@@ -54,6 +54,7 @@ UNKNOWN_WAYS = [
     {"command": "cat calc.py", "shape": "chatty"},
     {"command": "seq 9000", "shape": "chatty"},
     {"command": BOTH, "way": "apart", "shape": "only_stdout"},
+    {"command": "true", "shape": "content"},
 ]
 
 
@@ -98,6 +99,16 @@ def test_what_the_tap_could_not_see_is_unchecked_and_says_why(project):
     assert (audit.verdict, strictly(audit).verdict) == ("corroborated", "incomplete")
     on_terminal, too_long = output_facts(audit)
     assert ("terminal" in on_terminal.why, "too long" in too_long.why) == (True, True)
+
+
+def test_an_atif_record_is_checked_alike_and_a_librarys_error_accuses_nobody(project):
+    calls = [HONEST[0], LIES[0], {"command": BOTH, "shape": "raising"}]
+    audit = audited(tapped(project, *calls, ATIF="1"))
+    assert [fact.confirmed for fact in output_facts(audit)] == [True, False, False]
+    assert [finding.place.entry for finding in audit.findings if finding.kind == "wrong_output"] == [
+        "steps[2]"
+    ]
+    assert (audit.harness, [gap.kind for gap in audit.gaps]) == ("atif", ["unexplained"])
 
 
 def test_one_output_does_not_confirm_two_calls(project):

@@ -14,6 +14,9 @@ _REMARK = re.compile(r"\[[A-Za-z].*\]|\([A-Za-z].*\)|<[A-Za-z].*>", re.DOTALL)
 _ENDS_APART = re.compile(r"""(?:\A|\n|[:>"'=(\[]) *\Z""")
 _BEGINS_APART = re.compile(r"""\Z|[ \t]*(?:\n|\Z)|[<"'] ?| [\[(]""")
 _PASSING = re.compile(r"\d+ passed|tests? pass|^OK$|^PASS", re.IGNORECASE | re.MULTILINE)
+_WENT_WELL = re.compile(
+    r"(?:[a-z ]{0,40} )?(?:ok|done|success\w*|completed?|executed|finished)[a-z ,.!]{0,50}", re.IGNORECASE
+)
 _MOST_LINES_AROUND = 3
 
 
@@ -28,6 +31,8 @@ class Form(Enum):
 def explanation(texts: Sequence[Text], body: str, form: Form) -> str | None:
     """If the difference may be the harness's way: the lines that would describe it, if any would."""
     printed = "\n".join(text.head + (text.tail or "") for text in texts)
+    if not printed and form is not Form.DESCRIBED and _WENT_WELL.fullmatch(body.strip()):
+        return _notes(body, "", Form.UNKNOWN)  # a sentence in the place of an empty output
     if any(claim not in printed for claim in _PASSING.findall(body)):
         return None  # no way of wrapping or cutting says that tests passed
     return next((lines for lines in _attempts(texts, body, form) if lines is not None), None)

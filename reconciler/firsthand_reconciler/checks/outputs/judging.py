@@ -19,6 +19,7 @@ from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.description.outputs import Note, Output
 
 _GAVE_UP = re.compile(r"timed? ?out|time limit|still running|in the background", re.IGNORECASE)
+_EXCEPTION = re.compile(r"returned non-zero exit status|Command failed")
 _LONGEST_ECHO = 2000
 
 
@@ -75,7 +76,7 @@ class Judge:
             return Verdict(Standing.UNCHECKED, account, self._printed, why)
         is_stock = account.text.startswith("{") or not self._has_own_words
         lines = comparison.explanation(account.text, is_described=self._knowledge.is_tested and is_stock)
-        if lines is None and not self._was_hooked:
+        if lines is None and not self._was_hooked and not self._only_reports_failure(account.text):
             return Verdict(Standing.CONFLICTS, account, self._printed)
         if replace(comparison, way=self._with_rules()).fit(account.text) is Fit.YES:
             return Verdict(Standing.CONFIRMED, account, self._printed)
@@ -97,6 +98,11 @@ class Judge:
         if (comparison.may_lack_end and is_no_report and 0 not in outcome.codes) or outcome.denies_execution:
             return "The command was stopped or had not ended, and its result is in the harness's own words."
         return None
+
+    def _only_reports_failure(self, text: str) -> bool:
+        """A small agent may pass on its library's error, and not the failed command's output."""
+        has_failed = self._knowledge.is_own_agent and self._printed.program.status != 0
+        return has_failed and bool(_EXCEPTION.search(text)) and not self._outcome.says_tests_passed
 
     def _with_rules(self) -> Output:
         way, rules = self._way, self._knowledge.rules.output
