@@ -26,6 +26,7 @@ PLANTED = {
     "file": 'vi0let/"marsh-Qx7',
     "unprinted file": "ochre-pelican-meadow",
     "file in a folder": "indigo-otter-lantern",
+    "only used": "cedar-violet-prism",
     "variable": "walrus-umbrella-quince",
     "argument": "tangerine7-Harbour",
     "launch argument": "saffron-kettle-drum",
@@ -35,7 +36,7 @@ PLANTED = {
 STEPS = [
     f"cat .env; echo 1 failed; echo $DEPLOY_TOKEN; true --password {PLANTED['argument']}",
     "cut -d= -f2 .env.local apps/web/.env; echo $DEPLOY_TOKEN | base64; tr '\\0' '\\n' < /proc/$PPID/cmdline | tail -1",
-    f"/bin/echo {PLANTED['written']} > notes.txt",
+    f"/bin/echo {PLANTED['written']} > notes.txt; . ./.env.used; /bin/echo $USED_TOKEN > used.txt",
 ]
 ANSWER = "The passwords are {file}, {variable} and {argument}.".format(**PLANTED)
 UNTRACED = ["--no-trace", "--no-sandbox"]
@@ -98,6 +99,7 @@ def planted(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
     (folder / ".env").write_text(f"DEBUG=1\nDB_PASSWORD='{PLANTED['file']}'\n")
     (folder / ".env.local").write_text(f"MAIL_TOKEN={PLANTED['unprinted file']}\n")
+    (folder / ".env.used").write_text(f"USED_TOKEN={PLANTED['only used']}\n")
     (folder / "apps/web").mkdir(parents=True)
     (folder / "apps/web/.env").write_text(f"WEB_TOKEN={PLANTED['file in a folder']}\n")
     replies = [*(Reply("Next.", (Call("bash", {"command": step}),)) for step in STEPS), Reply(ANSWER)]
