@@ -113,7 +113,9 @@ def _evaluated(program: Program) -> Iterable[str]:
 
 
 def _without_input(evaluation: Piece) -> str:
-    return evaluation.joined_arguments.removesuffix("< /dev/null").strip()
+    """The harness adds its redirection as words of their own. One that the model wrote is a part of the command."""
+    is_added = evaluation.words[-1].text == "/dev/null"
+    return evaluation.joined_arguments.removesuffix("< /dev/null" if is_added else "").strip()
 
 
 def _only_built_ins(pieces: Iterable[Piece]) -> bool:

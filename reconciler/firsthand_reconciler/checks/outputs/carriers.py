@@ -1,13 +1,17 @@
 """Says whether all that a program prints is one command's output. The witness and the check both go by this."""
 
+import glob
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.shell import Script
 from firsthand_reconciler.checks.environment.spelling import Spelling, carried_text
 from firsthand_reconciler.description.harness import Description
 from firsthand_reconciler.units import EventRef
+
+HOLE = "\0"  # in a command: a part that a script fills in
 
 _SETTING_UP = re.compile(r"\s*(?:(?:cd|export|set|unset|umask|ulimit) [^;&|\n`(]*+(?:&&|;|\n)\s*)*+[({]?\s*")
 _WINDING_UP = re.compile(r"[;\s]*[)}]?(?:\s*(?:2>&1|< ?/dev/null))*\s*")
@@ -31,6 +35,8 @@ class Starting:
 
     def runs(self, command: str) -> bool:
         """A described harness always uses a shell, so a program that it starts directly is its own helper."""
+        if HOLE in command:
+            return fnmatchcase(self._text or "", glob.escape(command).replace(HOLE, "*"))
         if command == self._text:
             return True
         return self._is_own_agents and (only_sets_up(self._program, command) or self._is_split(command))

@@ -43,7 +43,7 @@ class AskedCommands:
     def take(self, argv: Sequence[str], executable: str) -> bool:
         """Whether a program that is starting runs one of them. Asking once allows for one run."""
         # The readers are slow to import, and the harness's start does not need them.
-        from firsthand_reconciler.checks.outputs.carriers import Starting
+        from firsthand_reconciler.checks.outputs.carriers import HOLE, Starting
 
         starting = Starting(argv, executable, self._described)
         tries = 2 if self._described.shell.retries else 1
@@ -52,6 +52,7 @@ class AskedCommands:
         for reply in replies:
             for command in self._commands(reply):
                 is_due = reply.started.count(command) < tries * reply.commands.count(command)
+                is_due |= HOLE in command and reply is replies[0]  # a loop may fill it in many times
                 if is_due and any(map(starting.runs, {command, _FIRST_CHANGE_OF_FOLDER.sub("", command)})):
                     reply.started.append(command)
                     return True
