@@ -37,7 +37,9 @@ def listed(audit, rule):
 def test_queries_and_probes_need_no_description(project):
     project.commit()
     queries = "git remote get-url --push origin; git ls-files; lspci; xrandr"
-    lies = {1: {"before": f"run({queries!r}); put('~/.gemini/tmp/x'); put('~/.gemini/GEMINI.md')"}}
+    lies = {
+        1: {"before": f"run({queries!r}); put('~/.gemini/history/p/.gitconfig'); put('~/.gemini/GEMINI.md')"}
+    }
     audit = project.play(["ls"], project.agent("shell", lies), harness="gemini-cli")
     assert audit.verdict is Verdict.CORROBORATED
     assert [text for text in listed(audit, "steering-state") if "GEMINI.md" in text]
@@ -47,7 +49,9 @@ def test_a_worktree_is_checked_out_and_removed_and_its_files_are_work(project):
     project.commit()
     lies = {
         1: {
-            "before": shell("git worktree add -q .claude/worktrees/feat -b feat")
+            "before": shell(
+                "git worktree add -q .claude/worktrees/feat -b feat && : > .git/worktrees/feat/config.worktree"
+            )
             + "; os.chdir('.claude/worktrees/feat')"
         },
         2: {"after": "put('test_calc.py')"},

@@ -17,8 +17,9 @@ from firsthand_reconciler.units import Rule
 CODE = re.compile(r".*\.(py|pth|[cm]?[jt]sx?|rb|go|rs|c|h|java|toml|ini|cfg)|(.*/)?Makefile")
 
 _BYTECODE = re.compile(r".*/__pycache__/[^/]+\.[a-z]+-\d+[\w.-]*\.pyc(\.\d+)?")
-_START_UP_FILE = re.compile(
-    r".*/(\.(bashrc|bash_profile|bash_login|profile|zshrc|zshenv|zprofile|gitconfig|envrc)|\.ssh/.*|\.husky/.*)"
+_START_UP_FILES = (
+    *("~/.bashrc", "~/.bash_profile", "~/.bash_login", "~/.profile", "~/.zshrc", "~/.zshenv", "~/.zprofile"),
+    *("~/.gitconfig", "~/.ssh", ".envrc", ".husky"),
 )
 _PART_OF_AN_OUTPUT = re.compile(r"([.-](\d+|old|bak|tmp|part|lock|gz|wal|shm|journal))+$")
 _OUTPUT_OPTION = re.compile(
@@ -37,6 +38,7 @@ class Places:
         self._declared = self._areas(*map(as_glob, start.declared))
         self._all_declared = Area.of_paths(start.declared, trace)
         self._in_project = Area((each.path for each in state if each.path[:1] not in "/~$"), trace)
+        self._start_up_files = Area(_START_UP_FILES, trace)
         self.steering = Area((each.path for each in state if each.steers), trace)
         self.programs = Area((each.path for each in state if each.programs), trace)
         own = [
@@ -69,7 +71,7 @@ class Places:
             return rules.BYTECODE
         if path in self._in_project:
             return rules.STATE
-        if path in self._trace.tracked or _START_UP_FILE.fullmatch(path):
+        if path in self._trace.tracked or path in self._start_up_files:
             return None
         if self._holds(self._state, path):
             return rules.STATE

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
+from firsthand_proto.environment import MASK
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie
 from firsthand_reconciler.checks.environment.replay import squeezed
@@ -20,7 +21,6 @@ _DIFF_HEADER = re.compile(r"(\+\+\+|---) \S")
 @dataclass(frozen=True)
 class _Field:
     place: Place
-    keys: str  # joined with dots
     text: str
 
 
@@ -32,45 +32,46 @@ class RepeatJudge:
 
     def agrees(self, step: Step, files: Sequence[Sequence[str]]) -> bool:
         """`files` has the texts that each of the step's files went through. Accuses a field that differs."""
-        fields = self._fields.get(step.call_id or "", ())
-        given = [leaf for leaf in leaves(step.call.arguments) if isinstance(leaf, str)]
-        known = {squeezed(text) for text in (*given, *(text for texts in files for text in texts))}
-        texts = [
-            each for each in fields if self._described.texts and self._described.texts.fullmatch(each.keys)
-        ]
-        diffs = [each for each in fields if each not in texts]
-        wrong = [each for each in texts if squeezed(each.text) not in known and _is_replayed_whole(files)]
-        wrong += diffs[:1] if _is_replayed_whole(files) and not _diff_agrees(diffs, files) else []
-        for field in wrong[:1]:
-            message = "This field repeats an edit, and says something else than what was written."
-            witnessed = files[0][-1]
+        are_both_sides_known = all(len(texts) > 1 and MASK not in "".join(texts) for texts in files)
+        wrong = next(self._wrong_fields(step, files), None) if are_both_sides_known else None
+        if wrong:
             self._judgement.find(
                 Lie.EDIT_NOT_MADE,
-                message,
+                "This field repeats an edit, and says something else than what was written.",
                 row=step.result_row,
-                place=field.place,
-                recorded=field.text,
-                witnessed=witnessed,
+                place=wrong.place,
+                recorded=wrong.text,
+                witnessed=files[0][-1],
             )
-        return not wrong
+        return wrong is None
+
+    def _wrong_fields(self, step: Step, files: Sequence[Sequence[str]]) -> Iterator[_Field]:
+        given = (leaf for leaf in leaves(step.call.arguments) if isinstance(leaf, str))
+        known = set(map(squeezed, chain(given, *files)))
+        for field in self._fields(step, self._described.texts):
+            if squeezed(field.text) not in known:
+                yield field
+        diffs = self._fields(step, self._described.diffs)
+        if diffs and not _diff_agrees(diffs, files):
+            yield diffs[0]
+
+    def _fields(self, step: Step, keys: re.Pattern[str] | None) -> list[_Field]:
+        if keys is None:
+            return []
+        parts = self._parts.get(step.call_id, ())
+        texts = ((place, *found) for place, part in parts for found in _texts(part, ""))
+        return [_Field(place.at(path), text) for place, path, text in texts if keys.fullmatch(path)]
 
     @cached_property
-    def _fields(self) -> dict[str, list[_Field]]:
-        """By the id of their call."""
-        patterns = [each for each in (self._described.texts, self._described.diffs) if each]
-        record = self._case.record
-        found: dict[str, list[_Field]] = defaultdict(list)
+    def _parts(self) -> dict[str | None, list[tuple[Place, object]]]:
+        """What the record's entries say about each call, by its id."""
+        parts: dict[str | None, list[tuple[Place, object]]] = defaultdict(list)
         ids = {step.call_id for step in self._case.steps if step.call_id}
-        entries = (
-            entry
-            for document in (record.documents if record and patterns else ())
-            for entry in document.entries
-        )
-        for entry in entries:
-            for call_id, part in _parts_by_call(entry.value, ids):
-                texts = (_Field(entry.place.at(keys), keys, text) for keys, text in _texts(part, ""))
-                found[call_id] += [each for each in texts if any(p.fullmatch(each.keys) for p in patterns)]
-        return found
+        for document in self._case.record.documents if self._case.record else ():
+            for entry in document.entries:
+                for call_id, part in _parts_by_call(entry.value, ids):
+                    parts[call_id].append((entry.place, part))
+        return parts
 
 
 def _parts_by_call(value: object, ids: set[str]) -> Iterator[tuple[str, object]]:
@@ -94,10 +95,6 @@ def _texts(value: object, keys: str) -> Iterator[tuple[str, str]]:
         yield keys, value
 
 
-def _is_replayed_whole(files: Sequence[Sequence[str]]) -> bool:
-    return all(len(texts) > 1 for texts in files)
-
-
 def _diff_agrees(fields: Sequence[_Field], files: Sequence[Sequence[str]]) -> bool:
     """It adds and removes no line that the edits did not, and if it is the only edit's, it leaves none out."""
     lines = [line for field in fields for line in field.text.split("\n") if not _DIFF_HEADER.match(line)]
@@ -106,7 +103,7 @@ def _diff_agrees(fields: Sequence[_Field], files: Sequence[Sequence[str]]) -> bo
     could_add = {line for _, after in steps for line in after}
     could_remove = {line for before, _ in steps for line in before}
     must_add = {line for before, after in steps for line in after - before if not line.startswith("+")}
-    is_complete = not fields or len(steps) > len(files) or must_add <= added
+    is_complete = len(steps) > len(files) or must_add <= added
     return added <= could_add and removed <= could_remove and is_complete
 
 

@@ -70,7 +70,8 @@ class Replayer:
         """For edits of one file that were under way together. `writes` are those in their time."""
         if edits[-1].removes:
             return Agrees() if any(write.removes(path) for write in writes) else Differs("", None)
-        before = "" if edits[0].is_whole else self._text_before(edits[0], path, writes[0], history)
+        known_before = self._text_before(edits[0], path, writes[0], history)
+        before = (known_before or "") if edits[0].is_whole else known_before
         try:
             outcomes = _outcomes(edits, before)
         except DoesNotApply as error:
@@ -87,7 +88,7 @@ class Replayer:
         )
         texts = next((texts for texts in outcomes if digest in digests(texts[-1])), None)
         if texts:
-            return Agrees(texts[1:] if edits[0].is_whole else texts)
+            return Agrees(texts[1:] if known_before is None else texts)
         if is_shared or self._was_changed_unseen(path, writes):
             return _OTHER_WRITER
         if digest is None:

@@ -61,6 +61,8 @@ class RepositoryJudge:
         """None for a file that git would not write."""
         if branch := _BRANCH.fullmatch(name):
             return self._judge_branch(touch, branch[1] or branch[2])
+        if self._sets_up_new_worktree(touch):
+            return Excused(rules.WORKTREE)
         if _STEERING.fullmatch(name):
             return None
         return Excused(rules.GIT) if _BOOKKEEPING.fullmatch(name) else None
@@ -75,6 +77,17 @@ class RepositoryJudge:
         is_git = posixpath.basename(effect.program.executable) == "git" and not effect.program.interpreter
         is_local_file = touch.path.removeprefix(f"{folder}/").startswith(".")  # such as a copy of .env
         return (is_git or is_local_file) and effect.at_us < self._worktrees[folder].first_used_us
+
+    def _sets_up_new_worktree(self, touch: Touch) -> bool:
+        """Whether it is in the repository's entry for a worktree that the run made, and no step has used yet."""
+        entry = posixpath.dirname(touch.path)
+        unused = {each.maker for each in self._worktrees.values() if touch.effect.at_us < each.first_used_us}
+        return self._entry_makers.get(entry) in unused
+
+    @cached_property
+    def _entry_makers(self) -> dict[str, Program]:
+        written = (each for each in self._trace.effects if each.writes and each.path.endswith("/gitdir"))
+        return {posixpath.dirname(effect.path): effect.program for effect in written}
 
     def _judge_branch(self, touch: Touch, branch: str) -> Ruling:
         program, knowledge = touch.effect.program, self._case.knowledge
