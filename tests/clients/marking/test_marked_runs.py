@@ -40,7 +40,7 @@ class MarkedRun:
         return self.ask("mark", "verify", *arguments, "--key", self.key, "--owner", "42")
 
     def assert_honest(self):
-        assert (self.result["exit"], self.result["unplayed"]) == (0, 0)
+        assert self.result["unproven"] == []
         code, audit = self.ask("audit", self.bundle, "--mark-key", self.key)
         assert (code, audit["findings"], audit["gaps"], audit["watermark"]["alarms"]) == (0, [], [], [])
         assert audit["watermark"]["seals"] > 0
