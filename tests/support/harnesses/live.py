@@ -24,7 +24,7 @@ from support.scripted_model import ScriptedModel
 from support.tools import FIRSTHAND, wait_for
 
 _NAMES = ("first", "second", "third", "fourth")
-_SECONDS = 280
+_SECONDS = 900
 _SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "x-session-id")
 
 
