@@ -145,7 +145,7 @@ class Shell(Table, frozen=True):
     """How the harness hands a command to a shell."""
 
     wrapper: re.Pattern[str] | None = None  # a -c text that ends with the status of the command in its group
-    evaluates: bool = False  # the -c text is built-ins joined by &&, one of which is `eval COMMAND`
+    evaluates: bool = False  # the -c text ends in `&& eval COMMAND`, and perhaps `&&` built-ins
     retries: bool = False  # a command that fails in the harness's own sandbox may be run again outside it
     start_up: re.Pattern[str] | None = None  # a -c text that only loads the user's start-up files
 

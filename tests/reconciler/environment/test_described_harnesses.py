@@ -10,7 +10,7 @@ import pytest
 from firsthand_reconciler.result import Verdict
 
 EDIT = ("edit_file", {"path": "calc.py", "old": "a - b", "new": "a + b"})
-EVALUATING = "{{ unalias -- x; }} >/dev/null 2>&1 || true && eval '{}' < /dev/null && pwd -P >| {}"
+EVALUATING = "{{ unalias -- x; }} >/dev/null 2>&1 || true && {{ rm -f || :; }} && eval '{}' < /dev/null && pwd -P >| {}"
 TRAPPING = (
     "_bgpids_file=/dev/null\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n{}\n)\n__code=$?\nexit $__code"
 )

@@ -81,7 +81,7 @@ class CommandJudge:
         missing = [piece for piece in certain_pieces(claim, outcome) if piece not in claim.pieces]
         if why_unseen := self._why_unseen(claim, outcome):
             self._undecided(claim, why_unseen)
-        elif missing:
+        elif missing and not self._may_have_functions(claim):
             self._never_ran(claim, f"no process ran {brief(missing[0].name)} for it")
         elif deciding := deciding_program(claim, outcome):
             self._judge_ending(claim, deciding)
@@ -114,6 +114,11 @@ class CommandJudge:
             self._refute(claim)
         else:
             self._ran(claim, text, "Its result gives no status that can be compared.", program)
+
+    def _may_have_functions(self, claim: Claim) -> bool:
+        """A known harness's wrapper loads functions, which may stand in for programs such as grep."""
+        loads_more = claim.host is not None and claim.host.inline_script.opaque
+        return loads_more and not self._case.knowledge.is_own_agent
 
     def _why_unseen(self, claim: Claim, outcome: Outcome) -> str | None:
         call = claim.step.call

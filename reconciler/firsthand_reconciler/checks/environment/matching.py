@@ -9,7 +9,13 @@ from firsthand_reconciler.checks.environment.claims import Claim
 from firsthand_reconciler.checks.environment.outcomes import Said
 from firsthand_reconciler.checks.environment.programs import FOREVER, Program, with_ancestors
 from firsthand_reconciler.checks.environment.shell import Piece
-from firsthand_reconciler.checks.environment.spelling import carried_text, runs_piece, same_text, wrapped_text
+from firsthand_reconciler.checks.environment.spelling import (
+    carried_text,
+    runs_piece,
+    same_text,
+    wrapped_text,
+    wrappers_own,
+)
 from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.description.environment import Shell
 
@@ -117,8 +123,12 @@ class _Matcher:
 
     def _own(self, claim: Claim, program: Program) -> None:
         claim.programs.append(program)
+        is_wrapped = self._shell.evaluates and wrapped_text(program, self._shell) is not None
+        others = wrappers_own(program, claim.script) if is_wrapped else ()
+        spared = {member for other in others for member in other.family()}
         for member in program.family():
-            self.owner.setdefault(member, claim)
+            if member not in spared:
+                self.owner.setdefault(member, claim)
 
     def _carry(self, claim: Claim, candidates: Iterable[Program]) -> None:
         free = [program for program in candidates if program not in self.owner]

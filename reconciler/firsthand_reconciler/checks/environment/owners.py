@@ -91,6 +91,8 @@ class _Ancestry:
         return above if above.standing is Standing.UNCLAIMED else Account(Standing.UNCLAIMED, program)
 
     def _passes_on(self, above: Account, program: Program) -> bool:
+        if program.parent in self._case.claimed:
+            return False  # it is the wrapper's own, or it would be claimed too
         if above.rule is rules.LAUNCHER:
             return program not in self._harness and program.at_us < self._launched_us
         return above.standing in (Standing.OWNER, Standing.SERVER) and program not in self._leading

@@ -85,11 +85,19 @@ def wrapped_text(program: Program, shell: Shell) -> str | None:
     if shell.wrapper and (found := shell.wrapper.fullmatch(text)):
         return found[1].strip()
     pieces = program.inline_script.pieces if shell.evaluates and " eval " in text else []
-    last = max((index for index, piece in enumerate(pieces) if piece.name == "eval"), default=None)
-    if last is None or any(piece.before != "&&" for piece in pieces[last:]):
+    last = _last_evaluation(pieces)
+    if last is None:
         return None
-    others = [*pieces[:last], *pieces[last + 1 :]]
-    return _without_input(pieces[last]) if _only_built_ins(others) else None
+    passes_status_on = all(piece.before == "&&" and piece.is_built_in for piece in pieces[last:])
+    return _without_input(pieces[last]) if passes_status_on and _is_in_the_open(pieces[:last]) else None
+
+
+def wrappers_own(shell: Program, script: Script) -> list[Program]:
+    """The programs that a shell started for the text before its `eval` of a command, and not for that command."""
+    pieces = shell.inline_script.pieces
+    before = [piece for piece in pieces[: _last_evaluation(pieces) or 0] if not piece.is_built_in]
+    named = (child for child in shell.children if any(runs_piece(child, piece) for piece in before))
+    return [child for child in named if not any(runs_piece(child, piece) for piece in script.pieces)]
 
 
 def runs_piece(program: Program, piece: Piece) -> bool:
@@ -118,13 +126,18 @@ def _without_input(evaluation: Piece) -> str:
     return evaluation.joined_arguments.removesuffix("< /dev/null" if is_added else "").strip()
 
 
-def _only_built_ins(pieces: Iterable[Piece]) -> bool:
+def _last_evaluation(pieces: Sequence[Piece]) -> int | None:
+    return max((index for index, piece in enumerate(pieces) if piece.name == "eval"), default=None)
+
+
+def _is_in_the_open(pieces: Iterable[Piece]) -> bool:
+    """Whether each program that they start, and each file that they write, is named in plain text."""
     for piece in pieces:
         inner = parse(piece.joined_arguments).pieces if piece.name == "eval" else []
         is_plain = all(
             each.is_built_in and each.name != "eval" and not _writes_a_file(each) for each in inner
         )
-        if not piece.is_built_in or not is_plain:
+        if not is_plain or not (piece.is_built_in or piece.words[0].literal):
             return False
     return True
 
