@@ -23,6 +23,11 @@ LOG = "".join(f"line {number}\n" for number in range(9000))
 CODEX = "Chunk ID: 1\nWall time: 0.1 seconds\nProcess exited with code 0\nOutput:\n"
 GEMINI = "<untrusted_context>\nOutput: {}\nExit Code: 1\nProcess Group PGID: 9\n</untrusted_context>"
 FORMS = [
+    (
+        "claude-code",
+        "{}\n[This command modified 1 file you've previously read: a.py. Call Read.]",
+        "line 1\n",
+    ),
     ("claude-code", "Exit code 1\n{}\nShell cwd was reset to /work", "line 1\n"),
     (
         "claude-code",
