@@ -112,8 +112,16 @@ class Unfiled:
         if not instructions:
             return False
         # Otherwise it is a turn of the user's, and the record lacks its reply.
-        is_the_harnesses = self._knowledge.is_untested or all(map(is_element, instructions))
-        return is_the_harnesses or self._is_reply_filed(turn, exchange)
+        if self._knowledge.is_untested or all(map(is_element, instructions)):
+            return True
+        return self._has_another_role(exchange) or self._is_reply_filed(turn, exchange)
+
+    def _has_another_role(self, exchange: Exchange) -> bool:
+        """A judge or a summariser is shown the conversation, but neither its system prompt nor its tools."""
+        main = [self._traffic.exchanges[turn] for turn in self._filed_turns]
+        if any(system_text(one) == system_text(exchange) for one in main):
+            return False
+        return all(one.tools and one.tools != exchange.tools for one in main)
 
     def _rule(self, turn: int, exchange: Exchange) -> Rule:
         if self._is_reply_filed(turn, exchange):

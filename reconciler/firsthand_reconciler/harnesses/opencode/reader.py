@@ -292,7 +292,8 @@ def _outcome(place: Place, part: Object, state: Object) -> list[Unit]:
         return [with_copies(unit, *copies)]
     if failed or part.get("tool") != "bash" or not isinstance(metadata.get("output"), str):
         return [unit]
-    shown, sent = metadata["output"], _METADATA.sub("", text)
+    sent = _METADATA.sub("", text)
+    shown = metadata["output"].removesuffix(text.removeprefix(sent))
     inside = _in_state(place, "metadata.output")
     if sent == "(no output)" or not shown:
         return [
