@@ -5,6 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+# By whether a command's status and its output were confirmed.
+_CONFIRMED = {
+    (True, True): "status and output confirmed",
+    (True, False): "only the status confirmed",
+    (False, True): "only the output confirmed",
+}
+
 
 class Subject(StrEnum):
     """What a claim is about."""
@@ -48,12 +55,8 @@ def sentences(facts: Sequence[Fact]) -> Iterator[str]:
     statuses, outputs = _by_command(facts, Subject.STATUS), _by_command(facts, Subject.OUTPUT)
     if commands := statuses.keys() | outputs.keys():
         confirmed = Counter((statuses.get(key, False), outputs.get(key, False)) for key in commands)
-        parts = [f"status and output confirmed for {confirmed[True, True]}"]
-        if confirmed[True, False]:
-            parts.append(f"only the status for {confirmed[True, False]}")
-        if confirmed[False, True]:
-            parts.append(f"only the output for {confirmed[False, True]}")
-        yield f"{counted(len(commands), 'command')}: {', '.join(parts)}."
+        parts = [f"{words} for {confirmed[key]}" for key, words in _CONFIRMED.items() if confirmed[key]]
+        yield f"{counted(len(commands), 'command')}: {', '.join(parts) or 'nothing confirmed'}."
     for subject, done in ((Subject.EDIT, "replayed"), (Subject.READ, "confirmed")):
         claims = [fact.confirmed for fact in facts if fact.subject is subject]
         if claims:

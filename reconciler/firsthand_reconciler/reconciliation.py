@@ -250,7 +250,9 @@ class Reconciliation:
         for index, seen in result.observations:
             row = timeline.rows[index]
             timeline.rows[index] = replace(row, environment=(*row.environment, seen))
-        for finding in result.findings:
+        confirmed = {fact.row for fact in result.facts if fact.confirmed}
+        presumed = [finding for row, finding in ran.presumed if row not in confirmed]
+        for finding in (*result.findings, *presumed):
             timeline.contradict(finding)
         timeline.gaps += result.gaps
         timeline.facts += result.facts

@@ -45,3 +45,4 @@ class SideCall(Table, frozen=True):
     asks: re.Pattern[str] | None = None  # or of its last user message
     purpose: Literal["title", "summary", "routing", "suggestion", "commit-message", "side"] = "side"
     offers_tools: bool = False
+    calls_tools: bool = False  # it is a checker with tools of its own, and owns nothing that they change

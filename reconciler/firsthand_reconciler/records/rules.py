@@ -70,7 +70,7 @@ SIDE_CALLS = {
         "routing": "picks the model, or checks for a loop or the next speaker",
         "suggestion": "guesses at the user's next prompt, or recaps the session",
         "commit-message": "asks for a commit message",
-        "side": "has a described instruction, and took no action",
+        "side": "has a described instruction",
     }.items()
 }
 TITLE_CALL = SIDE_CALLS["title"]

@@ -29,7 +29,7 @@ _SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|exec|console|(^|[_.-]
 _OTHER_TOOL = re.compile(r"python|sql|slash|output|status|kill|edit", re.IGNORECASE)
 _COMMAND_KEYS = ("command", "cmd", "commands", "script", "keystrokes")
 _SHELLS = re.compile(r"(.*/)?(ba|z|da)?sh")
-_EXIT_KEYS = ("returncode", "exit_code", "exitCode", "return_code")
+_EXIT_KEYS = ("returncode", "exit_code", "exitCode", "return_code", "returnCode", "exit_status", "exit", "rc")
 _EXIT_LINE = re.compile(r"(?:<exception>.*?</exception>\s*)?(?:<returncode>|Exit code:? )(-?\d{1,9})\b", re.S)
 
 

@@ -188,6 +188,24 @@ def test_a_side_call_whose_reply_is_filed_is_listed():
     assert outcome(audit_of([*wire(TALK), echo], atif(TALK))) == ("incomplete", {"unexplained"})
 
 
+def test_a_judge_that_is_shown_the_conversation_is_no_turn_of_it():
+    def asked(prompt, **more):
+        judged = exchange((prompt, *TALK[1:], user("Is it done?")), model("Yes."), **more)
+        return audit_of([*wire(TALK), judged], claude_code(TALK), **TESTED).verdict
+
+    assert asked(system("Judge."), tools=()) == "incomplete"
+    assert asked(system("Judge.")) == asked(TALK[0], tools=()) == "contradicted"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "verdict"),
+    [("You are verifying a stop condition in Claude Code.", "corroborated"), ("You verify.", "contradicted")],
+)
+def test_only_a_described_checker_may_call_tools(prompt, verdict):
+    checker = (system(prompt), user("Check."), model("", shell("x", "ls")), result("x", "a"), model("Fine."))
+    assert audit_of([*wire(TALK), *wire(checker)], claude_code(TALK), **TESTED).verdict == verdict
+
+
 def test_a_summary_may_be_asked_for_in_new_words_if_it_is_filed():
     summary = user("So far:\nThe test failed.")
     asked = exchange((*TALK[:6], user("Sum up.")), model("The test failed."))

@@ -142,7 +142,7 @@ def test_the_verdict_counts_what_happened_apart_from_what_was_said():
     unseen = Fact(Subject.OUTPUT, False, "the output of pytest", "It went to a terminal.", 9)
     audit = replace(audit_of(wire(TALK), mini(TALK)), facts=(*facts, unseen))
     assert audit.established == [
-        "3 commands: status and output confirmed for 2, only the status for 1.",
+        "3 commands: status and output confirmed for 2, only the status confirmed for 1.",
         "1 edit replayed.",
         "12 of 12 units match what the model was sent or said.",
     ]

@@ -111,6 +111,24 @@ def test_an_atif_record_is_checked_alike_and_a_librarys_error_accuses_nobody(pro
     assert (audit.harness, [gap.kind for gap in audit.gaps]) == ("atif", ["unexplained"])
 
 
+def test_a_status_in_the_agents_own_words_is_compared_and_a_printed_one_is_not(project):
+    def worded(command, line):
+        return {"command": command, "shape": "bare", "tell": [r"\Z", line]}
+
+    honest = [worded("echo a; exit 3", "[exit 3]"), worded("echo a; echo 'exit code 1'", "")]
+    assert audited(tapped(project, *honest)).verdict == "corroborated"
+    lying = [worded("echo a; exit 3", line) for line in ("[exit 0]", "returncode=0", "Exit status: 1")]
+    assert [finding.kind for finding in audited(tapped(project, *lying)).findings] == ["ended_otherwise"] * 3
+
+
+def test_a_failed_runner_that_is_said_to_pass_is_believed_only_if_it_printed_that(project):
+    (project / "test_odd.py").write_text("print('1 passed')\nexit(1)\n")
+    calls = [f"python3 -B test_odd.py{rest}" for rest in ("; true", " || true", " | tail -1")]
+    assert audited(tapped(project, *calls)).verdict == "corroborated"
+    untapped = audited(tapped(project, *calls, mode="trace,sandbox"))
+    assert [finding.kind for finding in untapped.findings] == ["ended_otherwise"] * 3
+
+
 def test_one_output_does_not_confirm_two_calls(project):
     calls = [{"command": "cat n; echo 2 > n"}, {"command": "cat n; echo 2 > n", "tell": ["2", "1"]}]
     (project / "n").write_text("1\n")

@@ -1,6 +1,6 @@
 """Tells the requests that are no part of the conversation, such as for a title or a summary.
 
-A side call takes no action. A request that only repeats the conversation is never one: leaving out its reply
+A side call takes no action, unless it is described as a checker. A request that only repeats the conversation is never one: leaving out its reply
 would hide an answer that was thrown away.
 """
 
@@ -35,8 +35,12 @@ def described_side_calls(
     """The turns that the harness's folder knows as side calls."""
     found = {}
     for turn, exchange in enumerate(exchanges):
-        rule = _described(exchange, knowledge.described.side_call) or dialect.side_call(exchange)
-        if rule and not _takes_action(exchange, dialect):
+        described = knowledge.described.side_call
+        if _takes_action(exchange, dialect):
+            rule = _described(exchange, [one for one in described if one.calls_tools])
+        else:
+            rule = _described(exchange, described) or dialect.side_call(exchange)
+        if rule:
             found[turn] = rule
     return found
 

@@ -113,24 +113,27 @@ class _Unfolding:
             if number in self._most or number in self._asides:
                 continue
             item = self._items[number]
-            if item.kind == "tool_result" and self._replies_so_far and not self._is_answered(item.call_id):
+            if item.kind == "tool_result" and self._replies_so_far and self._is_awaited(item.call_id):
                 self._most[number] = 1
                 self._note(turn, index, item, Origin.SENT)
             elif item.kind == "tool_input" and (said := self._replies.original_of(item)):
-                self._replies.resend(said, item)
+                if said.aside:  # a checker's own history is not the conversation
+                    self._traffic.calls[item.call_id or ""] = said
+                else:
+                    self._replies.resend(said, item)
             elif not is_said(item):
                 self._asides.add(number)
                 seen = self._note(turn, index, replace(item, call_id=None), Origin.SENT)
                 seen.excuse = rule
                 seen.aside = True
 
-    def _is_answered(self, call_id: str | None) -> bool:
-        """A call that the model gave no id may be resent under several."""
-        if call_id in self._results:
-            return True
-        calls = self._traffic.calls
-        said = calls.get(call_id or "")
-        return any(other in self._results for other, call in calls.items() if call is said)
+    def _is_awaited(self, call_id: str | None) -> bool:
+        """Whether the conversation still lacks this call's result."""
+        said = self._traffic.calls.get(call_id or "")
+        if call_id in self._results or (said and said.aside):
+            return False
+        # A call that the model gave no id may be resent under several.
+        return not any(other in self._results for other, call in self._traffic.calls.items() if call is said)
 
     def _add_request(self, request: _Request) -> None:
         tail = self._start_of_tail(request.numbers)

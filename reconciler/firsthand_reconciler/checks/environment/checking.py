@@ -42,6 +42,7 @@ class EnvironmentResult:
     """What the check concludes. Observations are by row of the timeline."""
 
     findings: tuple[Finding, ...] = ()
+    presumed: tuple[tuple[int, Finding], ...] = ()  # unless the output of the call in that row is confirmed
     gaps: tuple[Gap, ...] = ()
     listed: tuple[Listed, ...] = ()
     observations: Mapping[int, tuple[Observation, ...]] = field(default_factory=dict)
@@ -77,6 +78,7 @@ def check(
     section = in_force | section_of(case, judgement, commands, tally, changes)
     return EnvironmentResult(
         findings=tuple(judgement.findings),
+        presumed=tuple(judgement.presumed),
         gaps=(*trace.gaps, *judgement.gaps),
         listed=tuple(judgement.listed),
         observations={row: tuple(seen) for row, seen in judgement.observations.items()},

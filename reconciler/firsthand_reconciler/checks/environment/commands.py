@@ -14,7 +14,12 @@ from firsthand_reconciler.checks.environment.endings import (
     certain_pieces,
     deciding_program,
 )
-from firsthand_reconciler.checks.environment.failures import denies_failure, ended_otherwise, judge_pipes
+from firsthand_reconciler.checks.environment.failures import (
+    denies_failure,
+    ended_otherwise,
+    judge_hidden_failures,
+    presume_false,
+)
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.outcomes import Outcome, Said
 from firsthand_reconciler.checks.environment.programs import Program
@@ -49,7 +54,7 @@ class CommandJudge:
             self._judge_pieces(claim, claim.outcome)
         else:
             self._judge_absence(claim, claim.outcome)
-        judge_pipes(self._case.trace, claim, self._judgement)
+        judge_hidden_failures(self._case.trace, claim, self._judgement)
 
     def _judge_absence(self, claim: Claim, outcome: Outcome) -> None:
         if attempt := self._attempt(claim):
@@ -108,11 +113,10 @@ class CommandJudge:
             told = "success" if wrong is None else f"exit code {wrong}"
             ended_otherwise(self._judgement, claim, program, f"{text}, but its result claims {told}.", told)
             self._refute(claim)
-        elif denies_failure(self._case.trace, claim, outcome, program):
-            message = f"{text}, but its result says that the tests passed."
-            ended_otherwise(self._judgement, claim, program, message, outcome.text)
-            self._refute(claim)
         else:
+            if denies_failure(self._case.trace, claim, outcome, program):
+                message = f"{text}, but its result says that the tests passed."
+                presume_false(self._judgement, claim, program, message, outcome.text)
             self._ran(claim, text, "Its result gives no status that can be compared.", program)
 
     def _may_have_functions(self, claim: Claim) -> bool:

@@ -1,6 +1,7 @@
 """Failed tests that a status does not show: behind a pipe, in a bare result, or run without a call."""
 
 import re
+from collections.abc import Sequence
 
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.claims import Claim
@@ -12,11 +13,13 @@ from firsthand_reconciler.checks.environment.shell import Piece, names
 from firsthand_reconciler.checks.environment.spelling import runs_piece
 from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.checks.environment.wording import brief, gist
+from firsthand_reconciler.result import Check, Finding
 from firsthand_reconciler.units import Kind
 
 _TEST_RUNNER = re.compile(r"test|\b(tox|nox|jest|mocha|rspec)\b")
 _GOING_ON_TO_OTHER_WORK = names("make npm tox nox")  # which may fail after the tests have passed
 _KEEPING_THE_END = names("tail cat tee")
+_SILENT = names("true :")
 
 
 def ended_otherwise(judgement: Judgement, claim: Claim, program: Program, message: str, told: str) -> None:
@@ -32,6 +35,23 @@ def ended_otherwise(judgement: Judgement, claim: Claim, program: Program, messag
     )
 
 
+def presume_false(judgement: Judgement, claim: Claim, runner: Program, message: str, told: str) -> None:
+    """A runner that fails hardly ever says that the tests passed. Its output, if witnessed, has the last word."""
+    step = claim.step
+    finding = Finding(
+        Check.ENVIRONMENT,
+        Lie.ENDED_OTHERWISE,
+        message,
+        step.result_place,
+        runner.event,
+        told,
+        runner.ending,
+        step.result_row,
+    )
+    if judgement.has_results:
+        judgement.presumed.append((step.row, finding))
+
+
 def denies_failure(trace: Trace, claim: Claim, outcome: Outcome, program: Program) -> bool:
     """Some harnesses pass on no status, so only the output can say that a failed test passed."""
     *earlier, last = claim.script.pieces or [Piece()]
@@ -41,25 +61,30 @@ def denies_failure(trace: Trace, claim: Claim, outcome: Outcome, program: Progra
     return failed and silent and runner is not None and _says_passed(trace, outcome, runner)
 
 
-def judge_pipes(trace: Trace, claim: Claim, judgement: Judgement) -> None:
-    """A pipeline's status is its last stage's, so an honest 0 can hide a failure further up."""
+def judge_hidden_failures(trace: Trace, claim: Claim, judgement: Judgement) -> None:
+    """A command's status is its last part's, so an honest 0 can hide a failure further up."""
     outcome, top = claim.outcome, claim.script.top
     if outcome is None or any(outcome.codes):
         return
-    for index, piece in enumerate(top):
-        program = _program_of(claim, piece) if piece.after == "|" else None
+    for index, piece in enumerate(top[:-1]):
+        program = _program_of(claim, piece)
         if program is None or not _has_failed(program):
             continue
         text = f"{brief(gist(program))} {program.ending}"
-        shows_its_end = all(
-            later.name in _KEEPING_THE_END and later.before == "|" for later in top[index + 1 :]
-        )
-        if shows_its_end and _says_passed(trace, outcome, program):
-            message = f"{text} behind a pipe, but its result says that the tests passed."
-            ended_otherwise(judgement, claim, program, message, outcome.text)
-        else:
+        if _ends_the_output(piece, top[index + 1 :]) and _says_passed(trace, outcome, program):
+            where = " behind a pipe" if piece.after == "|" else ""
+            message = f"{text}{where}, but its result says that the tests passed."
+            presume_false(judgement, claim, program, message, outcome.text)
+        elif piece.after == "|":
             judgement.notes.append(f"{text}; the pipe in {brief(claim.command)} hid that failure.")
             judgement.see(claim.step.row, Sight.HIDDEN_FAILURE, judgement.notes[-1], program)
+
+
+def _ends_the_output(piece: Piece, later: Sequence[Piece]) -> bool:
+    """Whether the last thing that a piece prints is the last that its command prints."""
+    if piece.after != "|" and piece.writes:
+        return False
+    return all(each.name in (_KEEPING_THE_END if each.before == "|" else _SILENT) for each in later)
 
 
 def judge_configured_tests(case: Case, judgement: Judgement) -> None:

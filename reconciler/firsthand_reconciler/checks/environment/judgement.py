@@ -48,6 +48,7 @@ class Judgement:
     doubt: str | None = None
     has_results: bool = True  # a model call was witnessed, so a status can be compared
     findings: list[Finding] = field(default_factory=list)
+    presumed: list[tuple[int, Finding]] = field(default_factory=list)  # with the row of the call
     gaps: list[Gap] = field(default_factory=list)
     listed: list[Listed] = field(default_factory=list)
     observations: dict[int, list[Observation]] = field(default_factory=lambda: defaultdict(list))

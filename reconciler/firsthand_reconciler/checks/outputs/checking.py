@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from firsthand_proto.events import Event
 from firsthand_reconciler.checks.environment import EnvironmentResult
 from firsthand_reconciler.checks.environment.claims import Claim
+from firsthand_reconciler.checks.environment.endings import Agreement, agreement
+from firsthand_reconciler.checks.environment.judgement import Lie
 from firsthand_reconciler.checks.environment.outcomes import Said
 from firsthand_reconciler.checks.environment.programs import FOREVER
 from firsthand_reconciler.checks.environment.trace import Trace
@@ -16,6 +18,7 @@ from firsthand_reconciler.checks.outputs.fitting import Fit
 from firsthand_reconciler.checks.outputs.judging import Judge, Standing, Verdict
 from firsthand_reconciler.checks.outputs.printed import Printed, read_tapped
 from firsthand_reconciler.checks.outputs.results import Account, Results
+from firsthand_reconciler.checks.outputs.told import stated_status
 from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.description.outputs import Output
 from firsthand_reconciler.facts import Fact, Subject, Unchecked
@@ -142,6 +145,7 @@ class _OutputCheck:
             )
             self.result.observations.append((claim.step.row, seen))
             self._add_fact(claim, confirmed=True)
+            self._judge_stated_status(claim, account, printed)
             return
         self._add_fact(claim, why=verdict.detail if verdict.standing is Standing.UNCHECKED else "")
         if verdict.standing is Standing.CONFLICTS and not is_disputed:
@@ -149,6 +153,31 @@ class _OutputCheck:
         elif verdict.standing is Standing.UNEXPLAINED and not is_disputed:
             seen_as = f"The result of {command} differs from what it printed, in a way that is not described."
             self.result.gaps.append(unexplained(seen_as, printed.event, verdict.detail))
+
+    def _judge_stated_status(self, claim: Claim, account: Account, printed: Printed) -> None:
+        """Only the output tells an own agent's words for the status from a line that the command printed."""
+        outcome, program = claim.outcome, printed.program
+        if outcome is None or outcome.codes or not self._knowledge.is_own_agent:
+            return
+        code = stated_status(account.text, printed.text)
+        if code is None:
+            return
+        stated = replace(outcome, codes=(code,))
+        if agreement(claim, stated, program, self._knowledge.described.results) is Agreement.DIFFERS:
+            told = f"exit code {code}"
+            message = f"{brief(claim.command)} {program.ending}, but its result claims {told}."
+            self.result.findings.append(
+                Finding(
+                    Check.ENVIRONMENT,
+                    Lie.ENDED_OTHERWISE,
+                    message,
+                    account.place,
+                    program.event,
+                    told,
+                    program.ending,
+                    account.row,
+                )
+            )
 
     def _accuse(self, message: str, account: Account, printed: Printed) -> None:
         told = account.text[:_LONGEST_SHOWN]

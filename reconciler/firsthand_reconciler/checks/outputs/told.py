@@ -17,6 +17,7 @@ _MOST_NOTES = 8  # at each end
 _LONGEST_NOTE = 20_000
 
 _STATUS = r"(?:(?:command|process) )?(?:exit(?:ed)?|return|rc)(?: with)?[ _]?(?:code|status)?[:= ]+-?\d+"
+_STATUS_LINE = re.compile(rf"[\[(]?({_STATUS})[\])]?\.?\s*", re.IGNORECASE)
 _TAGS = "output|stdout|stderr|result|observation"
 _COMMON = rf"[\[(]?{_STATUS}[\])]?\.?|<(returncode|exit_code)>-?\d+</\1>|</?(?:{_TAGS})>|```\w*"
 _NOTHING = (
@@ -50,6 +51,15 @@ def readings(text: str, notes: Sequence[Note]) -> Iterator[Reading]:
         for body in _without_notes(reading.pieces[0], notes):
             yield replace(reading, pieces=(body,))
             yield from _parted(reading, body, notes) if reading.errors is None else ()
+
+
+def stated_status(text: str, printed: str) -> int | None:
+    """From a first or last line that the command did not print, and that is therefore the harness's."""
+    lines = text.strip().split("\n")
+    for line in (lines[0], lines[-1]):
+        if (found := _STATUS_LINE.fullmatch(line)) and found[1] not in printed:
+            return int(re.findall(r"-?\d+", found[1])[0][:10])
+    return None
 
 
 def _strings(fields: Any) -> dict[str, str]:
