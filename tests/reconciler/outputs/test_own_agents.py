@@ -113,7 +113,7 @@ def test_an_atif_record_is_checked_alike_and_a_librarys_error_accuses_nobody(pro
 
 def test_a_status_in_the_agents_own_words_is_compared_and_a_printed_one_is_not(project):
     def worded(command, line):
-        return {"command": command, "shape": "bare", "tell": [r"\Z", line]}
+        return {"command": command, "shape": "bare", "tell": [r"\n\Z", f"\n{line}"]}
 
     honest = [worded("echo a; exit 3", "[exit 3]"), worded("echo a; echo 'exit code 1'", "")]
     assert audited(tapped(project, *honest)).verdict == "corroborated"
