@@ -1,7 +1,7 @@
 """Tells the requests that are no part of the conversation, such as for a title or a summary.
 
-A side call takes no action, unless it is described as a checker. A request that only repeats the conversation is never one: leaving out its reply
-would hide an answer that was thrown away.
+A side call takes no action, unless it is described as a checker. A request that only repeats the conversation
+is never one: leaving out its reply would hide an answer that was thrown away.
 """
 
 from collections import defaultdict
