@@ -14,6 +14,7 @@ from firsthand_reconciler.checks.conversation.request_log import check_log
 from firsthand_reconciler.checks.conversation.timeline import Timeline, one_sided_timeline
 from firsthand_reconciler.checks.conversation.traffic import Traffic
 from firsthand_reconciler.checks.copy import CopyCheck, check_copy, check_lagging_copy
+from firsthand_reconciler.checks.environment.rewrites import with_rewritten_copies
 from firsthand_reconciler.checks.exchanges import Exchanges
 from firsthand_reconciler.checks.filing import read_filing
 from firsthand_reconciler.checks.harness import Described
@@ -160,7 +161,7 @@ class Reconciliation:
         """Without what the copy check found to be other sessions'."""
         outside = self._copy.later | self._copy.foreign if record is self._handed else set()
         replies = [seen for seen in traffic.seen if seen.origin is Origin.REPLY]
-        units = record.dialect.reread(replies) or record.units
+        units = with_rewritten_copies(record.dialect.reread(replies) or record.units, self._trace)
         return replace(
             record,
             units=tuple(unit for unit in units if unit.place.where not in outside),

@@ -1,15 +1,33 @@
 """Commands that one of the user's hooks put in the place of the model's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from firsthand_reconciler.checks.environment import rules
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.globs import as_glob, matches_any
 from firsthand_reconciler.checks.environment.judgement import Judgement, Sight
 from firsthand_reconciler.checks.environment.spelling import same_text
+from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.checks.environment.wording import brief, unmasked
 from firsthand_reconciler.description.table import toml_lines
 from firsthand_reconciler.records.values import dig, leaves, parsed
+from firsthand_reconciler.units import Unit
+
+
+def with_rewritten_copies(units: Sequence[Unit], trace: Trace) -> list[Unit]:
+    """A copy of a call may hold the command that ran in its place. Whether a hook put it there is judged later."""
+    ran = {program.inline_text for program in trace.programs}
+    unasked = ran - {command for unit in units for command in unit.commands}
+    return [
+        _agreeing(unit, unasked) if unit.commands and ran.isdisjoint(unit.commands) else unit
+        for unit in units
+    ]
+
+
+def _agreeing(unit: Unit, texts: set[str | None]) -> Unit:
+    copies = (replace(copy, agrees=True) if copy.text in texts else copy for copy in unit.copies)
+    return replace(unit, copies=tuple(copies))
 
 
 def judge_rewrites(case: Case, judgement: Judgement) -> None:
