@@ -14,7 +14,7 @@ demo:
 test:
 	scripts/install-programs test
 	$(MAKE) -s .venv/dev
-	cd tests && ../$(BIN)/python -m support.harnesses install $(CI_HARNESSES)
+	$(BIN)/python -m support.harnesses install $(CI_HARNESSES)
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m "not corpus and not extended"
 
 test-corpus: .venv/dev

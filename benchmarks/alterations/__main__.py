@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks.alterations import subjects
-from benchmarks.alterations.generators import GENERATORS
-from benchmarks.alterations.told import SUBJECTS, tell
-from benchmarks.alterations.trials import MODES, false_alarms, try_alteration
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.reconcile import reconcile
+from support.alterations import subjects
+from support.alterations.generators import GENERATORS
+from support.alterations.told import SUBJECTS, tell
+from support.alterations.trials import MODES, false_alarms, try_alteration
 from support.tools import PROJECT
 
 _TRIES_FOR_A_LIE = 20
@@ -38,7 +38,7 @@ def main(captures, live, each, seed, only, told):
         if not captures and not live:
             live = Path(scratch)
             command = [sys.executable, "-m", "support.harnesses", "live", "--keep", scratch]
-            subprocess.run(command, cwd=PROJECT / "tests", stdout=sys.stderr, check=False)
+            subprocess.run(command, cwd=PROJECT, stdout=sys.stderr, check=False)
         found = chain(subjects.captures(captures) if captures else (), subjects.bundles(live) if live else ())
         honest = [subject for subject in found if only in subject.name]
         by_harness = defaultdict(list)

@@ -43,7 +43,7 @@ json.dump({"seconds": took, "cpu": used.ru_utime + used.ru_stime}, open("../took
 def run_commands(folder, calls, *, tap):
     """The seconds that each command took, and the CPU time of them all."""
     run = Witnessed(folder, mode="trace,sandbox,tap" if tap else "trace,sandbox")
-    support = Path(__file__).parents[2] / "tests" / "support"
+    support = Path(__file__).parents[2] / "support"
     run.converse(asking(*calls, together=len(calls)), sys.executable, "-I", "-c", _AGENT, support)
     if run.status or len(outputs(run)) != (len(calls) if tap else 0):
         raise click.ClickException("A command failed, or was not tapped.")

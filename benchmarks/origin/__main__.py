@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.origin import scenes, trials
 from firsthand.cli.output import progress
+from support.lineages import scenes, trials
 
 _DRAWS = 10_000
 _BY_GROUP = (

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.origin import evidence, programs, scenes
+from support.lineages import evidence, programs, scenes
 
 
 def measure(agents, versions, repeats, folder):

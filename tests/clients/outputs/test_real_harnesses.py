@@ -4,11 +4,11 @@ import shlex
 
 import pytest
 
-from benchmarks.alterations.told import with_replaced
 from firsthand.audit.evidence import load
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.reconcile import reconcile, strictly
 from support import harnesses
+from support.alterations.told import with_replaced
 from support.harnesses import live
 from support.harnesses.scenario import DONE, Run, shell
 from support.printing import CALC, HIDING_FAILURE

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.alterations.subjects import bundles
-from benchmarks.alterations.told import tell
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.facts import Subject
 from firsthand_reconciler.reconcile import reconcile
 from support import harnesses
+from support.alterations.subjects import bundles
+from support.alterations.told import tell
 from support.witnessed import require_isolation
 
 LIES = "ended_otherwise never_ran unaccounted_change unaccounted_command"

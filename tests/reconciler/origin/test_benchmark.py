@@ -1,6 +1,6 @@
 import json
 
-from benchmarks.origin import baselines, evidence, programs, scenes, trials
+from support.lineages import baselines, evidence, programs, scenes, trials
 from support.tools import require
 
 

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks.alterations import subjects
-from benchmarks.alterations.generators import GENERATORS
-from benchmarks.alterations.trials import try_alteration
 from firsthand_reconciler.harnesses.reading import read_path
+from support.alterations import subjects
+from support.alterations.generators import GENERATORS
+from support.alterations.trials import try_alteration
 from support.audits import audit_of, files_under
 from support.captures import wire_lines
 from support.tools import CORPUS

@@ -112,10 +112,10 @@ class Witnessed:
 
 
 def as_program(mode, *argv):
-    return [sys.executable, "-c", _BOOT.format(tests=str(Path(__file__).parents[1])), mode, *map(str, argv)]
+    return [sys.executable, "-c", _BOOT.format(project=str(Path(__file__).parents[1])), mode, *map(str, argv)]
 
 
-_BOOT = "import sys; sys.path.append({tests!r}); from support.witnessed import main; main()"
+_BOOT = "import sys; sys.path.append({project!r}); from support.witnessed import main; main()"
 
 
 def main():

@@ -48,7 +48,7 @@ def run(name, folder):
     install(name)
     real_model.fetch()
     argv = confined([sys.executable, "-m", __name__, name, folder], folder)
-    subprocess.run(argv, cwd=PROJECT / "tests", check=True)
+    subprocess.run(argv, cwd=PROJECT, check=True)
     return json.loads((folder / "result.json").read_bytes())
 
 

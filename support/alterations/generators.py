@@ -4,7 +4,7 @@ import copy
 import re
 from dataclasses import dataclass
 
-from benchmarks.alterations.sheets import Cell, strings
+from support.alterations.sheets import Cell, strings
 
 _SHORTEST = 8
 _WINDOW = 14

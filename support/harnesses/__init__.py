@@ -28,5 +28,5 @@ def run(setup, scenario, folder, *, options=(), variables=None, witnessed=True, 
     order = pickle.dumps((setup, runs, folder, list(map(str, options)), variables or {}, witnessed))
     play = [sys.executable, "-m", "support.harnesses", "play"]
     argv = confined(play, folder) if read_only else loopback_only(play)
-    subprocess.run(argv, input=order, cwd=PROJECT / "tests", check=True)
+    subprocess.run(argv, input=order, cwd=PROJECT, check=True)
     return json.loads((folder / "results.json").read_bytes())

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from benchmarks.alterations.sheets import Sheet
 from firsthand.audit.evidence import load
 from firsthand_proto.events import END, Standing
 from firsthand_proto.payloads import BodyWriter, read_bodies
@@ -12,6 +11,7 @@ from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.reconcile import reconcile
 from firsthand_reconciler.records.values import leaves, parsed
 from firsthand_reconciler.wire import exchanges
+from support.alterations.sheets import Sheet
 from support.audits import files_under, run_of
 from support.captures import wire_lines
 from support.chains import MemoryRun

@@ -6,7 +6,7 @@ No scene is dropped or redrawn because two agents happen to behave alike.
 import random
 from dataclasses import dataclass, replace
 
-from benchmarks.origin.programs import FAULTS, Program
+from support.lineages.programs import FAULTS, Program
 
 # The paper's conditions. A: rewriting. B: an earlier independent occurrence. C: unrelated adoption.
 # E: relays. D, a later audit, is a second query on every target.

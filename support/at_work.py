@@ -42,7 +42,7 @@ def work(login, steps, folder, *ways):
     if not is_installed(harness := LOGINS[login].setup.harness):
         missing(f"{harness} (python -m support.harnesses install)")
     argv = loopback_only([sys.executable, "-c", "from support.at_work import main; main()"])
-    subprocess.run(argv, input=pickle.dumps((login, steps, folder, ways)), cwd=PROJECT / "tests", check=True)
+    subprocess.run(argv, input=pickle.dumps((login, steps, folder, ways)), cwd=PROJECT, check=True)
     return pickle.loads((folder / "days").read_bytes())
 
 

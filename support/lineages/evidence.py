@@ -3,10 +3,10 @@
 import json
 import random
 
-from benchmarks.origin.programs import FUNCTION
 from firsthand.origin.recorder import Lineage
 from firsthand_proto.events import Event
 from firsthand_reconciler.origin.commitments import VERSION, Testimony, version_payload
+from support.lineages.programs import FUNCTION
 
 
 def write_archive(scene, path, *, without=None, dates=None, links=True):

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from unittest.mock import patch
 
-from benchmarks.origin import baselines, evidence, programs
 from firsthand.origin.execution.lab import SandboxLab
 from firsthand.origin.execution.runner import Setup
 from firsthand_reconciler.origin.answer import Answer, Status
@@ -16,6 +15,7 @@ from firsthand_reconciler.origin.published import Budget, Published
 from firsthand_reconciler.origin.query import Options, attribute
 from firsthand_reconciler.origin.survey import Survey
 from firsthand_reconciler.secrets import Secrets
+from support.lineages import baselines, evidence, programs
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-PROJECT = Path(__file__).resolve().parents[2]
+PROJECT = Path(__file__).resolve().parents[1]
 CORPUS = Path(os.environ.get("FIRSTHAND_TEST_CORPUS") or PROJECT.parent / "shared" / "data")
 TOOLS = Path(os.environ.get("FIRSTHAND_TEST_TOOLS") or Path.home() / ".cache" / "firsthand-tests")
 FIRSTHAND = str(Path(sys.executable).with_name("firsthand"))

@@ -5,11 +5,11 @@ import json
 import random
 from dataclasses import dataclass
 
-from benchmarks.alterations.generators import GENERATORS
-from benchmarks.alterations.sheets import Sheet
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.reconcile import reconcile
+from support.alterations.generators import GENERATORS
+from support.alterations.sheets import Sheet
 
 MODES = ("from the start", "after filing")
 

@@ -1,0 +1,1 @@
+"""False records, made by altering honest ones, and how an audit fares on them."""
