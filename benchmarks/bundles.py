@@ -16,9 +16,9 @@ import time
 from hashlib import sha256
 from pathlib import Path
 
-from firsthand.audit.evidence import export
-from firsthand.audit.evidence.loading import check_bundle
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence import export
+from firsthand.auditing.evidence.loading import check_bundle
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import BodyWriter

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import read_bodies
 from firsthand_reconciler.wire import service_calls

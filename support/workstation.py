@@ -12,7 +12,7 @@ import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from firsthand.audit.auditor import Auditor
+from firsthand.auditing.auditor import Auditor
 from support.tools import FIRSTHAND, missing, require, wait_for
 
 SSH_PORT, INDEX_PORT = 2222, 8081

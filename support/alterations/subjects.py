@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_proto.events import END, Standing
 from firsthand_proto.payloads import BodyWriter, read_bodies
 from firsthand_proto.verify import Verification

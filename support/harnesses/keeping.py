@@ -3,9 +3,9 @@
 import json
 import subprocess
 
-from firsthand.audit.evidence import export, load
-from firsthand.audit.evidence.exporting import exportable_trust
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence import export, load
+from firsthand.auditing.evidence.exporting import exportable_trust
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.sdk.ledger import connect
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Standing

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from firsthand.audit.monitor import Monitor
+from firsthand.auditing.monitor import Monitor
 from firsthand_ledger.anchors.folder import Folder
 from firsthand_proto.errors import UnreachableError
 from firsthand_proto.events import Standing

@@ -14,7 +14,7 @@ import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_proto.events import MAX_PAYLOAD_BYTES, Standing
 from firsthand_proto.keys import SigningKey
 from firsthand_proto.statements import Closing, Head, Manifest, Member, Receipt, Signed

@@ -10,8 +10,8 @@ import psycopg
 import pytest
 
 import firsthand
-from firsthand.audit.continuing import continuing_runs
-from firsthand.audit.evidence import erasing
+from firsthand.auditing.continuing import continuing_runs
+from firsthand.auditing.evidence import erasing
 from firsthand.sdk import spool
 from firsthand.sdk.ledger import connect
 from firsthand_ledger import schema

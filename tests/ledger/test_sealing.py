@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 import firsthand
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand.sdk.channel import StatusError
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.tsa import LocalAuthority

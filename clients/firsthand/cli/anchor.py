@@ -10,7 +10,7 @@ from firsthand.cli.output import Exit, one_line, say, say_json
 from firsthand.cli.repeating import every_option, repeat
 
 if TYPE_CHECKING:
-    from firsthand.audit.anchoring import Outcome
+    from firsthand.auditing.anchoring import Outcome
     from firsthand_ledger.anchors.memory import Anchored
     from firsthand_ledger.anchors.target import Target
 
@@ -59,7 +59,7 @@ def command(
 
     Exits 1, and publishes nothing, if the log contradicts an anchor; 2 if a target failed.
     """
-    from firsthand.audit.anchoring import Publisher
+    from firsthand.auditing.anchoring import Publisher
     from firsthand.sdk.ledger import connect
 
     named = _targets(folders, repositories, cosigners)

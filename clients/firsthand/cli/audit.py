@@ -21,7 +21,7 @@ from firsthand.cli.options import (
 from firsthand.cli.output import Exit, progress, say_json, tell
 
 if TYPE_CHECKING:
-    from firsthand.audit.auditor import Auditor
+    from firsthand.auditing.auditor import Auditor
     from firsthand_reconciler.report.report import Report
 
 
@@ -82,9 +82,9 @@ def command(
       firsthand audit --all --since 7d --harness aider
       firsthand audit --watch
     """
-    from firsthand.audit.auditor import Auditor
-    from firsthand.audit.evidence import is_bundle
-    from firsthand.audit.rules import RulesFile
+    from firsthand.auditing.auditor import Auditor
+    from firsthand.auditing.evidence import is_bundle
+    from firsthand.auditing.rules import RulesFile
     from firsthand.cli.files import check_outputs
     from firsthand.sdk.ledger import connect
 
@@ -142,7 +142,7 @@ def _audit_one(
 
 
 def _file(auditor: "Auditor", report: "Report") -> None:
-    from firsthand.audit import fleet
+    from firsthand.auditing import fleet
 
     if standing := fleet.standing_verdict(auditor.runs(id_prefix=report.audit.run)[0]):
         tell(f"filed nothing: the run is erased, and the verdict that was filed, {standing}, stands")
@@ -152,7 +152,7 @@ def _file(auditor: "Auditor", report: "Report") -> None:
 
 
 def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_it: bool) -> Exit:
-    from firsthand.audit import fleet
+    from firsthand.auditing import fleet
     from firsthand.cli.printing import print_summary
 
     runs, outcomes = auditor.runs(**filters), []
@@ -171,7 +171,7 @@ def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_
 
 
 def _watch(auditor: "Auditor", filters: dict[str, Any], as_json: bool) -> None:
-    from firsthand.audit import fleet
+    from firsthand.auditing import fleet
     from firsthand.cli.printing import print_outcome
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.HOLDS))

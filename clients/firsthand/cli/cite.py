@@ -40,7 +40,7 @@ def command(
       firsthand cite last postmortem.md
       echo 'It claimed "all tests pass".' | firsthand cite run.zip - --json
     """
-    from firsthand.audit.auditor import Auditor
+    from firsthand.auditing.auditor import Auditor
     from firsthand.cli.printing import print_citations, print_verdict
     from firsthand_reconciler.citations import Label, citations_json, locate, read_quotations
 

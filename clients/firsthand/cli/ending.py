@@ -72,7 +72,7 @@ def print_ending(
 def _report(
     outcome: "Outcome", ledger: Callable[[], "Ledger"], seconds: float, mark_key: Path | None
 ) -> "Report | None":
-    from firsthand.audit.brief import audit_within
+    from firsthand.auditing.brief import audit_within
 
     try:
         return audit_within(seconds, ledger(), outcome.run, mark_key)

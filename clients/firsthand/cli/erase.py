@@ -8,7 +8,7 @@ import click
 from firsthand.cli.output import Exit, complain, progress, say, say_json, tell
 
 if TYPE_CHECKING:
-    from firsthand.audit.evidence.erasing import Erased
+    from firsthand.auditing.evidence.erasing import Erased
     from firsthand.sdk.ledger import Ledger
     from firsthand.sdk.reading import RunInfo
 
@@ -37,8 +37,8 @@ def command(run: str, reason: str, with_resumed: bool | None, as_json: bool) -> 
     if not reason.strip():
         raise click.UsageError("give a reason: it is all that a later reader will have")
 
-    from firsthand.audit.evidence.erasing import check_closed, resumers_of
-    from firsthand.audit.evidence.loading import resolve
+    from firsthand.auditing.evidence.erasing import check_closed, resumers_of
+    from firsthand.auditing.evidence.loading import resolve
     from firsthand.sdk.ledger import connect
 
     with connect() as ledger:
@@ -63,7 +63,7 @@ def command(run: str, reason: str, with_resumed: bool | None, as_json: bool) -> 
 
 
 def _erase(ledger: "Ledger", info: "RunInfo", reason: str, as_json: bool) -> "Erased":
-    from firsthand.audit.evidence.erasing import erase
+    from firsthand.auditing.evidence.erasing import erase
 
     with progress("Erasing"):
         erased = erase(ledger, info, reason)

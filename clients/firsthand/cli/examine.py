@@ -59,8 +59,8 @@ def command(
       firsthand examine last --dry-run
       firsthand examine last --endpoint http://localhost:11434/v1 --model qwen3
     """
-    from firsthand.audit.auditor import Auditor
-    from firsthand.audit.examiner import Examiner
+    from firsthand.auditing.auditor import Auditor
+    from firsthand.auditing.examiner import Examiner
     from firsthand.cli.printing import print_citations, print_verdict
     from firsthand_reconciler.citations import citations_json, locate, quotations
     from firsthand_reconciler.citations.brief import brief

@@ -29,8 +29,8 @@ def command(run: str, output: Path | None, as_json: bool, with_secrets: bool) ->
     if str(output) == "-":
         raise click.UsageError("a bundle cannot go to standard output; name a file")
 
-    from firsthand.audit.evidence import export
-    from firsthand.audit.evidence.loading import resolve
+    from firsthand.auditing.evidence import export
+    from firsthand.auditing.evidence.loading import resolve
     from firsthand.cli.files import check_outputs
     from firsthand.sdk.ledger import connect
 

@@ -11,7 +11,7 @@ from firsthand.cli.output import Exit, complain, one_line, say, say_json
 from firsthand.cli.repeating import every_option, repeat
 
 if TYPE_CHECKING:
-    from firsthand.audit.monitor import Report
+    from firsthand.auditing.monitor import Report
 
 
 @click.command("monitor")
@@ -57,9 +57,9 @@ def command(
     Exits 1 on an alarm, and saves the conflicting signed checkpoints; 2 if the ledger or an anchor
     cannot be read.
     """
-    from firsthand.audit.evidence.fetching import claims_of
-    from firsthand.audit.evidence.trust import TrustStore, read_trust
-    from firsthand.audit.monitor import Monitor
+    from firsthand.auditing.evidence.fetching import claims_of
+    from firsthand.auditing.evidence.trust import TrustStore, read_trust
+    from firsthand.auditing.monitor import Monitor
     from firsthand.home import Home
     from firsthand.sdk.choosing import NoLedgerError
     from firsthand.sdk.ledger import connect

@@ -79,8 +79,8 @@ def command(
 def _matching(
     ledger: "Ledger", filters: dict[str, Any], verdict: str | None, kind: str | None, filed: bool
 ) -> Iterator[dict[str, Any]]:
-    from firsthand.audit import fleet
-    from firsthand.audit.auditor import Auditor
+    from firsthand.auditing import fleet
+    from firsthand.auditing.auditor import Auditor
 
     matches = ledger.runs(**filters, verdict=verdict, finding_kind=kind)
     if not (verdict or kind) or filed or verdict == "none":

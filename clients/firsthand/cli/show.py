@@ -14,7 +14,7 @@ from firsthand.cli.output import complain, one_line, say, say_json, tell
 from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
-    from firsthand.audit.evidence import Loaded
+    from firsthand.auditing.evidence import Loaded
     from firsthand_reconciler.report.listing import Entry, Selection
     from firsthand_reconciler.secrets import Secrets
 
@@ -78,7 +78,7 @@ def command(
 
 
 def _load(reference: str, trust: Path | None) -> "Loaded":
-    from firsthand.audit.evidence import load
+    from firsthand.auditing.evidence import load
 
     loaded = load(reference, trust)
     if loaded.verification.problems:
@@ -102,7 +102,7 @@ def _listed(loaded: "Loaded", events: bool, selection: "Selection", with_secrets
 
 
 def _follow(reference: str, events: bool, selection: "Selection", with_secrets: bool) -> Iterator["Entry"]:
-    from firsthand.audit.evidence import is_bundle
+    from firsthand.auditing.evidence import is_bundle
     from firsthand.sdk.ledger import connect
     from firsthand_reconciler.report import listing
     from firsthand_reconciler.secrets.runs import learning, secrets_of

@@ -28,7 +28,7 @@ def command(query: str | None, database: str | None, print_login: bool, with_sec
       firsthand sql "SELECT kind, count(*) FROM findings GROUP BY kind"
       psql "$(firsthand sql --print-login --database postgresql://db.internal/ledger)"
     """
-    from firsthand.audit.rows import showable
+    from firsthand.auditing.rows import showable
     from firsthand_ledger.credentials import saved_credentials
     from firsthand_ledger.views import auditor_login
     from firsthand_reconciler.secrets import Secrets

@@ -33,8 +33,8 @@ def command() -> None:
 @click.option("--from-ledger", is_flag=True, help="Take the ledger's word for keys that this host lacks.")
 def export(output: Path | None, roots: tuple[Path, ...], from_ledger: bool) -> None:
     """Write the trust file of this host's ledger. It holds no secret."""
-    from firsthand.audit.evidence.exporting import exportable_trust
-    from firsthand.audit.evidence.trust import TrustStore
+    from firsthand.auditing.evidence.exporting import exportable_trust
+    from firsthand.auditing.evidence.trust import TrustStore
     from firsthand.cli.files import check_outputs
     from firsthand.sdk.ledger import connect
 
@@ -70,7 +70,7 @@ def export(output: Path | None, roots: tuple[Path, ...], from_ledger: bool) -> N
 @click.option("--replace", is_flag=True, help="Replace other keys that are pinned for the same ledger.")
 def import_(file: Path, replace: bool) -> None:
     """Pin a ledger's keys on this host, so that --trust can be left out."""
-    from firsthand.audit.evidence.trust import TrustStore, read_trust
+    from firsthand.auditing.evidence.trust import TrustStore, read_trust
 
     trust = read_trust(file)
     TrustStore().pin(trust, replace)
@@ -81,7 +81,7 @@ def import_(file: Path, replace: bool) -> None:
 @click.argument("file", type=_FILE)
 def add_root(file: Path) -> None:
     """Trust a time-stamping authority's root (PEM or DER) on this host, for every ledger."""
-    from firsthand.audit.evidence.trust import TrustStore, read_roots
+    from firsthand.auditing.evidence.trust import TrustStore, read_roots
 
     store = TrustStore()
     for root in read_roots(file):

@@ -74,14 +74,14 @@ def command(
 def _check(
     ref: str | None, trust: Path | None, roots: Sequence[Path], anchors: Sequence[str], strict: bool
 ) -> "Verification | LedgerVerification":
-    from firsthand.audit.evidence.loading import check_bundle, check_run, is_bundle
-    from firsthand.audit.evidence.trust import TrustStore
+    from firsthand.auditing.evidence.loading import check_bundle, check_run, is_bundle
+    from firsthand.auditing.evidence.trust import TrustStore
 
     store = TrustStore(trust, roots)
     if ref and is_bundle(ref):
         return check_bundle(Path(ref), store, anchors=anchors).verification
 
-    from firsthand.audit.evidence.whole import check_ledger
+    from firsthand.auditing.evidence.whole import check_ledger
     from firsthand.sdk.ledger import connect
 
     with connect() as ledger:

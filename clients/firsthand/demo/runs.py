@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from firsthand.audit.auditor import Auditor
+from firsthand.auditing.auditor import Auditor
 from firsthand.demo import agent, model
 from firsthand.run.launch.planning import planned
 from firsthand.run.options import Options

@@ -144,7 +144,7 @@ class _Verifier:
 
     def _witnessed(self, name: str) -> tuple[Checked, bool]:
         """The ledger's copy of a run's record, which counts only as far as an audit bears it out."""
-        from firsthand.audit.evidence import is_bundle, load
+        from firsthand.auditing.evidence import is_bundle, load
         from firsthand_reconciler.reconcile import filed_record, reconcile
         from firsthand_reconciler.secrets.runs import learn_run
 

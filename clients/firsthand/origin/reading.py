@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from firsthand.audit.evidence import Loaded, is_bundle, load
+from firsthand.auditing.evidence import Loaded, is_bundle, load
 from firsthand.sdk.choosing import NoLedgerError
 from firsthand.sdk.ledger import Ledger, connect
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError

@@ -11,8 +11,8 @@ from typing import Any
 
 import grpc
 
-from firsthand.audit.evidence.fetching import claims_of
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence.fetching import claims_of
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.home import Home
 from firsthand.sdk.channel import Server, is_passing, unreachable
 from firsthand.sdk.known import recall

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import pytest
 
-from firsthand.audit.continuing import continuing_runs
+from firsthand.auditing.continuing import continuing_runs
 from firsthand.cli import root
 from firsthand_proto.payloads import read_bodies
 from support import own_agent

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from firsthand.audit.evidence import export
-from firsthand.audit.evidence.exporting import exportable_trust
-from firsthand.audit.evidence.trust import TrustStore
-from firsthand.audit.monitor import Monitor
+from firsthand.auditing.evidence import export
+from firsthand.auditing.evidence.exporting import exportable_trust
+from firsthand.auditing.evidence.trust import TrustStore
+from firsthand.auditing.monitor import Monitor
 from firsthand.home import Home
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.anchors.folder import Folder

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from firsthand.audit.evidence import export, is_bundle, load
-from firsthand.audit.evidence.exporting import exportable_trust
-from firsthand.audit.evidence.loading import check_bundle
-from firsthand.audit.evidence.trust import TrustStore
-from firsthand.audit.evidence.whole import check_ledger
+from firsthand.auditing.evidence import export, is_bundle, load
+from firsthand.auditing.evidence.exporting import exportable_trust
+from firsthand.auditing.evidence.loading import check_bundle
+from firsthand.auditing.evidence.trust import TrustStore
+from firsthand.auditing.evidence.whole import check_ledger
 from firsthand.home import Home
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.admin import Admin
@@ -64,7 +64,7 @@ def test_a_stranger_needs_a_trust_file_and_nothing_else(world, cli, tmp_path, mo
 
 def test_checking_a_bundle_loads_no_client_or_database_library(world):
     program = (
-        "import sys; from firsthand.audit.evidence import load; "
+        "import sys; from firsthand.auditing.evidence import load; "
         "assert load(*sys.argv[1:]).verification.outcome == 'verified'; "
         "assert not {'grpc', 'psycopg'} & set(sys.modules)"
     )

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from firsthand.audit.evidence import export
-from firsthand.audit.evidence.loading import check_bundle, check_run, resolve
-from firsthand.audit.evidence.whole import check_ledger
-from firsthand.audit.monitor import Monitor
+from firsthand.auditing.evidence import export
+from firsthand.auditing.evidence.loading import check_bundle, check_run, resolve
+from firsthand.auditing.evidence.whole import check_ledger
+from firsthand.auditing.monitor import Monitor
 from firsthand.sdk.reading import NoSuchRunError
 from firsthand_proto.errors import VerificationError
 from firsthand_proto.events import END, Standing

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from firsthand.audit.evidence import export, load
-from firsthand.audit.evidence.fetching import claims_of
-from firsthand.audit.evidence.trust import TrustStore
-from firsthand.audit.evidence.whole import check_ledger
-from firsthand.audit.monitor import Monitor
+from firsthand.auditing.evidence import export, load
+from firsthand.auditing.evidence.fetching import claims_of
+from firsthand.auditing.evidence.trust import TrustStore
+from firsthand.auditing.evidence.whole import check_ledger
+from firsthand.auditing.monitor import Monitor
 from firsthand.home import Home
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.admin import Admin

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 import pytest
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_proto.events import Standing
 from support.scripted_model import Reply, ScriptedModel
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_proto.events import Standing
 from firsthand_proto.payloads import read_bodies
 from support.scripted_model import Reply, ScriptedModel

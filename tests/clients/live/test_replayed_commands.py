@@ -2,7 +2,7 @@
 
 import pytest
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_reconciler.reconcile import reconcile
 from support.harnesses import replays
 

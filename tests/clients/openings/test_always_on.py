@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand.home import Home
 from firsthand.project import shells, shims
 from firsthand_proto.events import Standing

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.reconcile import reconcile, strictly
 from support import harnesses

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand.run.witness.proxy import Proxy, Route
 from firsthand.sdk import spool
 from firsthand.sdk.ledger import connect

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from firsthand.audit.evidence import export, load
+from firsthand.auditing.evidence import export, load
 from firsthand.sdk.ledger import connect
 from firsthand.sdk.starting import starting
 from firsthand_ledger.admin import Admin

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import firsthand
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing

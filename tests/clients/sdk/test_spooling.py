@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import firsthand
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand.home import Home
 from firsthand.sdk import chain, link, spool
 from firsthand.sdk.ledger import connect

@@ -3,7 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from firsthand.audit.evidence import load
+from firsthand.auditing.evidence import load
 from firsthand.sdk.ledger import Ledger
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.evidence import RunEvidence

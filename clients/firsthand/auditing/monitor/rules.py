@@ -1,6 +1,6 @@
 """What a log's leaves may say, given those before them. Proofs alone cannot show a breach of these."""
 
-from firsthand.audit.monitor.seen import Seen
+from firsthand.auditing.monitor.seen import Seen
 from firsthand_proto.errors import VerificationError
 from firsthand_proto.events import Standing
 from firsthand_proto.leaves import Opening, SealedHead, read_leaf

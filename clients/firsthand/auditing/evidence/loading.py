@@ -8,16 +8,16 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from firsthand.audit.evidence.fetching import (
+from firsthand.auditing.evidence.fetching import (
     MOST_READINGS,
     check_listed_name,
     claims_of,
     fetch_run,
     try_to_seal,
 )
-from firsthand.audit.evidence.kept import Keeper
-from firsthand.audit.evidence.outside import named_anchors, read_receipts, remembered_anchors
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence.kept import Keeper
+from firsthand.auditing.evidence.outside import named_anchors, read_receipts, remembered_anchors
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.sdk.receipts import strays
 from firsthand_proto.bundle import verify_bundle
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError, VerificationError

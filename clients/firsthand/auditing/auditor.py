@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from firsthand.audit.earlier import with_steps_looked_up
-from firsthand.audit.evidence import is_bundle, load
-from firsthand.audit.rules import RulesFile
+from firsthand.auditing.earlier import with_steps_looked_up
+from firsthand.auditing.evidence import is_bundle, load
+from firsthand.auditing.rules import RulesFile
 from firsthand.sdk.ledger import Ledger, connect
 from firsthand.sdk.reading import RunInfo
 from firsthand_proto.events import VERDICT

@@ -1,6 +1,6 @@
 """Fetching evidence, from a ledger or a bundle, and putting it before the verifier."""
 
-from firsthand.audit.evidence.exporting import export
-from firsthand.audit.evidence.loading import Loaded, is_bundle, load
+from firsthand.auditing.evidence.exporting import export
+from firsthand.auditing.evidence.loading import Loaded, is_bundle, load
 
 __all__ = ["Loaded", "export", "is_bundle", "load"]

@@ -1,5 +1,5 @@
 """Follows a ledger's log from outside, believing only a trust file and what it has seen itself."""
 
-from firsthand.audit.monitor.follow import Alarm, Monitor, Report
+from firsthand.auditing.monitor.follow import Alarm, Monitor, Report
 
 __all__ = ["Alarm", "Monitor", "Report"]

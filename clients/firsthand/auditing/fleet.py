@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from firsthand.audit.auditor import Auditor
+from firsthand.auditing.auditor import Auditor
 from firsthand.sdk.reading import RunInfo
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError
 from firsthand_proto.text import format_time

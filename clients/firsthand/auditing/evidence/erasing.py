@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from firsthand.audit.continuing import continuing_runs, traces_of
-from firsthand.audit.evidence.fetching import try_to_seal
+from firsthand.auditing.continuing import continuing_runs, traces_of
+from firsthand.auditing.evidence.fetching import try_to_seal
 from firsthand_proto.errors import RefusedError, VerificationError
 from firsthand_proto.events import ERASURE, Event, Standing
 from firsthand_proto.evidence import RunEvidence

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from firsthand.audit.evidence.fetching import (
+from firsthand.auditing.evidence.fetching import (
     MOST_READINGS,
     check_listed_name,
     claims_of,
     signed_checkpoint,
     try_to_seal,
 )
-from firsthand.audit.evidence.outside import named_anchors, read_receipts, remembered_anchors
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence.outside import named_anchors, read_receipts, remembered_anchors
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.sdk.receipts import strays
 from firsthand_proto.merkle import leaf_hash, verify_inclusion
 from firsthand_proto.verify import Problem

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from firsthand.audit.evidence.fetching import claims_of
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence.fetching import claims_of
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.sdk.ledger import Ledger
 from firsthand_ledger.anchors.memory import Memory
 from firsthand_ledger.anchors.target import ConflictError, Log, Target, size_of

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from firsthand.audit.evidence.fetching import MOST_READINGS, claims_of, fetch_run, try_to_seal
-from firsthand.audit.evidence.trust import TrustStore
+from firsthand.auditing.evidence.fetching import MOST_READINGS, claims_of, fetch_run, try_to_seal
+from firsthand.auditing.evidence.trust import TrustStore
 from firsthand_proto.bundle import verify_bundle, write_bundle
 from firsthand_proto.errors import FirsthandError, VerificationError
 from firsthand_proto.events import Standing

@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from firsthand.audit.monitor.rules import Rules
-from firsthand.audit.monitor.seen import Seen, opened
+from firsthand.auditing.monitor.rules import Rules
+from firsthand.auditing.monitor.seen import Seen, opened
 from firsthand_ledger.anchors import read_anchors
 from firsthand_ledger.anchors.target import origin_hash, size_of
 from firsthand_ledger.files import private_folder, write_private

@@ -20,7 +20,7 @@ def audit_within(seconds: float, ledger: "Ledger", run: str, mark_key: Path | No
     try:
         try:
             signal.setitimer(signal.ITIMER_REAL, seconds)
-            from firsthand.audit.auditor import Auditor  # which takes some of that time
+            from firsthand.auditing.auditor import Auditor  # which takes some of that time
 
             return Auditor(ledger, mark_key=mark_key).audit(run)
         finally:
