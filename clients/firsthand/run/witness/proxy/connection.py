@@ -13,8 +13,9 @@ from typing import Any, cast
 
 from aiohttp import web
 from aiohttp.http_exceptions import LineTooLong
+from aiohttp.typedefs import Handler
 
-from firsthand.run.witness.proxy.messages import MAX_HEADER_BYTES, hang_up
+from firsthand.run.witness.proxy.messages import MAX_HEADER_BYTES, drop_added_headers, hang_up
 from firsthand.run.witness.proxy.routes import WitnessedHost
 
 _PIECE_BYTES = 1 << 16
@@ -87,6 +88,19 @@ class Connection(web.RequestHandler):
         if isinstance(exc, LineTooLong):
             self._on_long_header()
         return super().handle_error(request, status, exc, message)
+
+
+def make_runner(serve: Handler) -> web.AppRunner:
+    """Its server gives every request to `serve`, and cancels that if the client leaves."""
+
+    # As a middleware, because aiohttp's router has no pattern that matches a CONNECT.
+    @web.middleware
+    async def everything(request: web.Request, handler: Handler) -> web.StreamResponse:
+        return await serve(request)
+
+    application = web.Application(middlewares=[everything], logger=QUIET)
+    application.on_response_prepare.append(drop_added_headers)
+    return web.AppRunner(application, handler_cancellation=True, shutdown_timeout=1)
 
 
 class _RawBytes:

@@ -75,9 +75,7 @@ class Secrets:
         stored: dict[str, str] = {}
         for name, value in headers.items():
             name = self.out_of_text(name).lower()
-            shown = (
-                self.out_of_text(value, of_error=of_error) if _harmless(_HARMLESS_HEADER, name) else WITHHELD
-            )
+            shown = self.out_of_text(value, of_error=of_error) if is_harmless_header(name) else WITHHELD
             stored[name] = f"{stored[name]}, {shown}" if name in stored else shown
         return stored
 
@@ -139,9 +137,19 @@ def public_url(url: str) -> str:
     return str(parsed.origin()) + parsed.raw_path.rstrip("/") + _public_query(parsed)
 
 
+def is_harmless_header(name: str) -> bool:
+    """Whether a header of this name is known to hold no credential."""
+    return _harmless(_HARMLESS_HEADER, name)
+
+
+def is_harmless_parameter(name: str) -> bool:
+    """Whether a query parameter of this name is known to hold no credential."""
+    return _harmless(_HARMLESS_PARAMETER, name)
+
+
 def _public_query(url: URL) -> str:
     pairs = [
-        f"{name}={value if _harmless(_HARMLESS_PARAMETER, name) else WITHHELD}" if name else WITHHELD
+        f"{name}={value if is_harmless_parameter(name) else WITHHELD}" if name else WITHHELD
         for name, value in _parameters(url)
     ]
     return "?" + "&".join(pairs) if pairs else ""

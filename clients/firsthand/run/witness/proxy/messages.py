@@ -23,10 +23,13 @@ class Refusal(Exception):
         super().__init__(message)
         self.status = status
 
+    def document(self) -> dict[str, object]:
+        """The error as a JSON object."""
+        return {"type": "error", "error": {"type": "firsthand_proxy_error", "message": f"firsthand: {self}"}}
+
     def response(self) -> web.Response:
         """As JSON."""
-        error = {"type": "firsthand_proxy_error", "message": f"firsthand: {self}"}
-        return web.json_response({"type": "error", "error": error}, status=self.status)
+        return web.json_response(self.document(), status=self.status)
 
 
 class Forbidden(Refusal):
@@ -45,7 +48,8 @@ class TooLarge(Refusal):
     """A request's body is over the limit."""
 
     def __init__(self, limit: int) -> None:
-        super().__init__(413, f"a request may be at most {limit >> 20} MiB")
+        size = f"{limit} bytes" if limit % (1 << 20) else f"{limit >> 20} MiB"
+        super().__init__(413, f"a request may be at most {size}")
 
 
 class Relayed(web.StreamResponse):

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from firsthand.run.witness.proxy.credentials import Outgoing
 from firsthand.run.witness.proxy.journal import Journal
-from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES
+from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, Refusal
 from firsthand.run.witness.proxy.tokens import Tokens
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import headers as wire
@@ -24,6 +24,16 @@ Observer = Callable[[str, dict[str, str], bytes, bytes, dict[str, str]], object]
 Hearer = Callable[[object, str, dict[str, str], bytes], object]
 
 
+class Screen(Protocol):
+    """Stands between one request's client and the provider, where the client may not ask for everything."""
+
+    def sent(self, message: bytes) -> bytes:
+        """A client's message on a WebSocket, as it may pass. Raises Refusal if it may not."""
+
+    def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
+        """More of a successful reply, before the client has it."""
+
+
 @dataclass(frozen=True)
 class Asked:
     """A request that has been read to its end."""
@@ -32,6 +42,8 @@ class Asked:
     outgoing: Outgoing
     body: bytes
     connected_us: int  # when its connection was accepted, on the monotonic clock
+    screen: Screen | None = None
+    refusal: Refusal | None = None  # it is recorded, and answered with this instead of being forwarded
 
 
 class Recorder(Protocol):
@@ -115,6 +127,10 @@ class Recording:
         if not self._tokens:
             self.write_part()
 
+    def screened(self, message: bytes) -> bytes:
+        """A client's message on a WebSocket, as it may pass. Raises Refusal if it may not."""
+        return self._asked.screen.sent(message) if self._asked.screen else message
+
     async def frame(self, sender: wire.Sender, data: bytes, *, binary: bool) -> None:
         """One message on a WebSocket."""
         if sender == "provider":
@@ -180,6 +196,8 @@ class Recording:
         await self._journal.durable()
 
     def _pass_to_hearer(self, piece: bytes) -> None:
+        if self._asked.screen and not self._is_error():
+            self._asked.screen.heard(self._headers, piece)
         if self._hear and is_model_call(self._path):
             self._hear((self.seq, self.turns), self._path, self._headers, piece)
 

@@ -22,8 +22,8 @@ class Route:
 
     def serves(self, path: str, headers: Mapping[str, str]) -> bool:
         """Whether a request is under this route."""
-        under = (path + "/").startswith(self.prefix.rstrip("/") + "/")
-        return under and (self.when_header is None or self.when_header in headers)
+        is_under = (path + "/").startswith(self.prefix.rstrip("/") + "/")
+        return is_under and (self.when_header is None or self.when_header in headers)
 
     def target(self, path: str, query: str) -> URL:
         """The harness's path and query are kept as it spelled them."""
@@ -52,12 +52,16 @@ class WitnessedHost:
     def url(self, path: str, query: str, *, is_model_call: bool) -> URL:
         """The harness's path and query are kept as it spelled them."""
         if self.upstream and is_model_call:
-            # An upstream's URL often ends in the version with which the path begins.
-            version = "/" + path.split("/")[1]
-            repeats = http_url(self.upstream).raw_path.rstrip("/").endswith(version)
-            return Route(version if repeats else "", self.upstream).target(path, query)
+            return under(self.upstream, path, query)
         authority = self.name if self.port == 443 else f"{self.name}:{self.port}"
         return URL.build(scheme="https", authority=authority, path=path, query_string=query, encoded=True)
+
+
+def under(upstream: str, path: str, query: str) -> URL:
+    """A path under an upstream's URL, which often ends in the version with which the path begins."""
+    version = "/" + path.split("/")[1]
+    repeats = http_url(upstream).raw_path.rstrip("/").endswith(version)
+    return Route(version if repeats else "", upstream).target(path, query)
 
 
 def choose(routes: Sequence[Route], path: str, headers: Mapping[str, str]) -> Route | None:

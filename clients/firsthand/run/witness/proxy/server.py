@@ -8,19 +8,17 @@ from contextlib import AsyncExitStack, suppress
 from typing import Self
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 from yarl import URL
 
 from firsthand.run.hosts import AllowedHost, normal_host
 from firsthand.run.witness.proxy.authority import RunAuthority
-from firsthand.run.witness.proxy.connection import QUIET, Connection, end_tls
+from firsthand.run.witness.proxy.connection import Connection, end_tls, make_runner
 from firsthand.run.witness.proxy.credentials import ProviderKey
 from firsthand.run.witness.proxy.journal import Chain, Journal, Unrecorded
 from firsthand.run.witness.proxy.messages import (
     MAX_HEADER_BYTES,
     MAX_MESSAGE_BYTES,
     Refusal,
-    drop_added_headers,
     read_body,
 )
 from firsthand.run.witness.proxy.outward import Outward, is_local
@@ -89,7 +87,7 @@ class Proxy:
             stack.push_async_callback(outward.close)
             self._tunnels = Tunnels(self._access, self._journal, outward)
             self._witness = Witness(self._journal, outward, self._keys, self._observe, self._hear)
-            self._runner = self._make_runner()
+            self._runner = make_runner(self._serve)
             await self._runner.setup()
             stack.push_async_callback(self._runner.cleanup)
             await self._listen(stack)
@@ -102,16 +100,6 @@ class Proxy:
             task.cancel()
         await asyncio.gather(*self._serving, return_exceptions=True)
         await self._cleanup.aclose()
-
-    def _make_runner(self) -> web.AppRunner:
-        # As a middleware, because aiohttp's router has no pattern that matches a CONNECT.
-        @web.middleware
-        async def everything(request: web.Request, handler: Handler) -> web.StreamResponse:
-            return await self._serve(request)
-
-        application = web.Application(middlewares=[everything], logger=QUIET)
-        application.on_response_prepare.append(drop_added_headers)
-        return web.AppRunner(application, handler_cancellation=True, shutdown_timeout=1)
 
     async def _listen(self, stack: AsyncExitStack) -> None:
         loop, listener = asyncio.get_running_loop(), self._wanted_port

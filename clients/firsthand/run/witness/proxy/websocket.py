@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 
 from firsthand.run.witness.proxy.credentials import Outgoing
 from firsthand.run.witness.proxy.journal import Unrecorded
-from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, end_to_end, hang_up
+from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, Refusal, end_to_end, hang_up
 from firsthand.run.witness.proxy.outward import Outward
 from firsthand.run.witness.proxy.recording import Recording
 from firsthand.run.witness.proxy.relay import LAST_EVENT, Relay
@@ -90,6 +90,10 @@ async def _bridge(
             await other.close(code=farewell.data or 1000, message=(farewell.extra or "").encode())
     except Unrecorded as refusal:
         await harness.close(code=WSCloseCode.TRY_AGAIN_LATER, message=str(refusal).encode()[:60])
+    except Refusal as refusal:
+        await recording.end("unreachable", str(refusal))
+        await harness.send_json(refusal.document() | {"status": refusal.status})
+        await harness.close(code=WSCloseCode.POLICY_VIOLATION)
     finally:
         upward.cancel()
         downward.cancel()
@@ -104,6 +108,8 @@ async def _pump(
     while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
         binary = message.type is WSMsgType.BINARY
         data: bytes = message.data if binary else message.data.encode()
+        if sender == "harness":
+            data = recording.screened(data)
         await recording.frame(sender, data, binary=binary)
         if sender == "harness" or binary or LAST_EVENT.search(data):
             await recording.durable()

@@ -8,7 +8,7 @@ from aiohttp import web
 from yarl import URL
 
 from firsthand.run.witness.proxy.connection import Connection
-from firsthand.run.witness.proxy.credentials import ProviderKey, prepare
+from firsthand.run.witness.proxy.credentials import Outgoing, ProviderKey, prepare
 from firsthand.run.witness.proxy.journal import Journal, Unrecorded
 from firsthand.run.witness.proxy.messages import MAX_MESSAGE_BYTES, Refusal, TooLarge, end_to_end, read_body
 from firsthand.run.witness.proxy.outward import Outward, cause_of
@@ -50,7 +50,12 @@ class Witness:
         self, request: web.Request, url: URL, host: WitnessedHost | None = None
     ) -> web.StreamResponse:
         """Forwards a request to `url`. Without `host`, no path is described."""
-        asked = await self._read(request, url, host)
+        return await self.relay(request, await self._read(request, url, host), host)
+
+    async def relay(
+        self, request: web.Request, asked: Asked, host: WitnessedHost | None = None
+    ) -> web.StreamResponse:
+        """Records and forwards a request that has been read."""
         self._tokens.remember(asked.outgoing.secrets.values)
         if not wants_websocket(request) and is_service_call(host, asked):
             return await self._relay(request, asked, ServiceRecording(self._journal, asked, self._tokens))
@@ -62,23 +67,31 @@ class Witness:
         finally:
             self.exchanges += max(recording.turns - 1, 0)
 
-    async def _read(self, request: web.Request, url: URL, host: WitnessedHost | None) -> Asked:
-        headers = end_to_end(request.headers)
-        if host and request.headers.get("Host") == f"{host.name}:{url.port}":
-            headers["Host"] = request.headers["Host"]  # a signature covers its spelling
-        outgoing = prepare(url, headers, self._keys)
+    async def read_body(
+        self, request: web.Request, outgoing: Outgoing, limit: int = MAX_MESSAGE_BYTES
+    ) -> bytes:
+        """A request's body. One that is over the limit is noted in the chain, and refused."""
         try:
-            body = await read_body(request, MAX_MESSAGE_BYTES)
+            return await read_body(request, limit)
         except TooLarge as refusal:
             path = outgoing.secrets.storable_path(outgoing.url)
             self._journal.note(OVERSIZED, method=request.method, path=path, limit=str(refusal))
             await self._journal.durable()
             raise
+
+    async def _read(self, request: web.Request, url: URL, host: WitnessedHost | None) -> Asked:
+        headers = end_to_end(request.headers)
+        if host and request.headers.get("Host") == f"{host.name}:{url.port}":
+            headers["Host"] = request.headers["Host"]  # a signature covers its spelling
+        outgoing = prepare(url, headers, self._keys)
+        body = await self.read_body(request, outgoing)
         return Asked(request.method, outgoing, body, Connection.of(request).accepted_us)
 
     async def _relay(self, request: web.Request, asked: Asked, recorder: Recorder) -> web.StreamResponse:
         try:
             await recorder.durable()
+            if asked.refusal:
+                raise asked.refusal
             return await self._forward(request, asked, recorder)
         except Refusal as refusal:
             with suppress(Unrecorded):
