@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import random
 import shutil
@@ -21,7 +22,7 @@ from benchmarks.faults.site import Site
 _ON_SEVERAL = (kinds.fail_over, kinds.kill_server)
 # The set-up, its faults, and how many by default. An asynchronous standby is the control: it must fail.
 SET_UPS = {
-    "single": (databases.Single, kinds.ON_ONE_DATABASE, 220),
+    "single": (databases.Single, kinds.ON_ONE_DATABASE, 500),
     "standby": (databases.Standby, _ON_SEVERAL, 20),
     "patroni": (databases.Patroni, _ON_SEVERAL, 6),
     "asynchronous": (partial(databases.Standby, synchronous=False), (kinds.fail_over,), 1),
@@ -30,19 +31,24 @@ _MUST_BE_ZERO = ("lost", "doubled", "forked", "closings_lost", "verify_exit", "m
 
 
 def schedule(faults, count, rng):
-    """Each kind equally often, in a seeded order."""
-    rounds = (rng.sample(faults, len(faults)) for _ in range(count))
-    return [fault for shuffled in rounds for fault in shuffled][:count]
+    """In a seeded order. Every fifth is a power cut, and the other kinds come equally often."""
+    others = [fault for fault in faults if fault is not kinds.cut_power] or faults
+    turns = (fault for _ in range(count) for fault in rng.sample(others, len(others)))
+    cuts = range(4, count, 5) if kinds.cut_power in faults else ()
+    return [kinds.cut_power if place in cuts else next(turns) for place in range(count)]
 
 
 def run(options):
     make_database, faults, count = SET_UPS[options.database]
     faults = [fault for fault in faults if not options.only or fault.__name__ in options.only]
     rng, injected, slowest, stopped = random.Random(options.seed), Counter(), Counter(), None
-    site = Site(options.inside, make_database)
+    site = Site(options.inside, make_database, ["--without-fsync"] if options.without_fsync else [])
+    deadline = time.monotonic() + 60 * options.minutes
     try:
         site.wait_until_recovered()
         for fault in schedule(faults, options.faults or count, rng):
+            if time.monotonic() > deadline:
+                break
             time.sleep(rng.uniform(0, 0.2))
             print(f"{injected.total() + 1:4} {fault.__name__}", file=sys.stderr)
             injected[fault.__name__] += 1
@@ -55,6 +61,7 @@ def run(options):
         stopped = str(error)
     outcome.settle(site)
     result = {"faults": dict(injected), "slowest_recovery_seconds": dict(slowest), "stopped_early": stopped}
+    result["only_spooled_at_power_cuts"] = site.only_spooled_at_power_cuts
     result |= outcome.count_damage(site) | outcome.check_evidence(site)
     print(json.dumps(result, indent=2))
     return int(bool(stopped) or any(result[name] for name in _MUST_BE_ZERO))
@@ -79,6 +86,10 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="KIND", help="only these kinds")
     parser.add_argument(
         "--seed", type=int, default=1, help="fixes the faults and their order, not their timing"
+    )
+    parser.add_argument("--minutes", type=float, default=math.inf, help="inject no more after this long")
+    parser.add_argument(
+        "--without-fsync", action="store_true", help="a control that must fail: the spool skips its fsync"
     )
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()

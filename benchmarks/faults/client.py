@@ -3,6 +3,8 @@
 Any error but an outage or a full disk ends it, which fails the suite.
 """
 
+import argparse
+import asyncio
 import errno
 import json
 import random
@@ -11,6 +13,7 @@ import sys
 import time
 from hashlib import shake_128
 
+from firsthand.sdk import spool
 from firsthand.sdk.ledger import connect
 from firsthand.sdk.spool import SpoolFullError
 from firsthand_proto.errors import UnreachableError
@@ -37,7 +40,14 @@ def persistently(action, *arguments):
         time.sleep(0.05)
 
 
-def write_run(ledger, journal, stopping):
+def flush(chain, write_ahead):
+    if write_ahead:
+        asyncio.run(chain.aflush())
+    else:
+        chain.flush()
+
+
+def write_run(ledger, journal, stopping, write_ahead):
     run = persistently(ledger.open, list(KINDS))
     for _ in range(random.randint(10, 100)):
         if stopping:
@@ -46,7 +56,7 @@ def write_run(ledger, journal, stopping):
         chain = run.chain(standing)
         for _ in range(random.randint(1, 12)):
             persistently(chain.append, KINDS[standing], payload(run.id, standing.value, chain.seq + 1))
-        persistently(chain.flush)
+        persistently(flush, chain, write_ahead)
         print(json.dumps({"run": run.id, "writer": standing.value, "seq": chain.seq}), file=journal)
         time.sleep(0.05)
     for standing in KINDS:
@@ -55,13 +65,20 @@ def write_run(ledger, journal, stopping):
     print(json.dumps({"run": run.id, "closed": True}), file=journal)
 
 
-def main(journal_path):
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("journal")
+    parser.add_argument("--write-ahead", action="store_true", help="flush to the spool, as the proxy does")
+    parser.add_argument("--without-fsync", action="store_true")
+    options = parser.parse_args()
+    if options.without_fsync:
+        spool._flush_data = lambda descriptor: None
     stopping = []
     signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
-    with open(journal_path, "a", buffering=1) as journal, connect() as ledger:
+    with open(options.journal, "a", buffering=1) as journal, connect() as ledger:
         while not stopping:
-            write_run(ledger, journal, stopping)
+            write_run(ledger, journal, stopping, options.write_ahead)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

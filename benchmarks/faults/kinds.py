@@ -46,6 +46,28 @@ def kill_client(site, rng):
     site.clients[number].start()
 
 
+def cut_power(site, rng):
+    """A client's machine goes dark, at a time when its spool alone holds some acknowledged events."""
+    number = rng.randrange(len(site.clients))
+    while not _cut_power_once(site, number, rng):
+        site.wait_until_recovered()
+
+
+def _cut_power_once(site, number, rng):
+    """Returns whether any event was at risk. A client that is opening a run has nothing to spool."""
+    _refuse(site.server_relays, True)
+    seen, deadline = len(site.journal(number)), time.monotonic() + 3
+    site.wait(lambda: len(site.journal(number)) > seen + 1 or time.monotonic() > deadline)
+    time.sleep(rng.uniform(0, 0.3))
+    site.clients[number].kill()
+    at_risk = site.only_spooled(number)
+    site.only_spooled_at_power_cuts += at_risk
+    site.platters[number].cut(site.client_disk.path / str(number), rng)
+    _refuse(site.server_relays, False)
+    site.clients[number].start()
+    return at_risk > 0
+
+
 def cut_connections(site, rng):
     _cut(rng.choice([site.server_relays, site.database_relays, site.server_relays + site.database_relays]))
 
@@ -122,6 +144,12 @@ def _cut(relays):
         relay.cut()
 
 
+def _refuse(relays, refusing):
+    for relay in relays:
+        relay.refusing = refusing
+    _cut(relays)
+
+
 def _silence_servers(site, until):
     for relay in site.server_relays:
         relay.losing_replies = True
@@ -145,6 +173,7 @@ ON_ONE_DATABASE = (
     kill_sealer,
     kill_postgres,
     kill_client,
+    cut_power,
     cut_connections,
     lose_acknowledgement,
     fill_database_disk,

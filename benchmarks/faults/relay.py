@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that can lose replies and cut connections."""
+"""A TCP relay on loopback that can lose replies, and cut and refuse connections."""
 
 import socket
 import threading
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 class Relay:
     def __init__(self, target):
-        self.losing_replies = False
+        self.losing_replies = self.refusing = False
         self._target, self._sockets = target, set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -21,6 +21,9 @@ class Relay:
     def _accept(self):
         while True:
             near, _ = self._listener.accept()
+            if self.refusing:
+                near.close()
+                continue
             try:
                 far = socket.create_connection(("127.0.0.1", self._target))
             except OSError:

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 import psycopg
 
 from benchmarks.faults.machine import Clock, Disk, Process
+from benchmarks.faults.power import Platter
 from benchmarks.faults.relay import Relay
 from firsthand_ledger.cluster import find_binaries
 from firsthand_ledger.database import conninfo, scalar
@@ -41,7 +42,7 @@ class Authority:
 
 
 class Site:
-    def __init__(self, folder, make_database):
+    def __init__(self, folder, make_database, client_options=()):
         self.folder, self._resources, self._must_live = folder, ExitStack(), []
         self._connection, self._journals = None, []
         self.clocks = {name: Clock(folder / f"{name}.clock") for name in ("database", "server", "client")}
@@ -58,7 +59,9 @@ class Site:
         self.firsthand(
             "trust", "export", "--ca", folder / "root.pem", "-o", folder / "trust.json", check=True
         )
-        self.clients = [self._client(number) for number in range(2)]
+        self.platters = [Platter(folder / f"platter-{number}") for number in range(2)]
+        self.only_spooled_at_power_cuts = 0
+        self.clients = [self._client(number, client_options) for number in range(2)]
         self.monitor_options = ["--trust", folder / "trust.json", "--state", folder / "monitor", "--json"]
         argv = [FIRSTHAND, "monitor", "--every", 0.5, *self.monitor_options]
         self.monitor = Process(argv, self.environment(folder / "outsider"), folder / "monitor.log")
@@ -96,6 +99,16 @@ class Site:
             position = file.tell()
         file.seek(position)
         return entries
+
+    def only_spooled(self, number):
+        """How many of the acknowledged events of this client's latest run the database lacks."""
+        entries = self.journal(number)
+        run = entries[-1]["run"]
+        acknowledged = {e["writer"]: e["seq"] for e in entries if e["run"] == run and "seq" in e}
+        head = "SELECT seq FROM firsthand.chains WHERE run = %s AND writer = %s"
+        return sum(
+            max(0, seq - self.ask(head, bytes.fromhex(run), writer)) for writer, seq in acknowledged.items()
+        )
 
     def wait_for_servers(self):
         for server, port in zip(self.servers, SERVER_PORTS, strict=True):
@@ -155,13 +168,15 @@ class Site:
         environment = self.environment(self.folder / "home") | self.clocks["server"].environment
         return Process(argv, environment, self.folder / f"server-{port}.log")
 
-    def _client(self, number):
+    def _client(self, number, options):
         home, journal = self.client_disk.path / str(number), self.folder / f"journal-{number}"
         shutil.copytree(self.folder / "home/credentials", home / "credentials")
+        self.platters[number].keep_all(home)
         self._journals.append(([], journal.open("w+b")))
         ports = [relay.port for relay in self.server_relays][:: -1 if number else 1]
         environment = self.environment(home, ports) | self.clocks["client"].environment
-        argv = [sys.executable, "-m", "benchmarks.faults.client", journal]
+        powered = [sys.executable, "-m", "benchmarks.faults.power", self.platters[number].folder]
+        argv = [*powered, "benchmarks.faults.client", journal, *options, *["--write-ahead"] * number]
         return Process(argv, environment, self.folder / f"client-{number}.log")
 
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -19,9 +19,14 @@ _LONGEST_SOCKET_FOLDER = 75  # a socket's whole path has to fit in about 104 byt
 
 
 def private_folder(path: Path) -> Path:
+    """Makes the folder if need be, so that it outlasts a power cut, as the files flushed into it must."""
+    if path.is_dir():
+        return path
     if not path.parent.exists():
         private_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)
+    with suppress(OSError):  # a parent that cannot be listed cannot be flushed, nor can every file system
+        sync_folder(path.parent)
     return path
 
 

@@ -17,11 +17,25 @@ def suite(*options):
     return done.returncode, json.loads(done.stdout)
 
 
+@pytest.mark.extended
 @pytest.mark.timeout(900)
 def test_one_fault_of_each_kind_loses_nothing():
-    code, result = suite("--faults", "11")
+    code, result = suite("--faults", "13")
     assert code == 0, result
-    assert len(result["faults"]) == 11 and result["acknowledged"] > 0
+    assert len(result["faults"]) == 12 and result["acknowledged"] > 0
+
+
+@pytest.mark.timeout(900)
+def test_a_power_cut_loses_nothing_that_only_the_spool_held():
+    code, result = suite("--only", "cut_power", "--faults", "2")
+    assert code == 0 and result["only_spooled_at_power_cuts"] > 0, result
+
+
+@pytest.mark.extended
+@pytest.mark.timeout(900)
+def test_the_suite_notices_a_spool_that_skips_its_fsync():
+    code, result = suite("--only", "cut_power", "--faults", "3", "--without-fsync")
+    assert code == 1 and result["lost"] > 0
 
 
 @pytest.mark.timeout(900)
