@@ -1,0 +1,1 @@
+"""Reads git repositories, and leads from their lines to the runs that wrote them."""
