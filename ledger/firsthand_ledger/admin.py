@@ -13,10 +13,10 @@ from firsthand_ledger.database import Connection, scalar
 from firsthand_ledger.files import KeyFolder
 from firsthand_ledger.schema import migrate
 from firsthand_proto.errors import FirsthandError, RefusedError
-from firsthand_proto.events import Standing, check_writer_name
+from firsthand_proto.events import Standing, check_team_name, check_writer_name
 from firsthand_proto.keys import SigningKey
 from firsthand_proto.layout import Record
-from firsthand_proto.statements import Enrolment, KeyRole, Revocation, Signed, Succession
+from firsthand_proto.statements import Enrolment, KeyRole, Revocation, Signed, Succession, TeamEnrolment
 from firsthand_proto.text import now_us
 
 Keep = Callable[[Credential], None]
@@ -26,6 +26,7 @@ Keep = Callable[[Credential], None]
 class WriterRow:
     name: str
     standing: str
+    team: str | None
     key: bytes
     may_erase: bool
     generation: int
@@ -74,22 +75,32 @@ class Admin:
         return cursor.execute(f"SELECT {columns} FROM firsthand.writers ORDER BY name".encode()).fetchall()
 
     def enrol(
-        self, name: str, standing: Standing, keep: Keep, *, signs: bool = True, may_erase: bool = False
+        self,
+        name: str,
+        standing: Standing,
+        keep: Keep,
+        *,
+        signs: bool = True,
+        may_erase: bool = False,
+        team: str | None = None,
     ) -> Credential:
+        """Makes a writer and its login. Its standing, its team and its right to erase never change."""
         check_writer_name(name)
+        if team is not None:
+            check_team_name(team)
         if may_erase and standing is not Standing.AUDITOR:
             raise FirsthandError("only an auditor can be allowed to erase")
         if may_erase and not signs:
             raise FirsthandError("an erasure has to be signed, so a non-signing auditor cannot erase")
         key = SigningKey.generate() if signs else None
-        credential = Credential(self.origin, name, standing, new_token(name), key)
+        credential = Credential(self.origin, name, standing, new_token(name), key, team)
         login, public = login_name(self.origin, name), credential.member.key
         with self._connection.transaction():
             signer = self.key(KeyRole.ENROLMENT)
             if not self._connection.execute(
-                """INSERT INTO firsthand.writers (name, login, standing, key, may_erase, generation, token_digest)
-                VALUES (%s, %s, %s, %s, %s, 1, '') ON CONFLICT DO NOTHING""",
-                [name, login, standing.value, public, may_erase],
+                """INSERT INTO firsthand.writers (name, login, standing, team, key, may_erase, generation, token_digest)
+                VALUES (%s, %s, %s, %s, %s, %s, 1, '') ON CONFLICT DO NOTHING""",
+                [name, login, standing.value, team, public, may_erase],
             ).rowcount:
                 raise RefusedError(f"the name {name} is taken, and names are never reused; choose another")
             # The role outlives a database that is restored from an earlier backup.
@@ -98,7 +109,7 @@ class Admin:
             self._on_login("GRANT USAGE ON SCHEMA firsthand TO {login}", name)
             database = sql.Identifier(self._connection.info.dbname)
             self._on_login("GRANT CONNECT ON DATABASE {database} TO {login}", name, database=database)
-            self._log(signer, Enrolment(self.origin, name, standing, public, may_erase, 1, now_us()))
+            self._log(signer, _enrolment(credential, may_erase, 1))
             self._issue(credential, keep)
         return credential
 
@@ -111,7 +122,7 @@ class Admin:
             if keeping and keeping.member.key != writer.key:
                 raise RefusedError(f"that credential does not hold {name}'s present key")
             credential = Credential(
-                self.origin, name, standing, new_token(name), keeping.key if keeping else None
+                self.origin, name, standing, new_token(name), keeping.key if keeping else None, writer.team
             )
             if writer.key and not keeping:
                 credential = replace(credential, key=SigningKey.generate())
@@ -120,10 +131,7 @@ class Admin:
                     "UPDATE firsthand.writers SET key = %s, generation = %s WHERE name = %s",
                     [public, generation, name],
                 )
-                enrolment = Enrolment(
-                    self.origin, name, standing, public, writer.may_erase, generation, now_us()
-                )
-                self._log(signer, enrolment)
+                self._log(signer, _enrolment(credential, writer.may_erase, generation))
             self._issue(credential, keep)
         return credential
 
@@ -173,6 +181,11 @@ class Admin:
     def _log(self, signer: SigningKey, statement: Record) -> None:
         leaf = Signed.by(signer, statement).encode()
         self._connection.execute("INSERT INTO firsthand.pending (leaf) VALUES (%s)", [leaf])
+
+
+def _enrolment(writer: Credential, may_erase: bool, generation: int) -> Enrolment:
+    facts = (writer.ledger, writer.name, writer.standing, writer.member.key, may_erase, generation, now_us())
+    return TeamEnrolment(*facts, writer.team) if writer.team else Enrolment(*facts)
 
 
 def key_folder(state: Path, role: KeyRole) -> KeyFolder:

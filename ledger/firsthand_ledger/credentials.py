@@ -48,6 +48,7 @@ class Credential:
     standing: Standing
     token: str = field(repr=False)
     key: SigningKey | None = field(repr=False)
+    team: str | None = None
 
     @property
     def member(self) -> Member:
@@ -61,6 +62,7 @@ class Credential:
             "standing": self.standing,
             "token": self.token,
             "key": self.key.to_pem().decode() if self.key else None,
+            "team": self.team,
         }
         write_private(folder / f"{self.name}.json", json.dumps(document, indent=2).encode() + b"\n")
 
@@ -74,7 +76,7 @@ class Credential:
                 raise FormatError("its version is not 1")
             key = SigningKey.from_pem(document["key"].encode()) if document["key"] else None
             ledger, name, token = (document[part].strip() for part in ("ledger", "name", "token"))
-            return cls(ledger, name, Standing(document["standing"]), token, key)
+            return cls(ledger, name, Standing(document["standing"]), token, key, document.get("team"))
         except KeyError as error:
             raise FormatError(f"{path} is not a writer's credential: it lacks {error}") from error
         except (ValueError, TypeError, AttributeError, RecursionError, FormatError) as error:

@@ -92,6 +92,14 @@ def check_writer_name(name: str) -> None:
         )
 
 
+def check_team_name(name: str) -> None:
+    """A team is named as a writer is."""
+    if not _WRITER.fullmatch(name):
+        raise FormatError(
+            f"{name[:80]!r} is not a team's name: use a-z or 0-9, then up to 63 of those, '_', '.' and '-'"
+        )
+
+
 def check_run_id(run: str) -> None:
     if not _RUN.fullmatch(run):
         raise FormatError(f"{run[:80]!r} is not a run's id, which is 64 lower-case hex digits")

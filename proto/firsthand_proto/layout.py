@@ -1,6 +1,6 @@
 """The byte layout of everything that is signed or logged.
 
-A record is its domain, `firsthand/NAME/v1` and a NUL, then its fields in the order of declaration, each
+A record is its domain, `firsthand/NAME/vVERSION` and a NUL, then its fields in the order of declaration, each
 behind a four-byte big-endian length. Text is UTF-8, an integer eight bytes big-endian, a flag one byte.
 A list is its items, each behind a length; a map is a list of keys and values, sorted by key. One value
 has one encoding, and `decode` refuses any other.
@@ -16,8 +16,8 @@ from firsthand_proto.errors import FormatError
 MAX_RECORD_BYTES = 1 << 20
 
 
-def domain(name: str) -> bytes:
-    return f"firsthand/{name}/v1\0".encode()
+def domain(name: str, version: int = 1) -> bytes:
+    return f"firsthand/{name}/v{version}\0".encode()
 
 
 def join(parts: Iterable[bytes]) -> bytes:
@@ -39,25 +39,26 @@ class Record:
     """Gives a frozen dataclass its encoding. Its fields are the format: never change or reorder them."""
 
     NAME: ClassVar[str]
+    VERSION: ClassVar[int] = 1
 
     def encode(self) -> bytes:
         try:
-            return domain(self.NAME) + _encode(self)
+            return domain(self.NAME, self.VERSION) + _encode(self)
         except UnicodeEncodeError as error:
             raise FormatError(f"the {self.NAME} holds text that is not valid Unicode") from error
 
     @classmethod
     def matches(cls, data: bytes) -> bool:
-        return data.startswith(domain(cls.NAME))
+        return data.startswith(domain(cls.NAME, cls.VERSION))
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
         if len(data) > MAX_RECORD_BYTES:
             raise FormatError(f"the {cls.NAME} is larger than {MAX_RECORD_BYTES} bytes")
         if not cls.matches(data):
-            raise FormatError(f"not a version 1 {cls.NAME}")
+            raise FormatError(f"not a version {cls.VERSION} {cls.NAME}")
         try:
-            record: Self = _decode(cls, data[len(domain(cls.NAME)) :])
+            record: Self = _decode(cls, data[len(domain(cls.NAME, cls.VERSION)) :])
         except (ValueError, FormatError) as error:
             raise FormatError(f"malformed {cls.NAME}: {error}") from error
         if record.encode() != data:

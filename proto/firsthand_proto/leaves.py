@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.layout import Record
-from firsthand_proto.statements import Closing, Enrolment, Head, Manifest, Revocation, Signed, Succession
+from firsthand_proto.statements import (
+    Closing,
+    Enrolment,
+    Head,
+    Manifest,
+    Revocation,
+    Signed,
+    Succession,
+    TeamEnrolment,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ def read_leaf(data: bytes) -> tuple[Entry, Signed | None]:
     if SealedHead.matches(data):
         return SealedHead.decode(data), None
     signed = Signed.decode(data)
-    for shape in (Closing, Enrolment, Revocation, Succession):
+    for shape in (Closing, Enrolment, TeamEnrolment, Revocation, Succession):
         if shape.matches(signed.body):
             return shape.decode(signed.body), signed
     raise FormatError("a leaf of a kind that this version does not know")

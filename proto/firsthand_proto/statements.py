@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Self, TypeVar
 
 from firsthand_proto.errors import FormatError
-from firsthand_proto.events import Standing, check_run_id, check_writer_name
+from firsthand_proto.events import Standing, check_run_id, check_team_name, check_writer_name
 from firsthand_proto.keys import SigningKey, verify_signature
 from firsthand_proto.layout import Record
 
@@ -59,6 +59,18 @@ class Enrolment(Record):
 
     def __post_init__(self) -> None:
         check_writer_name(self.name)
+
+
+@dataclass(frozen=True)
+class TeamEnrolment(Enrolment):
+    """The enrolment of a writer that belongs to a team. As an auditor it may act on that team's runs only."""
+
+    VERSION = 2
+    team: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_team_name(self.team)
 
 
 @dataclass(frozen=True)
@@ -136,6 +148,11 @@ class Manifest(Record):
     @property
     def run(self) -> str:
         return sha256(self.encode()).hexdigest()
+
+    @property
+    def agent(self) -> str:
+        """The writer for which a gateway opened the run, if one did. The run belongs to that writer's team."""
+        return self.witnesses.get("agent", "")
 
     def member(self, name: str) -> Member | None:
         return next((member for member in self.writers if member.name == name), None)

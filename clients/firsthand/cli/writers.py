@@ -11,7 +11,7 @@ from firsthand.cli.operating import administering, database_option
 from firsthand.cli.output import say, say_json, tell
 from firsthand_ledger.credentials import Credential
 from firsthand_proto.errors import FirsthandError
-from firsthand_proto.events import MAX_PAYLOAD_BYTES, Standing, check_writer_name
+from firsthand_proto.events import MAX_PAYLOAD_BYTES, Standing, check_team_name, check_writer_name
 from firsthand_proto.text import format_time, to_us
 
 _HOST_STANDINGS = (Standing.HARNESS, Standing.MODEL, Standing.ENVIRONMENT)
@@ -36,6 +36,7 @@ def command() -> None:
     Examples:
       firsthand writers add build7 --standing host -o build7/ --database postgresql:///ledger
       firsthand writers add review --standing auditor --database postgresql:///ledger
+      firsthand writers add pay-review --standing auditor --team payments --database postgresql:///ledger
       firsthand writers revoke build7-model --database postgresql:///ledger
     """
 
@@ -49,6 +50,11 @@ def command() -> None:
     help="`host` enrols the three that `firsthand run` needs: NAME-harness, NAME-model and NAME-environment.",
 )
 @click.option(
+    "--team",
+    metavar="NAME",
+    help="Put the writer in this team, for good. Its runs belong to the team; as an auditor, it sees only those.",
+)
+@click.option(
     "--non-signing", is_flag=True, help="A thin client, such as grpcurl. Its events cannot corroborate."
 )
 @click.option("--may-erase", is_flag=True, help="Let this auditor erase runs.")
@@ -58,6 +64,7 @@ def command() -> None:
 def add(
     name: str,
     standing: str,
+    team: str | None,
     non_signing: bool,
     may_erase: bool,
     print_token: bool,
@@ -72,13 +79,18 @@ def add(
     )
     for writer in wanted:
         check_writer_name(writer)
+    if team is not None:
+        check_team_name(team)
     _check_folder(folder)
     with administering(database, create=True) as (admin, place):
         folder = folder or place.credentials
         for writer, its_standing in wanted.items():
             keep = _saving_in(folder)
-            credential = admin.enrol(writer, its_standing, keep, signs=not non_signing, may_erase=may_erase)
-            tell(f"enrolled {writer} ({its_standing}); its credential is {folder / writer}.json")
+            credential = admin.enrol(
+                writer, its_standing, keep, signs=not non_signing, may_erase=may_erase, team=team
+            )
+            role = f"{its_standing}, team {team}" if team else its_standing
+            tell(f"enrolled {writer} ({role}); its credential is {folder / writer}.json")
             if print_token:
                 say(credential.token)
 
@@ -101,7 +113,8 @@ def list_writers(as_json: bool, database: str | None) -> None:
         key = f"key {writer.key.hex()[:12]}" if writer.key else "non-signing"
         state = f"revoked {revoked}" if revoked else f"enrolled {enrolled}"
         erases = "  may erase" if writer.may_erase else ""
-        say(f"{writer.name:{width}}  {writer.standing:11}  {key:16}  {state}{erases}")
+        team = f"  team {writer.team}" if writer.team else ""
+        say(f"{writer.name:{width}}  {writer.standing:11}  {key:16}  {state}{team}{erases}")
 
 
 @command.command()

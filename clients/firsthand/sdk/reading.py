@@ -37,6 +37,7 @@ class RunInfo:
     signed_closing: bytes
     erased: bool
     erasure_unfinished: bool
+    team: str = ""
 
     @cached_property
     def manifest(self) -> Manifest:

@@ -71,12 +71,16 @@ class AppendStream:
             check_run_id(run)
         rows = await fetch_all(
             self._pool,
-            """SELECT encode(id, 'hex'), (SELECT key FROM firsthand.chains WHERE run = id AND writer = %s)
+            """SELECT encode(id, 'hex'), team, (SELECT key FROM firsthand.chains WHERE run = id AND writer = %s)
             FROM firsthand.runs WHERE id = ANY(%s)""",
             self._caller.name,
             [bytes.fromhex(run) for run in unknown],
         )
-        keys = {run: self._caller.key if self._caller.audits else key for run, key in rows}
+        keys = {
+            run: self._caller.key if self._caller.audits else key
+            for run, team, key in rows
+            if key is not None or self._caller.may_know_of(team)
+        }
         for run in unknown:
             if run not in keys:
                 raise Refusal(StatusCode.NOT_FOUND, f"there is no run {run}", run=run)

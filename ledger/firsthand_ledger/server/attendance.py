@@ -75,8 +75,10 @@ class Attendance:
     async def answer(self, writer: str, runs: list[bytes]) -> list[bytes]:
         """Says that the writer has these runs open. Returns those of them that are closed."""
         await fetch_all(self._pool, _ANSWER, runs, writer)
-        closed = "SELECT id FROM firsthand.runs WHERE id = ANY(%s) AND closing IS NOT NULL"
-        return [run for (run,) in await fetch_all(self._pool, closed, runs)]
+        closed = (
+            "SELECT id FROM firsthand.runs WHERE id = ANY(%s) AND %s = ANY(writers) AND closing IS NOT NULL"
+        )
+        return [run for (run,) in await fetch_all(self._pool, closed, runs, writer)]
 
     async def keep_answering(self) -> NoReturn:
         """For this server's streams."""

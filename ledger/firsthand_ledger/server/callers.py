@@ -54,6 +54,8 @@ class Login:
 class Caller:
     name: str
     standing: Standing
+    team: str | None
+    may_erase: bool
     key: bytes
     limits: Limits
     login: Login
@@ -63,6 +65,10 @@ class Caller:
     @property
     def audits(self) -> bool:
         return self.standing is Standing.AUDITOR
+
+    def may_know_of(self, team: str | None) -> bool:
+        """Whether a refusal may tell the caller that a run of this team exists."""
+        return team == self.team or (self.audits and self.team is None)
 
     def spend(self, events: int, size: int) -> None:
         if wait := max(self.login.events.wait(), self.login.bytes.wait()):
@@ -83,7 +89,7 @@ class Callers:
         name = writer_of(token)
         row = name and await fetch_one(
             self._pool,
-            """SELECT token_digest, login, standing, key,
+            """SELECT token_digest, login, standing, team, may_erase, key,
                 max_event_bytes, max_events_per_second, max_bytes_per_second
             FROM firsthand.writers WHERE name = %s AND revoked_at IS NULL""",
             name,
@@ -93,14 +99,14 @@ class Callers:
                 "the token is unknown, replaced or revoked" if token else "send `authorization: Bearer TOKEN`"
             )
             raise Refusal(StatusCode.UNAUTHENTICATED, problem)
-        digest, role, standing, key, event_bytes, event_rate, byte_rate = row
+        digest, role, standing, team, may_erase, key, event_bytes, event_rate, byte_rate = row
         limits = Limits(
             min(event_bytes or self._limits.event_bytes, MAX_PAYLOAD_BYTES),
             self._limits.events_per_second if event_rate is None else event_rate,
             self._limits.bytes_per_second if byte_rate is None else byte_rate,
         )
         login = await self._login(role, digest, token)
-        return Caller(name, Standing(standing), key, limits, login, token, peer)
+        return Caller(name, Standing(standing), team, may_erase, key, limits, login, token, peer)
 
     async def close(self) -> None:
         await asyncio.gather(*(login.pool.close() for login in self._logins.values()))

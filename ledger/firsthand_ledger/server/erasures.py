@@ -44,7 +44,7 @@ class Erasures:
             raise Refusal(StatusCode.PERMISSION_DENIED, "only an auditor can have an erasure finished")
         run = run_key(request.run)
         obstacles = await self.attempt()
-        row = await fetch_one(self._pool, "SELECT stage FROM firsthand.erasures WHERE run = %s", run)
+        row = await fetch_one(caller.login.pool, "SELECT stage FROM firsthand.erasures WHERE run = %s", run)
         if row is None:
             raise Refusal(StatusCode.NOT_FOUND, f"no erasure of run {run.hex()} is on record")
         return FinishErasureResponse(finished=row[0] == "finished", obstacle=obstacles.get(run))

@@ -57,7 +57,7 @@ class Reads:
     async def page(self, request: messages.ReadEventsRequest, caller: Caller) -> messages.EventPage:
         run, writer = run_key(request.run), request.writer or caller.name
         await self._is_closed(run, caller)
-        if writer != caller.name and not caller.audits:
+        if writer != caller.name and not await _may_read_chain(caller, run, writer):
             raise Refusal(StatusCode.PERMISSION_DENIED, "only an auditor can read another writer's events")
         return await _page(caller, run, writer, request.after_seq, page_size(request.limit, _PAGE_EVENTS))
 
@@ -94,6 +94,14 @@ class Reads:
         if row is None:
             raise Refusal(StatusCode.NOT_FOUND, f"there is no run {run.hex()} that {caller.name} may read")
         return bool(row[0])
+
+
+async def _may_read_chain(caller: Caller, run: bytes, writer: str) -> bool:
+    """A policy would hide the chain without a word, and it would look cut."""
+    if caller.audits:
+        return True
+    query = "SELECT firsthand.may_read_chain(me, %s, %s) FROM firsthand.me"
+    return bool(await fetch_one(caller.login.pool, query, run, writer) == (True,))
 
 
 async def _page(caller: Caller, run: bytes, writer: str, after_seq: int, limit: int) -> messages.EventPage:

@@ -49,7 +49,7 @@ class Routes:
         self._origin, self._pool, self._callers, self._public_log = origin, pool, callers, public_log
         self.attendance = Attendance(pool)
         self._runs, self._reads, self._log = (
-            Runs(origin, pool, sealer, self.attendance),
+            Runs(origin, pool, callers, sealer, self.attendance),
             Reads(pool, callers),
             Log(pool, sealer),
         )
@@ -113,6 +113,8 @@ class Routes:
             standing=caller.standing.value,
             key=caller.key,
             max_event_bytes=caller.limits.event_bytes,
+            team=caller.team,
+            may_erase=caller.may_erase,
         )
 
     async def _append(self, requests: AsyncIterator[bytes], context: _Context) -> None:

@@ -10,9 +10,10 @@ from psycopg.types.json import Jsonb
 from firsthand_ledger.database import AsyncConnection, Pool, confirm_durable, fetch_all, fetch_one
 from firsthand_ledger.sealer import Sealer
 from firsthand_ledger.server.attendance import Attendance
-from firsthand_ledger.server.callers import Caller
+from firsthand_ledger.server.callers import Caller, Callers
 from firsthand_ledger.server.refusals import Refusal
 from firsthand_proto.errors import FormatError
+from firsthand_proto.events import Standing
 from firsthand_proto.leaves import Opening
 from firsthand_proto.statements import Closing, Head, Manifest, Member, Signed
 from firsthand_proto.text import now_us, to_us
@@ -20,14 +21,17 @@ from firsthand_proto.v1 import ledger_pb2 as messages
 
 _PAGE_RUNS = 200
 _SELECT = """
-    SELECT id, name, manifest, closing, number, runs.received_at, filed ->> 'verdict', stage
+    SELECT id, name, manifest, closing, number, runs.received_at, filed ->> 'verdict', stage, team
     FROM firsthand.runs
     LEFT JOIN firsthand.verdicts ON verdicts.run = id LEFT JOIN firsthand.erasures ON erasures.run = id"""
 
 
 class Runs:
-    def __init__(self, origin: str, pool: Pool, sealer: Sealer, attendance: Attendance) -> None:
+    def __init__(
+        self, origin: str, pool: Pool, callers: Callers, sealer: Sealer, attendance: Attendance
+    ) -> None:
         self._origin, self._pool, self._sealer, self._attendance = origin, pool, sealer, attendance
+        self._callers = callers
 
     async def open(self, request: messages.OpenRunRequest, caller: Caller) -> messages.Run:
         signed = (
@@ -41,12 +45,12 @@ class Runs:
         if manifest.opener != caller.name:
             raise Refusal(StatusCode.PERMISSION_DENIED, "only the manifest's opener can open the run")
         _check_signed_by(signed, caller.key)
+        team = await self._team_of(manifest, request.agent_token, caller)
         await self._sealer.seal_identities()
         async with self._pool.connection() as connection, connection.transaction():
-            await _check_members(connection, manifest)
-            await _store(connection, signed, manifest)
+            await _check_members(connection, manifest, caller.team)
+            await _store(connection, signed, manifest, team)
             run = _message(await fetch_one(connection, f"{_SELECT} WHERE id = %s", signed.digest))
-        run.ClearField("verdict")  # an opener is no auditor, and may open an old run again
         self._attendance.note_opening(signed.digest, caller.name, caller.peer)
         return run
 
@@ -60,14 +64,14 @@ class Runs:
         signed = Signed.decode(request.signed_closing) if request.signed_closing else None
         run = run_key(signed.read(Closing).run if signed else request.run)
         if caller.audits:
-            await self._prepare_for_auditor(run)
+            await self._prepare_for_auditor(run, caller)
         async with self._pool.connection() as connection, connection.transaction():
             row = await fetch_one(
                 connection,
-                "SELECT manifest, closing FROM firsthand.runs WHERE id = %s FOR NO KEY UPDATE",
+                "SELECT manifest, closing, team, writers FROM firsthand.runs WHERE id = %s FOR NO KEY UPDATE",
                 run,
             )
-            if row is None:
+            if row is None or not (caller.may_know_of(row[2]) or caller.name in row[3]):
                 raise Refusal(StatusCode.NOT_FOUND, f"there is no run {run.hex()}")
             manifest = Signed.decode(row[0]).read(Manifest)
             if not caller.audits and caller.name != manifest.opener:
@@ -84,15 +88,32 @@ class Runs:
     async def search(
         self, request: messages.SearchRunsRequest, caller: Caller
     ) -> messages.SearchRunsResponse:
-        conditions = _conditions(request)
+        conditions = search_conditions(request)
         where = " AND ".join(conditions) or "true"
         limit = page_size(request.limit, _PAGE_RUNS)
         query = f"{_SELECT} WHERE {where} ORDER BY number DESC LIMIT %s"
         rows = await fetch_all(caller.login.pool, query, *conditions.values(), limit)
         return messages.SearchRunsResponse(runs=map(_message, rows))
 
-    async def _prepare_for_auditor(self, run: bytes) -> None:
-        if await fetch_one(self._pool, "SELECT 1 FROM firsthand.runs WHERE id = %s AND closing IS NULL", run):
+    async def _team_of(self, manifest: Manifest, agent_token: str, opener: Caller) -> str | None:
+        if not (agent_token or manifest.agent):
+            return opener.team
+        if not agent_token:
+            raise Refusal(
+                StatusCode.PERMISSION_DENIED, "a manifest that names an agent needs that agent's token"
+            )
+        agent = await self._callers.identify(agent_token)
+        if agent.name != manifest.agent or agent.standing is not Standing.HARNESS:
+            message = "the agent's token must be that of the manifest's agent, a writer of harness standing"
+            raise Refusal(StatusCode.PERMISSION_DENIED, message)
+        if opener.team not in (None, agent.team):
+            raise Refusal(StatusCode.PERMISSION_DENIED, "this gateway opens runs for its own team only")
+        return agent.team
+
+    async def _prepare_for_auditor(self, run: bytes, auditor: Caller) -> None:
+        if await fetch_one(
+            auditor.login.pool, "SELECT 1 FROM firsthand.runs WHERE id = %s AND closing IS NULL", run
+        ):
             await self._attendance.refuse_if_active(run)
         await self._sealer.seal_identities()
 
@@ -125,32 +146,35 @@ def _check_signed_by(signed: Signed, key: bytes) -> None:
         signed.verify()
 
 
-async def _check_members(connection: AsyncConnection, manifest: Manifest) -> None:
+async def _check_members(connection: AsyncConnection, manifest: Manifest, team: str | None) -> None:
     # The lock puts this opening wholly before or wholly after a revocation, in the log too.
     enrolled = await fetch_all(
         connection,
-        "SELECT name, standing, key FROM firsthand.writers WHERE name = ANY(%s) AND revoked_at IS NULL FOR SHARE",
+        """SELECT name, standing, key FROM firsthand.writers
+        WHERE name = ANY(%s) AND team IS NOT DISTINCT FROM %s AND revoked_at IS NULL FOR SHARE""",
         [member.name for member in manifest.writers],
+        team,
     )
     for member in manifest.writers:
         if (member.name, member.standing, member.key) not in enrolled:
-            message = f"{member.name} is not enrolled with that standing and key, or is revoked"
+            message = f"{member.name} is not enrolled with that standing and key in the opener's team, or is revoked"
             raise Refusal(StatusCode.FAILED_PRECONDITION, message)
 
 
-async def _store(connection: AsyncConnection, signed: Signed, manifest: Manifest) -> None:
-    run = signed.digest
+async def _store(connection: AsyncConnection, signed: Signed, manifest: Manifest, team: str | None) -> None:
+    run, writers = signed.digest, [member.name for member in manifest.writers]
     if not await fetch_one(
         connection,
-        """INSERT INTO firsthand.runs (id, manifest, name, harness, labels, opened_us)
-        VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING RETURNING true""",
+        """INSERT INTO firsthand.runs (id, manifest, name, harness, labels, opened_us, team, agent, writers)
+        VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING RETURNING true""",
         *(run, signed.encode(), manifest.name, manifest.harness, Jsonb(manifest.labels), manifest.opened_us),
+        *(team, manifest.agent or None, writers),
     ):
         await confirm_durable(connection)
         return
     await connection.execute(
         "INSERT INTO firsthand.chains (run, head, writer, key) SELECT %s, %s, unnest(%s::text[]), unnest(%s::bytea[])",
-        [run, run, [member.name for member in manifest.writers], [member.key for member in manifest.writers]],
+        [run, run, writers, [member.key for member in manifest.writers]],
     )
     await _log(connection, run, Opening.of(manifest).encode())
 
@@ -185,13 +209,17 @@ async def _log(connection: AsyncConnection, run: bytes, leaf: bytes) -> None:
     await connection.execute("INSERT INTO firsthand.pending (run, leaf) VALUES (%s, %s)", [run, leaf])
 
 
-def _conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
+def search_conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
+    """Each SQL condition with its one parameter, over `runs` joined with `verdicts`."""
     if not re.fullmatch("[0-9a-fA-F]{0,64}", request.id_prefix):
         raise FormatError("an id prefix is at most 64 hex digits")
     wanted: dict[str, object] = {
         "id >= %s": request.id_prefix and bytes.fromhex(request.id_prefix.ljust(64, "0")),
         "id <= %s": request.id_prefix and bytes.fromhex(request.id_prefix.ljust(64, "f")),
+        "id = ANY(%s)": [run_key(run) for run in request.ids],
+        "name_hash = hashtext(%s)": request.name,
         "name = %s": request.name,
+        "team = %s": request.team,
         "harness = %s": request.harness,
         "labels @> %s": request.labels and Jsonb(dict(request.labels)),
         "coalesce(filed ->> 'verdict', 'none') = %s": request.verdict,
@@ -210,7 +238,7 @@ def _conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
 
 
 def _message(row: Any) -> messages.Run:
-    run, name, manifest, closing, number, received_at, verdict, erasure = row
+    run, name, manifest, closing, number, received_at, verdict, erasure, team = row
     return messages.Run(
         id=run.hex(),
         name=name,
@@ -221,4 +249,5 @@ def _message(row: Any) -> messages.Run:
         verdict=verdict,
         erased=erasure is not None,
         erasure_unfinished=erasure not in (None, "finished"),
+        team=team,
     )

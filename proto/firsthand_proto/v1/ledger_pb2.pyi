@@ -11,18 +11,22 @@ class GetWriterRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Writer(_message.Message):
-    __slots__ = ("ledger", "name", "standing", "key", "max_event_bytes")
+    __slots__ = ("ledger", "name", "standing", "key", "max_event_bytes", "team", "may_erase")
     LEDGER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     STANDING_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     MAX_EVENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    MAY_ERASE_FIELD_NUMBER: _ClassVar[int]
     ledger: str
     name: str
     standing: str
     key: bytes
     max_event_bytes: int
-    def __init__(self, ledger: _Optional[str] = ..., name: _Optional[str] = ..., standing: _Optional[str] = ..., key: _Optional[bytes] = ..., max_event_bytes: _Optional[int] = ...) -> None: ...
+    team: str
+    may_erase: bool
+    def __init__(self, ledger: _Optional[str] = ..., name: _Optional[str] = ..., standing: _Optional[str] = ..., key: _Optional[bytes] = ..., max_event_bytes: _Optional[int] = ..., team: _Optional[str] = ..., may_erase: _Optional[bool] = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("seq", "kind", "payload", "time_us", "salt", "prev", "commitment", "hash", "signature", "received_us")
@@ -69,7 +73,7 @@ class Head(_message.Message):
     def __init__(self, run: _Optional[str] = ..., writer: _Optional[str] = ..., seq: _Optional[int] = ..., hash: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased", "erasure_unfinished")
+    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased", "erasure_unfinished", "team")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIGNED_MANIFEST_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +83,7 @@ class Run(_message.Message):
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     ERASED_FIELD_NUMBER: _ClassVar[int]
     ERASURE_UNFINISHED_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
     signed_manifest: bytes
@@ -88,10 +93,11 @@ class Run(_message.Message):
     verdict: str
     erased: bool
     erasure_unfinished: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ..., erasure_unfinished: _Optional[bool] = ...) -> None: ...
+    team: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ..., erasure_unfinished: _Optional[bool] = ..., team: _Optional[str] = ...) -> None: ...
 
 class OpenRunRequest(_message.Message):
-    __slots__ = ("signed_manifest", "name", "labels")
+    __slots__ = ("signed_manifest", "name", "labels", "agent_token")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -102,10 +108,12 @@ class OpenRunRequest(_message.Message):
     SIGNED_MANIFEST_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    AGENT_TOKEN_FIELD_NUMBER: _ClassVar[int]
     signed_manifest: bytes
     name: str
     labels: _containers.ScalarMap[str, str]
-    def __init__(self, signed_manifest: _Optional[bytes] = ..., name: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    agent_token: str
+    def __init__(self, signed_manifest: _Optional[bytes] = ..., name: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., agent_token: _Optional[str] = ...) -> None: ...
 
 class CloseRunRequest(_message.Message):
     __slots__ = ("signed_closing", "run")
@@ -209,7 +217,7 @@ class GetHeadsResponse(_message.Message):
     def __init__(self, heads: _Optional[_Iterable[_Union[Head, _Mapping]]] = ...) -> None: ...
 
 class SearchRunsRequest(_message.Message):
-    __slots__ = ("id_prefix", "name", "harness", "labels", "opened_from_us", "opened_until_us", "closed", "verdict", "finding_kind", "before_number", "limit", "event_kind")
+    __slots__ = ("id_prefix", "name", "harness", "labels", "opened_from_us", "opened_until_us", "closed", "verdict", "finding_kind", "before_number", "limit", "event_kind", "team", "ids")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -229,6 +237,8 @@ class SearchRunsRequest(_message.Message):
     BEFORE_NUMBER_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     EVENT_KIND_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
     id_prefix: str
     name: str
     harness: str
@@ -241,7 +251,9 @@ class SearchRunsRequest(_message.Message):
     before_number: int
     limit: int
     event_kind: str
-    def __init__(self, id_prefix: _Optional[str] = ..., name: _Optional[str] = ..., harness: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., opened_from_us: _Optional[int] = ..., opened_until_us: _Optional[int] = ..., closed: _Optional[bool] = ..., verdict: _Optional[str] = ..., finding_kind: _Optional[str] = ..., before_number: _Optional[int] = ..., limit: _Optional[int] = ..., event_kind: _Optional[str] = ...) -> None: ...
+    team: str
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id_prefix: _Optional[str] = ..., name: _Optional[str] = ..., harness: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., opened_from_us: _Optional[int] = ..., opened_until_us: _Optional[int] = ..., closed: _Optional[bool] = ..., verdict: _Optional[str] = ..., finding_kind: _Optional[str] = ..., before_number: _Optional[int] = ..., limit: _Optional[int] = ..., event_kind: _Optional[str] = ..., team: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SearchRunsResponse(_message.Message):
     __slots__ = ("runs",)

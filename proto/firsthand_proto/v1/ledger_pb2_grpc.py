@@ -136,7 +136,7 @@ class LedgerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ReadEvents(self, request, context):
-        """One page of a chain. An auditor reads any chain, another writer only its own.
+        """One page of a chain. An auditor and a run's agent read any chain, another writer its own and the annexes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,7 +156,8 @@ class LedgerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def SearchRuns(self, request, context):
-        """Newest first. An auditor finds any run, another writer only those that name it.
+        """Newest first. An auditor finds its team's runs, or any run if it has no team. Another writer finds only
+        those that name it. In every call, another team's run is answered for as one that does not exist.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
