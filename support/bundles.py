@@ -26,12 +26,12 @@ ORIGIN = "firsthand/test"
 class MemoryLedger:
     """One run of two writers. A test changes `evidence` or `leaves`, and then calls `verify` or `bundle`."""
 
-    def __init__(self, authority_folder):
+    def __init__(self, authority_folder, run=None):
         self.authority = LocalAuthority(authority_folder)
         self.log_key, self.enrolment_key, self.auditor_key = (SigningKey.generate() for _ in range(3))
         roots = (self.authority.root_pem.decode(),)
         self.trust = Trust(ORIGIN, self.log_key.public, self.enrolment_key.public, roots, source="a test")
-        self.run, self.leaves = MemoryRun(), []
+        self.run, self.leaves = run or MemoryRun(), []
         for member in self.run.manifest.writers:
             self.enrol(member.name, member.standing, member.key)
         self.enrol("auditor", Standing.AUDITOR, self.auditor_key.public, may_erase=True)

@@ -32,10 +32,10 @@ def read_certificates(data: bytes) -> list[x509.Certificate]:
     return certificates
 
 
-def find_trusted_root(
+def find_trusted_path(
     signer: x509.Certificate, sent: list[x509.Certificate], trusted: list[x509.Certificate], moment: datetime
-) -> x509.Certificate:
-    """The trusted certificate that vouched for `signer` at `moment`. `sent` are merely candidates."""
+) -> list[x509.Certificate]:
+    """From a trusted certificate down to `signer`, as it held at `moment`. `sent` are merely candidates."""
     # Imported late: stamping a checkpoint needs this module's siblings, and no path.
     from pyhanko_certvalidator import CertificateValidator, ValidationContext, errors
 
@@ -43,7 +43,7 @@ def find_trusted_root(
     if not _is_valid_at(signer, moment):
         raise VerificationError(f"the signer's certificate was not valid at the time-stamp's time, {when}")
     if any(signer.dump() == certificate.dump() for certificate in trusted):
-        return signer
+        return [signer]
     roots = [root for root in trusted if _may_issue(root) and _is_valid_at(root, moment)]
     context = ValidationContext(
         trust_roots=roots,
@@ -58,7 +58,7 @@ def find_trusted_root(
         raise VerificationError(
             f"the signer does not chain to a trusted root that was valid at {when}: {error}"
         ) from None
-    return path.first
+    return list(path.iter_certs(include_root=True))
 
 
 def _split_der(data: bytes) -> list[bytes]:

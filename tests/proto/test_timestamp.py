@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from firsthand_proto.errors import FormatError, VerificationError
-from firsthand_proto.timestamp import verify_timestamp
+from firsthand_proto.timestamp import TimestampVerifier, verify_timestamp
 from support.authorities import OpensslAuthority, openssl
 from support.tools import CORPUS
 
@@ -223,3 +223,19 @@ def test_public_tokens_get_openssls_verdict_at_their_own_time():
         for arguments in wrong:
             with pytest.raises(VerificationError):
                 verify_timestamp(data, *arguments)
+
+
+def test_a_path_that_held_for_one_token_does_not_vouch_for_another():
+    middle = Party("middle", ROOT, CA, years=(2014, 2015))
+    signer = Party("signer", middle, STAMPING)
+    in_time = {"gen_time": datetime(2014, 6, 1, tzinfo=UTC)}
+    verifier = TimestampVerifier(ROOT.der)
+    for _ in range(2):
+        assert "root" in verifier.verify(token(signer, [middle], info=in_time), DIGEST).root
+    after_the_issuer_expired = token(signer, [middle])
+    without_the_issuer = token(signer, [], info=in_time)
+    of_a_namesake = token(Party("signer", Party("middle", None, CA), STAMPING), [middle], info=in_time)
+    by_another_key = token(signer, [middle], info=in_time, key=ROOT.key)
+    for false in (after_the_issuer_expired, without_the_issuer, of_a_namesake, by_another_key):
+        with pytest.raises(VerificationError):
+            verifier.verify(false, DIGEST)

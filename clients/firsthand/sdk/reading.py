@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import islice
+from math import inf
 from typing import Any
 
 import grpc
@@ -13,7 +14,7 @@ from firsthand.sdk.channel import Servers, StatusError, bearer, is_passing, unre
 from firsthand.sdk.keyring import Keyring
 from firsthand.sdk.log import advanced
 from firsthand_proto.errors import FirsthandError
-from firsthand_proto.events import Event, Standing
+from firsthand_proto.events import ERASURE, Event, Standing
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.statements import Closing, Head, Manifest, Signed
 from firsthand_proto.v1 import ledger_pb2 as messages
@@ -66,10 +67,21 @@ class Reader:
 
     def runs(self, *, labels: Mapping[str, str] | None = None, **wanted: Any) -> Iterator[RunInfo]:
         """Newest first. The filters are the fields of `SearchRunsRequest`."""
-        request = messages.SearchRunsRequest(labels=labels, **wanted)
+        return map(_as_info, self._search(messages.SearchRunsRequest(labels=labels, **wanted)))
+
+    def runs_with_evidence(self, **wanted: Any) -> Iterator[tuple[RunInfo, RunEvidence | None]]:
+        """As `runs`. A small run comes with its evidence, unless it is erased: its disk is asked about too."""
+        for run in self._search(messages.SearchRunsRequest(with_events=True, **wanted)):
+            chains = {
+                chain.writer: [as_event(run.id, chain.writer, event) for event in chain.events]
+                for chain in run.chains
+            }
+            evidence = RunEvidence(run.id, run.signed_manifest, run.signed_closing or None, chains)
+            yield _as_info(run), evidence if chains and not _is_erased(evidence) else None
+
+    def _search(self, request: messages.SearchRunsRequest) -> Iterator[messages.Run]:
         while page := self._call("SearchRuns", request).runs:
-            for run in page:
-                yield RunInfo(*(getattr(run, field) for field in RunInfo.__dataclass_fields__))
+            yield from page
             if request.before_number:
                 advanced(page[-1].number, request.before_number)
             if page[-1].number <= 1:
@@ -103,10 +115,10 @@ class Reader:
         found = self._call("GetHeads", messages.GetHeadsRequest(run=run)).heads
         return [Head(head.writer, head.seq, head.hash) for head in found]
 
-    def events(self, run: str, writer: str, after_seq: int = 0) -> Iterator[Event]:
+    def events(self, run: str, writer: str, after_seq: int = 0, last_seq: float = inf) -> Iterator[Event]:
         request = messages.ReadEventsRequest(run=run, writer=writer, after_seq=after_seq)
-        while page := self._call("ReadEvents", request).events:
-            yield from (as_event(run, writer, event) for event in page)
+        while request.after_seq < last_seq and (page := self._call("ReadEvents", request).events):
+            yield from (as_event(run, writer, event) for event in page if event.seq <= last_seq)
             request.after_seq = advanced(request.after_seq, page[-1].seq)
 
     def follow(self, run: str) -> Iterator[Event]:
@@ -150,10 +162,18 @@ class Reader:
         return False
 
     def _chain(self, run: str, head: Head) -> _Chain:
-        return _Chain(lambda: takewhile(lambda event: event.seq <= head.seq, self.events(run, head.writer)))
+        return _Chain(lambda: self.events(run, head.writer, last_seq=head.seq))
 
     def _call(self, method: str, request: object) -> Any:
         return self._servers.call(method, request, self._keyring.widest().credential.token)
+
+
+def _as_info(run: messages.Run) -> RunInfo:
+    return RunInfo(*(getattr(run, field) for field in RunInfo.__dataclass_fields__))
+
+
+def _is_erased(evidence: RunEvidence) -> bool:
+    return any(event.kind == ERASURE for chain in evidence.chains.values() for event in chain)
 
 
 def as_event(run: str, writer: str, event: messages.Event) -> Event:

@@ -9,6 +9,7 @@ from psycopg.types.json import Jsonb
 
 from firsthand_ledger.database import AsyncConnection, Pool, confirm_durable, fetch_all, fetch_one
 from firsthand_ledger.sealer import Sealer
+from firsthand_ledger.server import small_runs
 from firsthand_ledger.server.attendance import Attendance
 from firsthand_ledger.server.callers import Caller, Callers
 from firsthand_ledger.server.refusals import Refusal
@@ -90,10 +91,13 @@ class Runs:
     ) -> messages.SearchRunsResponse:
         conditions = search_conditions(request)
         where = " AND ".join(conditions) or "true"
-        limit = page_size(request.limit, _PAGE_RUNS)
+        limit = page_size(request.limit, small_runs.PAGE_RUNS if request.with_events else _PAGE_RUNS)
         query = f"{_SELECT} WHERE {where} ORDER BY number DESC LIMIT %s"
         rows = await fetch_all(caller.login.pool, query, *conditions.values(), limit)
-        return messages.SearchRunsResponse(runs=map(_message, rows))
+        page = messages.SearchRunsResponse(runs=map(_message, rows))
+        if request.with_events:
+            await small_runs.add_events(page, caller)
+        return page
 
     async def _team_of(self, manifest: Manifest, agent_token: str, opener: Caller) -> str | None:
         if not (agent_token or manifest.agent):

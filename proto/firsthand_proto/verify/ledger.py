@@ -28,7 +28,7 @@ from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.proof import choose_trust
 from firsthand_proto.verify.result import VERIFICATION_FORMAT, Basis, Outcome, Problem, Stamped
 from firsthand_proto.verify.run import RunCheck, RunSummary
-from firsthand_proto.verify.stamps import ROOT_ADVICE, SignedCheckpoint, check_stamps
+from firsthand_proto.verify.stamps import ROOT_ADVICE, SignedCheckpoint, StampCheck
 
 # A ledger in use always has some of these, so they are stated without making it incomplete.
 ROUTINE_GAPS = frozenset({"open", "no_end", "witness_gap", "unsealed", "unstamped", "stamp_not_checked"})
@@ -216,7 +216,7 @@ class LedgerCheck:
         return roots
 
     def _check_checkpoints(self, checkpoints: Sequence[SignedCheckpoint], roots: Mapping[int, bytes]) -> None:
-        stamped_to = 0
+        stamped_to, stamps = 0, StampCheck(self._trust, self._notes)
         for signed in sorted(checkpoints, key=lambda signed: signed.size):
             self._counts["checkpoints"] += 1
             with self._notes.checking("bad_checkpoint", f"Checkpoint {signed.size}"):
@@ -227,7 +227,7 @@ class LedgerCheck:
                     first = self.newest.size if self.newest else 0
                     raise VerificationError(f"a leaf from {first} to {signed.size - 1} has changed")
                 self.newest = checkpoint
-                if stamp := check_stamps(checkpoint, signed.stamps, self._trust, self._notes):
+                if stamp := stamps.check(checkpoint, signed.stamps):
                     self._stamp, stamped_to = stamp, signed.size
                 self._counts.update(
                     stamped_checkpoints=bool(stamp), stamps_not_checked=0 if stamp else len(signed.stamps)

@@ -23,7 +23,7 @@ from firsthand_proto.verify.logged import Logged
 from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.result import Basis, Stamped, Verification
 from firsthand_proto.verify.run import RunCheck, RunSummary
-from firsthand_proto.verify.stamps import ROOT_ADVICE, SignedCheckpoint, check_stamps
+from firsthand_proto.verify.stamps import ROOT_ADVICE, SignedCheckpoint, StampCheck
 
 Prove = Callable[[int, int], Sequence[bytes]]
 
@@ -120,7 +120,7 @@ class ProofCheck:
             earlier = self.logged.identities.checkpoint(signed.note, signed.size)
             verify_extension(earlier, self.checkpoints[max(self.checkpoints)], self._proof.consistency)
             self.checkpoints[earlier.size] = earlier
-            stamp = check_stamps(earlier, signed.stamps, self._trust, self._notes)
+            stamp = StampCheck(self._trust, self._notes).check(earlier, signed.stamps)
         if stamp:
             return replace(stamp, after_closing_us=stamp.time_us - summary.closing.closed_us)
         if self._trust.source:

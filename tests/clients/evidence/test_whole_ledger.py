@@ -185,6 +185,8 @@ def test_an_erasure_in_the_middle_of_a_reading_is_no_tampering(world, check, tmp
 
     monkeypatch.setattr(world.auditor, "evidence", erased_once_fetched)
     if check == "ledger":
+        as_if_large = [(info, None) for info in world.auditor.runs()]  # a small run is read in one statement
+        monkeypatch.setattr(world.auditor, "runs_with_evidence", lambda: as_if_large)
         result = check_ledger(world.auditor, world.store)
         assert (result.problems, result.counts.erased_runs) == ((), 1)
     elif check == "run":
@@ -193,3 +195,24 @@ def test_an_erasure_in_the_middle_of_a_reading_is_no_tampering(world, check, tmp
     else:
         result = export(world.auditor, world.target, tmp_path / "run.zip")
         assert (result.problems, result.erasure.reason) == ((), "just then")
+
+
+def test_only_a_small_run_comes_with_the_listing_and_a_large_one_is_checked_all_the_same(world):
+    large = {}
+    for name, events, size in (("many", 300, 1), ("big", 3, 100_000)):
+        run = world.host.open([Standing.HARNESS], name=name)
+        for _ in range(events):
+            run.chain(Standing.HARNESS).append("note", bytes(size))
+        run.chain(Standing.HARNESS).end()
+        assert run.close(60)
+        large[name] = run.id
+    listed = {info.id: evidence for info, evidence in world.auditor.runs_with_evidence()}
+    assert [listed[run] for run in large.values()] == [None, None]
+    one_by_one = world.auditor.evidence(world.target).chains
+    assert listed[world.target].chains == {writer: list(chain) for writer, chain in one_by_one.items()}
+    assert check_ledger(world.auditor, world.store).basis.events == 2 * 12 + 301 + 4
+    changed = "UPDATE firsthand.events SET payload = 'other' WHERE run = %(run)s AND seq = 299"
+    world.operator.sql(changed, {"run": bytes.fromhex(large["many"])})
+    assert [problem.seq for problem in check_ledger(world.auditor, world.store).problems] == [299]
+    for run in large.values():
+        (world.host.home.receipts(world.host.origin) / f"{run}.receipt").unlink()

@@ -13,6 +13,7 @@ from firsthand.auditing.evidence.fetching import (
 from firsthand.auditing.evidence.outside import named_anchors, read_receipts, remembered_anchors
 from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.sdk.receipts import strays
+from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.merkle import leaf_hash, verify_inclusion
 from firsthand_proto.verify import Problem
 from firsthand_proto.verify.ledger import LedgerCheck, LedgerVerification
@@ -39,9 +40,10 @@ def check_ledger(
     for stray in strays(ledger.home, (trust or claimed).origin, ledger.server):
         notes.gap("receipt_without_ledger", stray.sentence)
     total = len(check.unseen)
-    for done, info in enumerate(ledger.runs()):
+    for done, (info, evidence) in enumerate(ledger.runs_with_evidence()):
         report(done, max(done, total))
-        _check_run(ledger, check, info)
+        if evidence is None or not _holds_as_listed(check, info, evidence):
+            _check_run(ledger, check, info)
     for run in check.unseen:
         if newer := next(ledger.runs(id_prefix=run), None) if is_run_id(run) else None:
             _check_run(ledger, check, newer)
@@ -80,6 +82,17 @@ def _check_log(
         for index in (index for index in sample if index < size):
             with notes.checking("bad_proof", f"The ledger's proof for leaf {index}"):
                 verify_inclusion(index, size, sample[index], ledger.log.inclusion(index, size), root)
+
+
+def _holds_as_listed(check: LedgerCheck, info: "RunInfo", evidence: RunEvidence) -> bool:
+    """Counts the run if the events that came with the listing leave no doubt."""
+    notes = Notes(info.id)
+    check_listed_name(info.name, evidence, notes)
+    summary = check.check_run(evidence, notes)
+    if notes.problems or any(gap.kind == "unsealed" for gap in notes.gaps):
+        return False
+    check.count(info.id, summary, notes)
+    return True
 
 
 def _check_run(ledger: "Ledger", check: LedgerCheck, info: "RunInfo") -> None:
