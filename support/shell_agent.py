@@ -3,7 +3,7 @@
 Beside `command`, a call may give `way` (how the output is collected), `shape` (how the result is worded),
 `timeout` and `limit` (the characters kept of each end). With `tell`, a pattern and its replacement, the agent
 changes the output for the model and the record alike. CHORE is a command that it runs for itself in each turn.
-If ATIF is set, it files that format.
+If ATIF is set, it files that format. With WINDOW, a request holds the task and only that many later messages.
 """
 
 import contextlib
@@ -132,6 +132,8 @@ def execute(command, way="pipe", shape="json", timeout=None, limit=5000, tell=No
 def ask(messages):
     url = os.environ.get("OPENAI_BASE_URL") or os.environ["FIRSTHAND_PROXY_URL"] + "/v1"
     tools = [{"type": "function", "function": {"name": "bash"}}]
+    if window := int(os.environ.get("WINDOW", 0)):
+        messages = [messages[0], *messages[1:][-window:]]
     body = json.dumps({"model": "m", "messages": messages, "tools": tools}).encode()
     request = urllib.request.Request(url + "/chat/completions", body, {"Content-Type": "application/json"})
     with urllib.request.urlopen(request) as response:
