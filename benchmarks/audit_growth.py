@@ -137,7 +137,9 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         ratios = [measure(name, Path(options.keep or folder), options) for name in options.shape or SHAPES]
-    print(f"The targets are at most {MOST_CPU} and under {MOST_MEMORY}; load average {os.getloadavg()[0]:.1f}")
+    print(
+        f"The targets are at most {MOST_CPU} and under {MOST_MEMORY}; load average {os.getloadavg()[0]:.1f}"
+    )
     return any(cpu > MOST_CPU or memory >= MOST_MEMORY for cpu, memory in ratios)
 
 

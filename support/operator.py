@@ -20,6 +20,12 @@ _TABLES = (
 _EVENT_COLUMNS = "writer, seq, kind, time_us, prev, salt, payload, commitment, hash, signature"
 
 
+def _stored_columns(database, table):
+    query = """SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''"""
+    return database.execute(query, [f"firsthand.{table}"]).fetchone()[0]
+
+
 class Operator:
     def __init__(self, served):
         self.served, self.sql = served, served.sql
@@ -31,15 +37,15 @@ class Operator:
         with self._transaction() as database:
             database.execute(f"CREATE SCHEMA {name}")
             for table in _TABLES:
-                database.execute(f"CREATE TABLE {name}.{table} AS TABLE firsthand.{table}")
+                columns = _stored_columns(database, table)
+                database.execute(f"CREATE TABLE {name}.{table} AS SELECT {columns} FROM firsthand.{table}")
 
     def restore(self, name):
         with self._transaction() as database:
             for table in _TABLES:
                 database.execute(f"DELETE FROM firsthand.{table}")
-                database.execute(
-                    f"INSERT INTO firsthand.{table} OVERRIDING SYSTEM VALUE TABLE {name}.{table}"
-                )
+                into = f"firsthand.{table} ({_stored_columns(database, table)})"
+                database.execute(f"INSERT INTO {into} OVERRIDING SYSTEM VALUE TABLE {name}.{table}")
 
     def events(self, run, writer):
         query = f"SELECT {_EVENT_COLUMNS} FROM firsthand.events WHERE run = %s AND writer = %s ORDER BY seq"
