@@ -76,7 +76,7 @@ def _report(
 
     try:
         return audit_within(seconds, ledger(), outcome.run, mark_key)
-    except Exception:  # as on a host without an auditor's credential; `firsthand audit` says why
+    except Exception:  # `firsthand audit` says why
         return None
 
 

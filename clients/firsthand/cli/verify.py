@@ -48,7 +48,8 @@ def command(
     """Check a bundle offline, one run, or the whole ledger.
 
     This checks that the evidence is what its writers wrote. Whether the harness's record agrees with it
-    is a question for `firsthand audit`.
+    is a question for `firsthand audit`. With a team's or a host's credentials, the whole ledger means
+    the whole log and the runs that they may read.
 
     \b
     Examples:
@@ -98,7 +99,7 @@ def _show(result: "Verification | LedgerVerification", headline: str, colour: st
         subject = f"run {result.run}" if result.run else "the bundle"
         remarks = tuple(limit.message for limit in result.limits)
     else:
-        subject, remarks = "the ledger", result.counts.sentences
+        subject, remarks = result.scope.subject, (*result.scope.sentences, *result.counts.sentences)
     say(one_line(headline.format(subject)), colour=colour, bold=True)
     _list("problems", result.problems)
     _list("gaps", result.gaps)

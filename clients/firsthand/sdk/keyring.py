@@ -59,12 +59,23 @@ class Keyring:
         return self._first(self._in_order(files, f"{self._place} holds no credential for {name}"))
 
     def widest(self) -> Identity:
-        """An auditor if there is one, since it sees every run."""
-        auditors = [
-            file for file, credential in self.saved.items() if credential.standing is Standing.AUDITOR
-        ]
-        if_none = f"{self._place} holds no credential. {_ADVICE} `firsthand writers add`."
-        return self._first(self._in_order(auditors or list(self.saved), if_none))
+        """An auditor if there is one, else the harness's writer, which each of a host's runs names."""
+        held = {credential.standing for credential in self.saved.values()}
+        for standing in (Standing.AUDITOR, Standing.HARNESS, Standing.MODEL, Standing.ENVIRONMENT):
+            if standing in held:
+                return self.of_standing(standing)
+        raise FirsthandError(f"{self._place} holds no credential. {_ADVICE} `firsthand writers add`.")
+
+    def holds(self, name: str) -> bool:
+        """Whether one of this host's credentials is that writer's."""
+        return any(credential.name == name for credential in self.saved.values())
+
+    def reader_of(self, writer: str) -> Identity:
+        """Only an auditor reads every chain, so a host reads each with that chain's own credential."""
+        widest = self.widest()
+        if widest.credential.standing is Standing.AUDITOR or not self.holds(writer):
+            return widest
+        return self.named(writer)
 
     def check(self) -> None:
         """Raises unless the ledger accepts a credential of each standing that this host has one for."""
@@ -85,12 +96,9 @@ class Keyring:
         return self._in_order(files, if_none)
 
     def _in_order(self, files: list[Path], if_none: str) -> list[Path]:
-        """Signing writers come first, then one that is named for its standing."""
         if not files:
             raise FirsthandError(if_none)
-        return sorted(
-            files, key=lambda f: (not self.saved[f].key, self.saved[f].name != self.saved[f].standing)
-        )
+        return sorted(files, key=lambda file: _rank(self.saved[file]))
 
     def _first(self, files: list[Path]) -> Identity:
         """Revoked ones are passed over."""
@@ -106,3 +114,9 @@ class Keyring:
                 self._refused.add(self.saved[file].name)
                 failure = RefusedError(f"{error} ({file})")
         raise failure
+
+
+def _rank(credential: Credential) -> tuple[bool, ...]:
+    """Signing writers come first, then an auditor of every team, then one that is named for its standing."""
+    is_team_auditor = credential.standing is Standing.AUDITOR and bool(credential.team)
+    return not credential.key, is_team_auditor, credential.name != credential.standing

@@ -41,7 +41,9 @@ class LogClient:
             after_size = advanced(after_size, page[-1].size)
 
     def leaves(self, start: int = 0, run: str = "", identities: bool = False) -> Iterator[messages.Leaf]:
-        request = messages.ListLeavesRequest(start=start, run=run, identities=identities)
+        request = messages.ListLeavesRequest(
+            start=start, run=run, identities=identities, team_enrolments=True
+        )
         while page := self._call("ListLeaves", request).leaves:
             yield from page
             request.start = advanced(request.start, page[-1].index + 1)

@@ -1,7 +1,9 @@
 """Reads runs and events. Everything returned is the server's word until a verifier has checked it."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -13,14 +15,17 @@ import grpc
 from firsthand.sdk.channel import Servers, StatusError, bearer, is_passing, unreachable
 from firsthand.sdk.keyring import Keyring
 from firsthand.sdk.log import advanced
-from firsthand_proto.errors import FirsthandError
+from firsthand_ledger.credentials import Credential
+from firsthand_proto.errors import FirsthandError, FormatError, RefusedError
 from firsthand_proto.events import ERASURE, Event, Standing
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.statements import Closing, Head, Manifest, Signed
 from firsthand_proto.v1 import ledger_pb2 as messages
+from firsthand_proto.verify.scope import Scope
 
 _SHORTEST_UNMISTAKABLE_PREFIX = 8
 _FOLLOW_PATIENCE_SECONDS = 30
+_POLL_SECONDS = 0.2
 
 
 class NoSuchRunError(FirsthandError):
@@ -64,6 +69,18 @@ class _Chain:
 class Reader:
     def __init__(self, servers: Servers, keyring: Keyring) -> None:
         self._servers, self._keyring = servers, keyring
+
+    @property
+    def reader(self) -> Credential:
+        """The credential that runs are found with."""
+        return self._keyring.widest().credential
+
+    @property
+    def scope(self) -> Scope:
+        """The runs that this host may read."""
+        if self.reader.standing is Standing.AUDITOR:
+            return Scope(team=self.reader.team)
+        return Scope(writer=self.reader.name)
 
     def runs(self, *, labels: Mapping[str, str] | None = None, **wanted: Any) -> Iterator[RunInfo]:
         """Newest first. The filters are the fields of `SearchRunsRequest`."""
@@ -117,12 +134,33 @@ class Reader:
 
     def events(self, run: str, writer: str, after_seq: int = 0, last_seq: float = inf) -> Iterator[Event]:
         request = messages.ReadEventsRequest(run=run, writer=writer, after_seq=after_seq)
-        while request.after_seq < last_seq and (page := self._call("ReadEvents", request).events):
+        token = self._keyring.reader_of(writer).credential.token
+        while request.after_seq < last_seq and (
+            page := self._servers.call("ReadEvents", request, token).events
+        ):
             yield from (as_event(run, writer, event) for event in page if event.seq <= last_seq)
             request.after_seq = advanced(request.after_seq, page[-1].seq)
 
     def follow(self, run: str) -> Iterator[Event]:
         """Every event of the run, and then each new one, until the run is closed."""
+        return self._stream(run) if self.reader.standing is Standing.AUDITOR else self._poll(run)
+
+    def _poll(self, run: str) -> Iterator[Event]:
+        """A stream has one credential, and a host needs one for each chain."""
+        seen: dict[str, int] = {}
+        while True:
+            info = self.resolve(run)  # asked first, so that no last event is missed
+            self._check_readable(info)
+            for head in self.heads(info.id):
+                if head.seq > seen.get(head.writer, 0):
+                    for event in self.events(info.id, head.writer, seen.get(head.writer, 0)):
+                        seen[head.writer] = event.seq
+                        yield event
+            if info.closed:
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def _stream(self, run: str) -> Iterator[Event]:
         request = messages.FollowEventsRequest(run=run)
         attempts = self._servers.attempts(_FOLLOW_PATIENCE_SECONDS)
         server = next(attempts)
@@ -148,14 +186,26 @@ class Reader:
 
     def evidence(self, run: str) -> RunEvidence:
         """The run as it stands now. Its chains are fetched anew each time that they are iterated."""
-        self._keyring.of_standing(Standing.AUDITOR)
         info = self.resolve(run)
+        self._check_readable(info)
         heads = self.heads(info.id)
         if not info.closed and (again := self.resolve(info.id)).closed:
             info, heads = again, self.heads(info.id)  # so that no annex is seen without its closing
         chains = {head.writer: self._chain(info.id, head) for head in heads}
         is_unfinished = info.erasure_unfinished or (info.erased and self._is_still_spooled(info.id))
         return RunEvidence(info.id, info.signed_manifest, info.signed_closing or None, chains, is_unfinished)
+
+    def _check_readable(self, info: RunInfo) -> None:
+        """A part of a run must never be taken for the whole."""
+        if self.reader.standing is Standing.AUDITOR:
+            return
+        with suppress(FormatError):  # the verifier reports a damaged manifest
+            lacking = [each.name for each in info.manifest.writers if not self._keyring.holds(each.name)]
+            if lacking and info.manifest.agent != self.reader.name:
+                raise RefusedError(
+                    f"to read run {info.id[:12]}, this host needs a credential of auditor standing, or those "
+                    f"of all the run's writers; it lacks {', '.join(lacking)}"
+                )
 
     def _is_still_spooled(self, run: str) -> bool:
         """Whether this host's spool holds some of the run. A reader that has a home knows."""

@@ -9,12 +9,10 @@ ALTER TABLE firsthand.runs
     ADD team text COLLATE "C",
     ADD agent text COLLATE "C",
     ADD writers text[] COLLATE "C" NOT NULL DEFAULT '{}',
-    -- EXPLAIN ANALYZE counts the rows that an index finds, hidden ones too. Ranges over an index of the names
-    -- themselves would spell those out, as would the planner's samples.
-    ADD name_hash integer GENERATED ALWAYS AS (hashtext(name)) STORED,
-    ALTER name SET STATISTICS 0, ALTER labels SET STATISTICS 0, ALTER manifest SET STATISTICS 0;
+    ALTER labels SET STATISTICS 0, ALTER manifest SET STATISTICS 0;
+-- EXPLAIN ANALYZE counts the rows that an index finds, hidden ones too, so ranges of names would spell those out.
 DROP INDEX firsthand.runs_name_number_idx;
-CREATE INDEX ON firsthand.runs (name_hash, number);
+CREATE INDEX ON firsthand.runs USING hash (name);
 CREATE INDEX ON firsthand.runs (team, number);
 
 ALTER TABLE firsthand.runs DISABLE TRIGGER close_once;

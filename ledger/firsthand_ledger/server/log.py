@@ -56,6 +56,8 @@ class Log:
     async def leaves(self, request: messages.ListLeavesRequest) -> messages.ListLeavesResponse:
         runs = [run_key(request.run)] if request.run else []
         which = "run = %s" if runs else "run IS NULL" if request.identities else "true"
+        if request.identities and not request.team_enrolments:
+            which += " AND position('firsthand/enrolment/v2' IN data) = 0"
         rows = await fetch_all(
             self._pool,
             f"SELECT index, data FROM firsthand.leaves WHERE {which} AND index >= %s ORDER BY index LIMIT %s",

@@ -221,7 +221,6 @@ def search_conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
         "id >= %s": request.id_prefix and bytes.fromhex(request.id_prefix.ljust(64, "0")),
         "id <= %s": request.id_prefix and bytes.fromhex(request.id_prefix.ljust(64, "f")),
         "id = ANY(%s)": [run_key(run) for run in request.ids],
-        "name_hash = hashtext(%s)": request.name,
         "name = %s": request.name,
         "team = %s": request.team,
         "harness = %s": request.harness,

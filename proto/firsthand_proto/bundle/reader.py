@@ -1,7 +1,7 @@
 """Verifies a bundle.
 
 Invariants of a bundle with no problem noted, beyond those of its run and proofs:
-- An enrolled auditor signed `contents.signed`, which has one encoding and holds the digest of SHA256SUMS.
+- An auditor or writer of the run signed `contents.signed`, which has one encoding and holds the digest of SHA256SUMS.
 - Every other member is listed there, is in the zip exactly once, and has its listed digest.
 - Each listed member is one that the format has a place for.
 - Each file under record/ is the last version that the run's own chain filed under that path.
@@ -31,6 +31,7 @@ from firsthand_proto.trust import Trust
 from firsthand_proto.verify import Verification
 from firsthand_proto.verify.anchors import Anchored
 from firsthand_proto.verify.chain import Position
+from firsthand_proto.verify.identities import Identities
 from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.proof import LogProof, ProofCheck
 
@@ -56,12 +57,20 @@ def verify_bundle(
     contents, record = bundle.contents, RecordIndex()
     claimed = Trust(contents.ledger, contents.log_key, contents.enrolment_key)
     check = ProofCheck(bundle.proof(), claimed, trust_for(claimed), notes)
-    if bundle.signer not in check.logged.identities.keys(contents.exporter, Standing.AUDITOR):
-        notes.tampered("bad_member", "The list of members is not signed by an enrolled auditor.")
     evidence = bundle.evidence(record, keep)
+    if bundle.signer not in _exporter_keys(contents.exporter, evidence, check.logged.identities):
+        message = "The list of members is not signed by an enrolled auditor or writer of the run."
+        notes.tampered("bad_member", message)
     verification = check.verify(evidence, anchors=anchors_for(contents.ledger))
     bundle.check_rest(record)
     return evidence, replace(verification, problems=notes.problems)
+
+
+def _exporter_keys(exporter: str, evidence: RunEvidence, identities: Identities) -> list[bytes]:
+    try:
+        return identities.reader_keys(exporter, evidence.manifest)
+    except FormatError:  # the run's own check reports a damaged manifest
+        return identities.keys(exporter, Standing.AUDITOR)
 
 
 def checkpoints_in(file: BinaryIO) -> list[bytes]:

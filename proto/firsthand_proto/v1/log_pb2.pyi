@@ -81,16 +81,18 @@ class Leaf(_message.Message):
     def __init__(self, index: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class ListLeavesRequest(_message.Message):
-    __slots__ = ("start", "limit", "run", "identities")
+    __slots__ = ("start", "limit", "run", "identities", "team_enrolments")
     START_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     IDENTITIES_FIELD_NUMBER: _ClassVar[int]
+    TEAM_ENROLMENTS_FIELD_NUMBER: _ClassVar[int]
     start: int
     limit: int
     run: str
     identities: bool
-    def __init__(self, start: _Optional[int] = ..., limit: _Optional[int] = ..., run: _Optional[str] = ..., identities: _Optional[bool] = ...) -> None: ...
+    team_enrolments: bool
+    def __init__(self, start: _Optional[int] = ..., limit: _Optional[int] = ..., run: _Optional[str] = ..., identities: _Optional[bool] = ..., team_enrolments: _Optional[bool] = ...) -> None: ...
 
 class ListLeavesResponse(_message.Message):
     __slots__ = ("leaves",)

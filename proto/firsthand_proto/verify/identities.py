@@ -3,6 +3,7 @@
 Invariants:
 - A key counts only if it is pinned, or a key that counted named it as successor. Each key does so once.
 - An enrolment or revocation counts only if the enrolment key of its place in the log signed it.
+- An auditor that is enrolled in a team has a say in that team's runs only.
 - A retired log key signs no checkpoint that reaches past the leaf that retired it.
 """
 
@@ -11,7 +12,15 @@ from collections import defaultdict
 from firsthand_proto.errors import VerificationError
 from firsthand_proto.events import Standing
 from firsthand_proto.note import Checkpoint, verify_checkpoint
-from firsthand_proto.statements import Enrolment, KeyRole, Revocation, Signed, Succession
+from firsthand_proto.statements import (
+    Enrolment,
+    KeyRole,
+    Manifest,
+    Revocation,
+    Signed,
+    Succession,
+    TeamEnrolment,
+)
 from firsthand_proto.trust import Trust
 
 
@@ -48,6 +57,25 @@ class Identities:
     def keys(self, name: str, standing: Standing) -> list[bytes]:
         """Newest first. An empty key stands for an enrolment as non-signing."""
         return [entry.key for entry in reversed(self.enrolments(name, standing))]
+
+    def team(self, name: str) -> str | None:
+        """The team in a writer's enrolments, which is the same in all of them."""
+        entries = (entry for _, entry in self._enrolments.get(name, ()))
+        return next((entry.team for entry in entries if isinstance(entry, TeamEnrolment)), None)
+
+    def auditor_keys(self, name: str, manifest: Manifest) -> list[bytes]:
+        """The keys with which this writer may act as the run's auditor. Another team's auditor has none."""
+        if self.team(name) not in (None, self.team(manifest.agent or manifest.opener)):
+            return []
+        return self.keys(name, Standing.AUDITOR)
+
+    def reader_keys(self, name: str, manifest: Manifest) -> list[bytes]:
+        """The same, but the run's own writers and its agent have theirs too."""
+        if member := manifest.member(name):
+            return self.keys(name, member.standing)
+        if name == manifest.agent:
+            return self.keys(name, Standing.HARNESS)
+        return self.auditor_keys(name, manifest)
 
     def revoked_before(self, name: str, index: int) -> bool:
         revoked = self._revoked.get(name, index)

@@ -3,7 +3,7 @@
 Invariants of a `LedgerVerification` with no problem:
 - The leaves are numbered without a hole, and each checkpoint is a signed root of the tree that they make.
 - Each receipt and anchored checkpoint is true of that tree.
-- Each run that the log names is there, and each run that is there passed every check in `run`.
+- Each run in scope that the log names is there, and each run that is there passed every check in `run`.
 
 An operator can rewrite a log to agree with itself, so it is verified only if something outside vouches for it.
 
@@ -28,6 +28,7 @@ from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.proof import choose_trust
 from firsthand_proto.verify.result import VERIFICATION_FORMAT, Basis, Outcome, Problem, Stamped
 from firsthand_proto.verify.run import RunCheck, RunSummary
+from firsthand_proto.verify.scope import WHOLE_LEDGER, Scope
 from firsthand_proto.verify.stamps import ROOT_ADVICE, SignedCheckpoint, StampCheck
 
 # A ledger in use always has some of these, so they are stated without making it incomplete.
@@ -77,6 +78,7 @@ class LedgerVerification:
     basis: Basis
     counts: Counts
     strict: bool
+    scope: Scope = WHOLE_LEDGER
 
     @property
     def outcome(self) -> Outcome:
@@ -91,6 +93,7 @@ class LedgerVerification:
             "outcome": self.outcome.value,
             "problems": [problem.to_json() for problem in self.problems],
             "gaps": [gap.to_json() for gap in self.gaps],
+            "scope": asdict(self.scope),
             "counts": asdict(self.counts),
             "basis": self.basis.to_json(),
         }
@@ -99,8 +102,10 @@ class LedgerVerification:
 class LedgerCheck:
     """Call `check_log`, then `check_run` and `count` for each run, then `finish`."""
 
-    def __init__(self, claimed: Trust, trust: Trust | None, notes: Notes) -> None:
-        self._notes = notes
+    def __init__(
+        self, claimed: Trust, trust: Trust | None, notes: Notes, scope: Scope = WHOLE_LEDGER
+    ) -> None:
+        self._notes, self._scope = notes, scope
         self._trust = choose_trust(claimed, trust, notes)
         self._logged = Logged(self._trust, notes)
         self._tree = Frontier(0, [])
@@ -116,8 +121,12 @@ class LedgerCheck:
 
     @property
     def unseen(self) -> list[str]:
-        """Runs that the log names, and that have not been counted."""
-        return [run for run in self._logged.runs if run not in self._seen]
+        """Runs in scope that the log names, and that have not been counted."""
+        return [
+            run
+            for run, leaves in self._logged.runs.items()
+            if run not in self._seen and self._scope.covers(leaves.openings.values(), self._logged.identities)
+        ]
 
     def check_log(
         self,
@@ -181,7 +190,9 @@ class LedgerCheck:
         )
         problems = (*self._notes.problems, *self._problems)
         counts = Counts(**{name: int(count) for name, count in self._counts.items()})
-        return LedgerVerification(problems, (*self._notes.gaps, *self._gaps), basis, counts, strict)
+        return LedgerVerification(
+            problems, (*self._notes.gaps, *self._gaps), basis, counts, strict, self._scope
+        )
 
     def _came_later(self, run: str) -> bool:
         leaves = self._logged.runs.get(run, RunLeaves())

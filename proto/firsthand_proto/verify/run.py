@@ -5,6 +5,7 @@ Invariants of a run with no problem noted:
 - Every writer's name, standing and key in the manifest is one that the enrolment key signed.
 - If it is closed, the opener or an auditor signed the closing, and each chain ends exactly where that says.
 - Any other chain is an enrolled auditor's annex, and starts from the closing.
+- An auditor that closed it or added to it has no team, or the run's.
 - A payload is absent only if an auditor who may erase has signed an erasure.
 - The log holds at most one opening and one closing of it, and they are these.
 
@@ -68,7 +69,7 @@ class RunCheck:
         annexes = {
             name: annex
             for name in sorted(named - chains.keys())
-            if (annex := self._check_annex(name, closing))
+            if (annex := self._check_annex(name, manifest, closing))
         }
         erasure = self._erasure(annexes)
         self._check_absences(annexes if erasure else chains | annexes)
@@ -119,7 +120,7 @@ class RunCheck:
     def _closer_keys(self, manifest: Manifest, closer: str) -> list[bytes]:
         opener = manifest.member(closer) if closer == manifest.opener else None
         if opener is None:
-            return self.identities.keys(closer, Standing.AUDITOR)
+            return self.identities.auditor_keys(closer, manifest)
         return [opener.key, *filter(None, self.identities.keys(closer, opener.standing))]
 
     def _check_opening_leaves(self, manifest: Manifest) -> None:
@@ -170,10 +171,10 @@ class RunCheck:
             self.notes.gap("no_end", message, name)
         return chain
 
-    def _check_annex(self, name: str, closing: Closing | None) -> ChainSummary | None:
-        keys = self.identities.keys(name, Standing.AUDITOR)
+    def _check_annex(self, name: str, manifest: Manifest, closing: Closing | None) -> ChainSummary | None:
+        keys = self.identities.auditor_keys(name, manifest)
         if not keys:
-            message = "This writer is neither in the run's manifest nor an enrolled auditor."
+            message = "This writer is neither in the run's manifest nor an enrolled auditor of its team."
             self.notes.tampered("not_enrolled", message, name, 1)
         elif closing is None:
             self.notes.tampered("closing_removed", "This annex has no closing to start from.", name, 1)

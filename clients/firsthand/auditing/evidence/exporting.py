@@ -10,7 +10,6 @@ from firsthand.auditing.evidence.fetching import MOST_READINGS, claims_of, fetch
 from firsthand.auditing.evidence.trust import TrustStore
 from firsthand_proto.bundle import verify_bundle, write_bundle
 from firsthand_proto.errors import FirsthandError, VerificationError
-from firsthand_proto.events import Standing
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.trust import Trust
 from firsthand_proto.verify import Verification
@@ -70,18 +69,18 @@ def _write_until_steady(
     ledger: "Ledger", run: str, file: BinaryIO, folder: Path, store: TrustStore, with_secrets: bool
 ) -> Verification:
     """A run that is closed or erased as it is read would make a bundle that looks tampered with."""
-    auditor, earlier = ledger.credential(Standing.AUDITOR), None
-    if auditor.key is None:
-        raise FirsthandError(f"a bundle is signed by its exporter, and {auditor.name} has no key")
+    exporter, earlier = ledger.reader, None
+    if exporter.key is None:
+        raise FirsthandError(f"a bundle is signed by its exporter, and {exporter.name} has no key")
     for _ in range(MOST_READINGS):
         try_to_seal(ledger)
-        fetched = fetch_run(ledger, run, [auditor.name])
+        fetched = fetch_run(ledger, run, [exporter.name])
         if not with_secrets:
             _refuse_secrets(fetched.evidence)
         file.truncate(file.seek(0))
         with tempfile.TemporaryFile(dir=folder) as scratch:
             write_bundle(
-                file, scratch, fetched.evidence, fetched.proof, claims_of(ledger), auditor.name, auditor.key
+                file, scratch, fetched.evidence, fetched.proof, claims_of(ledger), exporter.name, exporter.key
             )
         file.flush()
         _, verification = verify_bundle(file, lambda claimed: store.find(claimed, ledger.embedded))

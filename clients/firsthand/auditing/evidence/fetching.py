@@ -87,6 +87,7 @@ def _named_writers(evidence: RunEvidence) -> set[str]:
     names = set(evidence.chains)
     with suppress(FormatError):
         names.update(member.name for member in evidence.manifest.writers)
+        names.update([evidence.manifest.agent] if evidence.manifest.agent else [])
         names.update([evidence.closing.closer] if evidence.closing else [])
     return names
 

@@ -24,6 +24,7 @@ from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.verify import Verification
 from firsthand_proto.verify.anchors import Anchored
+from firsthand_proto.verify.logged import Logged
 from firsthand_proto.verify.notes import Notes
 from firsthand_proto.verify.proof import ProofCheck
 
@@ -110,7 +111,7 @@ def resolve(ledger: "Ledger", ref: str) -> "RunInfo":
     except FirsthandError as error:
         receipts = read_receipts(ledger.home, ledger.origin, ref) if _ID_PREFIX.fullmatch(ref) else {}
         for run in receipts:
-            if not any(ledger.runs(id_prefix=run)):
+            if not any(ledger.runs(id_prefix=run)) and _is_in_scope(ledger, run):
                 raise VerificationError(
                     f"run {run} was dropped: this host holds the ledger's receipt for it, and the ledger no "
                     "longer has it"
@@ -119,6 +120,14 @@ def resolve(ledger: "Ledger", ref: str) -> "RunInfo":
             if _ID_PREFIX.fullmatch(ref) and any(run.startswith(ref) for run in stray.runs):
                 raise FirsthandError(f"run {ref} is not in this ledger. {stray.sentence}") from error
         raise
+
+
+def _is_in_scope(ledger: "Ledger", run: str) -> bool:
+    """The run may have been closed here with other credentials than those in use now."""
+    logged = Logged(claims_of(ledger), Notes())
+    for leaf in (*ledger.log.leaves(identities=True), *ledger.log.leaves(run=run)):
+        logged.add(leaf.index, leaf.data)
+    return ledger.scope.covers(logged.runs[run].openings.values(), logged.identities)
 
 
 def _read_run(

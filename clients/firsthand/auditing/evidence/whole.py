@@ -35,7 +35,7 @@ def check_ledger(
 ) -> LedgerVerification:
     notes, claimed = Notes(), claims_of(ledger)
     trust = store.find(claimed, ledger.embedded)
-    check = LedgerCheck(claimed, trust, notes)
+    check = LedgerCheck(claimed, trust, notes, ledger.scope)
     _check_log(ledger, check, (trust or claimed).origin, anchors, notes)
     for stray in strays(ledger.home, (trust or claimed).origin, ledger.server):
         notes.gap("receipt_without_ledger", stray.sentence)

@@ -43,6 +43,7 @@ class Rules:
             raise VerificationError(f"{head.writer} writes in run {run}, which does not name it")
         if closed and head.writer in opening.writers and head != self._seen.head(run, head.writer):
             raise VerificationError(f"{head.writer}'s chain in run {run} changes after the run was closed")
+        self._check_team(head.writer, opening)
         self._advance(run, head)
 
     def _close(self, closing: Closing, signed: Signed) -> None:
@@ -53,12 +54,19 @@ class Rules:
         standings = Standing if closing.closer == opening.opener else [Standing.AUDITOR]
         if signed.key not in self._keys(closing.closer, *standings):
             raise VerificationError(f"run {closing.run} is closed by neither its opener nor an auditor")
+        self._check_team(closing.closer, opening)
         if signed.key:
             signed.verify()
         if tuple(head.writer for head in closing.heads) != opening.writers:
             raise VerificationError(f"run {closing.run} closes with other writers than it opened with")
         for head in closing.heads:
             self._advance(closing.run, head)
+
+    def _check_team(self, writer: str, opening: Opening) -> None:
+        """An opener with no team may be a gateway, and the log does not say for which team it opened the run."""
+        team = self.identities.team(opening.opener)
+        if team and self.identities.team(writer) not in (None, team):
+            raise VerificationError(f"{writer} acts on run {opening.run}, which is another team's")
 
     def _advance(self, run: str, head: Head) -> None:
         before = self._seen.head(run, head.writer)
