@@ -242,6 +242,32 @@ class Git(Payload, kw_only=True):
     ignored: list[str] = field(default_factory=list)
 
 
+class Sighting(Payload, kw_only=True):
+    """What a path held at each look between two monotonic times. With no `mode`, no file was there."""
+
+    since_us: int  # by the file's own time of change
+    seen_us: int  # the first look, or 0 for what was so before the run
+    until_us: int  # the last look
+    mode: str | None = None  # as git writes it
+    blob: str | None = None  # git's id for the content of a small file
+    sha256: str | None = None
+
+
+class TreeFile(Payload, kw_only=True):
+    """A file that was not, for the whole run, as the starting commit has it."""
+
+    sightings: list[Sighting]
+    own: bool = False  # an untracked record, log or cache
+
+
+class Tree(Payload, kw_only=True):
+    """The repository's files that git does not ignore. Paths are relative to its top. From format 2."""
+
+    started_on: str  # the id of HEAD's tree before the run, or empty if there was no commit
+    rest: str  # the `listing_digest` of all that are not in `files`; empty if there were too many to read
+    files: dict[str, TreeFile] = field(default_factory=dict)
+
+
 class Gap(Payload, kw_only=True):
     """The witness missed something."""
 
@@ -277,6 +303,7 @@ KINDS: Mapping[str, type[Payload]] = {
     "env.version": Version,
     "env.changes": Changes,
     "env.git": Git,
+    "env.tree": Tree,
     GAP: Gap,
     END: End,
 }
@@ -294,6 +321,12 @@ def line_digest(line: str, seed: str) -> str:
 def line_digests(text: str, seed: str) -> str:
     """One for each line, with nothing between them."""
     return "".join(line_digest(line, seed) for line in text.removesuffix("\n").split("\n")) if text else ""
+
+
+def listing_digest(files: Mapping[str, tuple[str, str]]) -> str:
+    """One digest for many files, each with git's mode and id."""
+    lines = (f"{mode} {blob} {path}\0" for path, (mode, blob) in sorted(files.items()))
+    return sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
 
 
 def encode(payload: Payload) -> tuple[str, bytes]:

@@ -180,6 +180,10 @@ class TraceReader:
         self._trace.ignored.update(map(self._whole, git.ignored))
 
     @_add.register
+    def _tree(self, tree: events.Tree) -> None:
+        self._trace.tree = tree
+
+    @_add.register
     def _gap(self, gap: events.Gap) -> None:
         message = f"The environment witness missed something: {gap.reason}."
         self._trace.gaps.append(Gap("environment_gap", message, self._event))

@@ -70,6 +70,7 @@ class Piece:
     words: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)  # the targets of its redirections
     reads: list[Word] = field(default_factory=list)
+    assigns: dict[str, Word] = field(default_factory=dict)  # the variables that it sets
     nested: bool = False  # inside $(…) or the like
 
     @property
@@ -170,6 +171,7 @@ class _Sequence:
     def _built_in(self, node: Node) -> None:
         self._substitutions(node)
         piece = self._begin()
+        piece.assigns = _assignments(node)
         if node.type in _KEYWORD_COMMANDS:
             piece.words.append(Word(_text(node.children[0])))
 
@@ -183,6 +185,7 @@ class _Sequence:
             self._script.branches = self._script.opaque = True
         piece = self._begin()
         piece.words = _without_prefixes(_words(parts))
+        piece.assigns = _assignments(node)
         for redirect in redirects:
             self._redirect(redirect)
         if piece.words:
@@ -215,6 +218,14 @@ class _Sequence:
                 inner.read(child)
             else:
                 self._substitutions(child)
+
+
+def _assignments(command: Node) -> dict[str, Word]:
+    return {
+        _text(child.child_by_field_name("name")): _joined(_words(child.children_by_field_name("value")))
+        for child in command.children
+        if child.type == "variable_assignment"
+    }
 
 
 def _runs_into_next_line(command: Node) -> bool:

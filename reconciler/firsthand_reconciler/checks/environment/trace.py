@@ -161,6 +161,7 @@ class Trace:
     texts: dict[str | None, str] = field(default_factory=dict)  # by digest
     tracked: set[str] = field(default_factory=set)
     ignored: set[str] = field(default_factory=set)
+    tree: events.Tree | None = None
     unchanged: set[str] = field(default_factory=set)  # outside the workspace, and only opened for writing
     vanished: set[str] = field(default_factory=set)  # folders outside it that were moved, and then removed
     links: dict[str, str] = field(default_factory=dict)

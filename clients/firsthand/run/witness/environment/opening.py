@@ -16,6 +16,7 @@ from firsthand.run.witness.environment.places import (
 )
 from firsthand.run.witness.environment.repository import GitView
 from firsthand.run.witness.environment.settings_watch import Reader, SettingsWatch
+from firsthand.run.witness.environment.tree import TreeWatch
 from firsthand.run.witness.environment.workspace import Workspace
 from firsthand_proto.environment import MASK, Start
 from firsthand_reconciler.description.harness import Description
@@ -65,6 +66,8 @@ class Scene:
         self.workspace = Workspace(self.root, private, Differ(shown, self._holds_conversation))
         self.step_differ = Differ(shown, self._holds_conversation)  # with a budget of its own
         self.settings = SettingsWatch(self._settings_readers(user), self.workspace.relative)
+        top = self.git.repository.top if self.git.repository else None
+        self.tree = TreeWatch(self.git, top, private, self._own_files(top)) if top else None
         temporary = {self._variables.get("TMPDIR", "/tmp"), *_TEMPORARY}
         self.surroundings = Surroundings([*temporary, self._home], os.path.dirname(self.root))
 
@@ -88,6 +91,14 @@ class Scene:
             on_terminal=os.isatty(0),
             configured_variables=self._configured_variables,
         )
+
+    def _own_files(self, top: str) -> RecordPaths:
+        """Where the run's record, state and output are, as far as that may be in its repository."""
+        subject = self._subject
+        described = (state.path for state in subject.description.state if state.path[:1] not in "/~$")
+        in_project = [os.path.join(folder, path) for path in described for folder in (self.root, top)]
+        named = [*subject.records, *subject.state, *subject.declared, *self._outputs]
+        return RecordPaths([*named, *in_project, *(f"{path}/*" for path in in_project)], self.root)
 
     def _project_folders(self) -> list[str]:
         top = self.git.repository.top if self.git.repository else self.root

@@ -46,6 +46,48 @@ class GitView:
             ignored=[path.removeprefix("./") for path in _entries(ignored)],
         )
 
+    def head(self, folder: str) -> tuple[str, dict[str, tuple[str, str]]]:
+        """The id of HEAD's tree, and the mode and id of each file in it or in a submodule that is there."""
+        tree = self._git("-C", folder, "rev-parse", "--verify", "HEAD^{tree}").strip()
+        files: dict[str, tuple[str, str]] = {}
+        for entry in _entries(self._git("-C", folder, "ls-tree", "-rz", tree)):
+            details, _, path = entry.partition("\t")
+            mode, kind, blob = details.split()
+            if kind == "blob":
+                files[path] = mode, blob
+            elif _is_repository(inner := os.path.join(folder, path)):
+                files |= {f"{path}/{name}": file for name, file in self.head(inner)[1].items()}
+        return tree, files
+
+    def unignored(self, folder: str) -> list[str]:
+        """The files that git tracks or would offer to add, with those of the repositories inside."""
+        listed = self._git("-C", folder, "ls-files", "-z", "--stage")
+        entries = [(each.startswith("160000"), each.partition("\t")[2]) for each in _entries(listed)]
+        others = self._git("-C", folder, "ls-files", "-z", "--others", "--exclude-standard")
+        entries += [(each.endswith("/"), each.removesuffix("/")) for each in _entries(others)]
+        files: list[str] = []
+        for is_folder, path in entries:
+            if not is_folder:
+                files.append(path)
+            elif _is_repository(inner := os.path.join(folder, path)):
+                files += (f"{path}/{name}" for name in self.unignored(inner))
+        return files
+
+    def ignoring_files(self, folder: str, paths: Collection[str]) -> dict[str, str]:
+        """For each of the paths that is ignored, the file whose rule says so."""
+        given = "".join(f"./{path}\0" for path in paths)
+        asked = ("-C", folder, "check-ignore", "--no-index", "--stdin", "-z", "--verbose")
+        fields = _entries(self._git(*asked, given=given)) if paths else []
+        return {
+            path.removeprefix("./"): os.path.join(folder, source)
+            for source, rule, path in zip(fields[::4], fields[2::4], fields[3::4], strict=False)
+            if not rule.startswith("!")
+        }
+
+    def setting(self, key: str) -> str:
+        """Empty if it is not set."""
+        return self._git("config", "--get", key).strip()
+
     def read_config(self, path: str) -> dict[str, str]:
         """The values of each key in one of git's settings files."""
         values: dict[str, str] = {}
@@ -69,6 +111,10 @@ class GitView:
         except (OSError, subprocess.TimeoutExpired):
             return ""
         return os.fsdecode(done.stdout)
+
+
+def _is_repository(folder: str) -> bool:
+    return os.path.realpath(folder) == folder and os.path.lexists(os.path.join(folder, ".git"))
 
 
 def _entries(text: str) -> list[str]:

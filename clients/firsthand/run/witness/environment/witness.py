@@ -92,6 +92,8 @@ class EnvironmentWitness:
         with contextlib.suppress(OSError):
             fcntl.fcntl(self._trace, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._emit(scene.start_event())
+        if scene.tree:
+            scene.tree.open()
         scene.workspace.open()
         self._reader = threading.Thread(
             target=self._follow, args=(files,), name="firsthand-environment", daemon=True
@@ -112,6 +114,8 @@ class EnvironmentWitness:
         if not self._processes.finished:
             self._scribe.note(Blinded("the tracer died before the harness ended"))
         self._versions.finish(self._files.lately)
+        if self._scene.tree:
+            self._emit(self._scene.tree.finish(self._files.touched))
         self._end(self._scene, self._files.traced)
 
     def _wake_up(self) -> None:
@@ -170,8 +174,10 @@ class EnvironmentWitness:
             named, done = self._pauses.get()
             self._catch_up()
             touched, files.lately = files.lately, {}
-            paths = (os.path.join(folder, path) for folder in self._processes.folders() for path in named)
+            paths = [os.path.join(folder, path) for folder in self._processes.folders() for path in named]
             self._versions.look(paths, touched)
+            if self._scene.tree:
+                self._scene.tree.look(paths, (os.path.join(self._scene.root, path) for path in touched))
             self._last_turn = self._last_look = time.monotonic()
             done.set()
         if self._is_attentive() and time.monotonic() - self._last_look > _LOOKING_SECONDS:
