@@ -16,6 +16,7 @@ from firsthand_proto.statements import KeyRole, Manifest, Signed
 _TABLES = (
     *("ledger", "writers", "runs", "chains", "events", "pending", "erasures", "verdicts"),
     *("leaves", "nodes", "checkpoints", "stamps", "unstamped", "sealed_heads"),
+    *("index_states", "index_entries"),
 )
 _EVENT_COLUMNS = "writer, seq, kind, time_us, prev, salt, payload, commitment, hash, signature"
 

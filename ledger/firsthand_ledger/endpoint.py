@@ -1,10 +1,12 @@
 """Requests to an outside party: within a deadline, for a bounded reply, and to no host but the one named."""
 
 import base64
+import re
 import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass
+from datetime import UTC
 from urllib.parse import unquote, urlsplit
 
 from firsthand_proto.errors import FormatError, UnreachableError
@@ -20,6 +22,7 @@ class TimedOutError(UnreachableError):
 class Reply:
     status: int
     body: bytes
+    retry_after: float = 0  # seconds
 
     def __str__(self) -> str:
         if 300 <= self.status < 400:
@@ -45,6 +48,16 @@ class Endpoint:
 
     def __str__(self) -> str:
         return self._public._replace(query="").geturl()
+
+    @property
+    def host(self) -> str:
+        """With its port, if the URL gives one."""
+        return self._public.netloc.lower()
+
+    @property
+    def is_loopback(self) -> bool:
+        """Whether it is on this machine."""
+        return self._parts.hostname in _LOOPBACK
 
     def below(self, path: str) -> "Endpoint":
         return Endpoint(self._parts._replace(path=f"{self._parts.path.rstrip('/')}/{path}").geturl())
@@ -89,7 +102,7 @@ class Endpoint:
             headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"
         # With only these handlers, a redirect or an error status is a reply like any other.
         opener = request.OpenerDirector()
-        proxies = request.ProxyHandler({} if self._parts.hostname in _LOOPBACK else None)
+        proxies = request.ProxyHandler({} if self.is_loopback else None)
         for handler in (proxies, request.HTTPHandler(), request.HTTPSHandler(), request.UnknownHandler()):
             opener.add_handler(handler)
         with opener.open(request.Request(self._public.geturl(), body, headers), timeout=timeout) as response:
@@ -100,4 +113,17 @@ class Endpoint:
                     raise UnreachableError(f"{self} sent more than {max_reply_bytes} bytes")
                 if time.monotonic() > deadline:
                     raise TimeoutError
-            return Reply(response.status, received)
+            return Reply(response.status, received, _seconds_until(response.headers.get("Retry-After", "")))
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header gives a number of seconds or a date. One that cannot be read asks for nothing."""
+    from email.utils import parsedate_to_datetime
+
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", retry_after.strip()):
+        return float(retry_after)
+    try:
+        moment = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time())

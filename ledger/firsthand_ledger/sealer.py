@@ -1,4 +1,4 @@
-"""Seals chain heads and statements into the log, and has each checkpoint time-stamped.
+"""Seals chain heads and statements into the log, and has its checkpoints time-stamped.
 
 Any server may seal. An advisory lock elects one for each round, and a round's leaves and checkpoint
 commit together, so a sealer that dies leaves nothing half done and nobody signs two trees of one size.
@@ -6,29 +6,25 @@ commit together, so a sealer that dies leaves nothing half done and nobody signs
 
 import asyncio
 import logging
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
 from typing import NoReturn
 
 import psycopg
 
 from firsthand_ledger.database import AsyncConnection, Pool, fetch_all, fetch_one
 from firsthand_ledger.files import KeyFolder
+from firsthand_ledger.stamping import Stamping
 from firsthand_ledger.tree import DamagedLogError, over_tree
-from firsthand_ledger.tsa import Stamp, Stamper
+from firsthand_ledger.tsa import Stamper
 from firsthand_proto import merkle
 from firsthand_proto.errors import FirsthandError, UnreachableError
 from firsthand_proto.keys import SigningKey
 from firsthand_proto.leaves import SealedHead
-from firsthand_proto.note import Checkpoint, parse_checkpoint, sign_checkpoint
+from firsthand_proto.note import Checkpoint, sign_checkpoint
 from firsthand_proto.statements import Head, Receipt, Signed
 
 log = logging.getLogger(__name__)
 
 _SEALER_LOCK = 0x46480002
-_STAMP_PATIENCE_SECONDS = 5
 
 # One statement, so one snapshot: no head is logged after its closing, and no key signs before its succession.
 WAITING = """
@@ -42,17 +38,14 @@ _ROUND = f"SELECT log_key, waiting.* FROM firsthand.ledger, ({WAITING}) waiting 
 
 class Sealer:
     def __init__(self, origin: str, pool: Pool, keys: KeyFolder, stamper: Stamper) -> None:
-        self._origin, self._pool, self._keys, self._stamper = origin, pool, keys, stamper
+        self._origin, self._pool, self._keys = origin, pool, keys
         self._sealing = asyncio.Lock()
-        self._stamping: asyncio.Task[None] | None = None
-        self._stamped = asyncio.Condition()
-        self._newest_stamped = self._newest_wanted = 0
-        self._authority_is_away = False
+        self.stamping = Stamping(pool, stamper)
 
     async def keep_sealing(self, interval: float) -> NoReturn:
         while True:
             try:
-                self._stamp_in_background(await self.seal())
+                self.stamping.want_in_time(await self.seal())
             except (psycopg.Error, FirsthandError) as error:
                 log.warning("not sealed", extra={"cause": str(error).partition("\n")[0]})
             await asyncio.sleep(interval)
@@ -70,11 +63,7 @@ class Sealer:
 
     async def seal_and_stamp(self) -> None:
         """Waits a little for the stamp. An authority's outage holds up nothing; it is made up later."""
-        size = await self.seal()
-        self._stamp_in_background(size)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_STAMP_PATIENCE_SECONDS), self._stamped:
-                await self._stamped.wait_for(lambda: self._newest_stamped >= size or self._authority_is_away)
+        await self.stamping.wait_briefly(await self.seal())
 
     async def receipt(self, run: bytes, closing: Signed) -> Signed:
         await self.seal_and_stamp()
@@ -87,11 +76,6 @@ class Sealer:
         if row is None:
             raise DamagedLogError("the run is closed, but its closing is not in the log")
         return Signed.by(self._key(row[1]), Receipt(self._origin, run.hex(), closing.digest, row[0]))
-
-    async def stop(self) -> None:
-        if self._stamping:
-            self._stamping.cancel()
-            await asyncio.wait([self._stamping])
 
     def _key(self, public: bytes) -> SigningKey:
         try:
@@ -130,43 +114,6 @@ class Sealer:
         log.info("sealed", extra={"size": grown, "leaves": len(leaves)})
         return int(grown)
 
-    def _stamp_in_background(self, size: int) -> None:
-        self._newest_wanted = max(self._newest_wanted, size)
-        if self._stamping is None or self._stamping.done():
-            self._stamping = asyncio.create_task(self._stamp_all())
-
-    async def _stamp_all(self) -> None:
-        """Newest first: it covers all the others, so it alone ends the unstamped time."""
-        try:
-            while await self._stamp_newest() or self._newest_stamped < self._newest_wanted:
-                pass
-        except (psycopg.Error, FirsthandError) as error:
-            log.warning("not stamped", extra={"cause": str(error).partition("\n")[0]})
-            await self._announce(self._newest_stamped, away=True)
-
-    async def _stamp_newest(self) -> bool:
-        wanted = self._newest_wanted
-        row = await fetch_one(
-            self._pool,
-            """SELECT size, note FROM firsthand.unstamped JOIN firsthand.checkpoints USING (size)
-            ORDER BY size DESC LIMIT 1""",
-        )
-        if row:
-            stamp = await _in_daemon_thread(lambda: self._stamper.stamp(parse_checkpoint(row[1]).digest()))
-            await fetch_all(
-                self._pool,
-                """WITH stamped AS (DELETE FROM firsthand.unstamped WHERE size = %s RETURNING size)
-                INSERT INTO firsthand.stamps SELECT size, %s, %s, %s FROM stamped ON CONFLICT DO NOTHING""",
-                *(row[0], stamp.authority, stamp.nonce.to_bytes(8), stamp.response),
-            )
-        await self._announce(wanted, away=False)
-        return row is not None
-
-    async def _announce(self, stamped: int, *, away: bool) -> None:
-        async with self._stamped:
-            self._newest_stamped, self._authority_is_away = stamped, away
-            self._stamped.notify_all()
-
 
 async def _mark_sealed(
     connection: AsyncConnection, ids: list[int], runs: list[bytes], writers: list[str], seqs: list[int]
@@ -184,18 +131,3 @@ async def _mark_sealed(
         WHERE run = ANY(%b::bytea[]) AND id = run AND closing IS NOT NULL""",
         [runs],
     )
-
-
-async def _in_daemon_thread(work: Callable[[], Stamp]) -> Stamp:
-    """Unlike an executor's thread, this one does not keep the process alive while an authority stalls."""
-    result: Future[Stamp] = Future()
-
-    def run() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(work())
-            except Exception as error:
-                result.set_exception(error)
-
-    threading.Thread(target=run, name="stamp", daemon=True).start()
-    return await asyncio.wrap_future(result)

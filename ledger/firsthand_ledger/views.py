@@ -12,7 +12,7 @@ import psycopg
 from psycopg.types.json import set_json_loads
 
 from firsthand_ledger.credentials import Credential, login_name, login_password
-from firsthand_ledger.database import Connection, connected, conninfo
+from firsthand_ledger.database import Connection, connected, conninfo, scalar
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import Event
 from firsthand_proto.evidence import RunEvidence
@@ -55,6 +55,12 @@ def query_views(login: str, query: str) -> Iterator[dict[str, object]]:
             raise QuotedValueError(f"the query failed: {error}") from error
         except psycopg.Error as error:
             raise FirsthandError(f"the query failed: {error}") from error
+
+
+def count_unindexed(login: str) -> int:
+    """How many runs are missing from the views that show the index."""
+    with connected(login) as connection:
+        return int(scalar(connection, "SELECT count(*) FROM firsthand_audit.unindexed_runs"))
 
 
 def stored_runs(login: str, wanted: Collection[str]) -> Iterator[RunEvidence]:

@@ -15,20 +15,30 @@ class _TimeIsOver(BaseException):
 
 
 def audit_within(seconds: float, ledger: "Ledger", run: str, mark_key: Path | None) -> "Report | None":
-    """None if it takes longer, or the user presses Ctrl-C. Call it on the main thread."""
+    """None if it takes longer, would have to wait for a time-stamp, or the user presses Ctrl-C.
+
+    Call it on the main thread.
+    """
     earlier = signal.signal(signal.SIGALRM, _give_up)
     try:
         try:
             signal.setitimer(signal.ITIMER_REAL, seconds)
             from firsthand.auditing.auditor import Auditor  # which takes some of that time
 
-            return Auditor(ledger, mark_key=mark_key).audit(run)
+            with ledger.log.without_waiting():
+                report = Auditor(ledger, mark_key=mark_key).audit(run)
+            return None if _lacks_only_its_stamp(report) else report
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
     except (_TimeIsOver, KeyboardInterrupt):
         return None
     finally:
         signal.signal(signal.SIGALRM, earlier)
+
+
+def _lacks_only_its_stamp(report: "Report") -> bool:
+    """Such a run is not incomplete: its authority's turn has not come, which a later audit waits for."""
+    return not report.audit.findings and {gap.kind for gap in report.audit.gaps} == {"unstamped"}
 
 
 def _give_up(number: int, frame: FrameType | None) -> None:

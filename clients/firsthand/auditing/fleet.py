@@ -121,7 +121,7 @@ def watch(auditor: Auditor, filters: Mapping[str, Any], warn: Callable[[str], No
                 if now < not_before.get(run.id, now):
                     continue
                 patient = now - first_seen.setdefault(run.id, now) < _RETRY_SECONDS
-                outcome = audit_run(auditor, run, _is_settled if patient else lambda _: True)
+                outcome = audit_run(auditor, run, is_settled if patient else lambda _: True)
                 if outcome.filed:
                     del first_seen[run.id]
                     not_before.pop(run.id, None)
@@ -144,7 +144,7 @@ def _closer(run: RunInfo) -> dict[str, Any]:
     return {"closed_by": None, "closed_by_auditor": False}
 
 
-def _is_settled(report: Report) -> bool:
+def is_settled(report: Report) -> bool:
     return bool(report.audit.findings) or not any(gap.kind in _PASSING_GAPS for gap in report.audit.gaps)
 
 

@@ -16,7 +16,7 @@ from firsthand_proto.errors import FirsthandError, VerificationError
 _SECTIONS = {
     "Witness": ["demo", "run", "allow", "doctor"],
     "Stay on": ["init", "approve", "enable", "disable"],
-    "Audit": ["runs", "show", "read", "audit", "cite", "examine", "sql"],
+    "Audit": ["runs", "usage", "show", "read", "audit", "cite", "examine", "index", "sql"],
     "Evidence": ["export", "verify", "verify-timestamp", "trust", "anchor", "monitor"],
     "Provenance": ["mark", "origin"],
     "Operate": ["serve", "writers", "keys", "close", "erase", "upgrade", "bench", "completion"],
@@ -25,6 +25,7 @@ _HIDDEN = ("shim",)
 # Those that look for runs, and so follow a project to its ledger.
 _FOLLOW_THE_PROJECT = (
     *("runs", "show", "audit", "cite", "examine", "export", "verify", "close", "erase", "origin", "doctor"),
+    *("usage", "index"),
 )
 
 

@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from firsthand.cli.options import (
     trust_option,
 )
 from firsthand.cli.output import Exit, progress, say_json, tell
+from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
     from firsthand.auditing.auditor import Auditor
@@ -95,7 +96,9 @@ def command(
             "RUN, --record and --html are for one run, and do not go with --all or --watch."
         )
     if not many and filters.keys() - ({"harness"} if record else set()):
-        raise click.UsageError("--since, --until, --harness, --name and --label go with --all or --watch.")
+        raise click.UsageError(
+            "--since, --until, --harness, --name, --team and --label go with --all or --watch."
+        )
     if file_it and (record or is_bundle(reference or "last")):
         raise click.UsageError("--file is for a run in the ledger, audited from the ledger's own copy.")
     bundle = reference if reference and is_bundle(reference) else None
@@ -172,6 +175,7 @@ def _audit_all(auditor: "Auditor", filters: dict[str, Any], as_json: bool, file_
 
 def _watch(auditor: "Auditor", filters: dict[str, Any], as_json: bool) -> None:
     from firsthand.auditing import fleet
+    from firsthand.auditing.index import Index
     from firsthand.cli.printing import print_outcome
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.HOLDS))
@@ -182,6 +186,9 @@ def _watch(auditor: "Auditor", filters: dict[str, Any], as_json: bool) -> None:
         for caveat in sorted(set(outcome.caveats) - said):
             said.add(caveat)
             tell(f"note: {caveat}")
+        if outcome.filed and auditor.ledger:
+            with suppress(FirsthandError):  # the next search indexes it
+                Index(auditor.ledger, auditor.trust).update(ids=[outcome.run.id])
 
 
 def _masked(auditor: "Auditor", outcomes: dict[str, Any]) -> dict[str, Any]:

@@ -53,6 +53,7 @@ def run_filters(command: _Command) -> _Command:
     for option in (
         click.option("--label", multiple=True, metavar="NAME=VALUE", help="Only runs with this label."),
         click.option("--name", metavar="NAME", help="Only runs of this name."),
+        click.option("--team", metavar="NAME", help="Only runs of this team."),
         click.option("--harness", metavar="NAME", help="Only runs of this harness."),
         click.option("--until", metavar="TIME", help="Opened up to then. A date includes its whole day."),
         click.option(
@@ -64,7 +65,12 @@ def run_filters(command: _Command) -> _Command:
 
 
 def ledger_filters(
-    since: str | None, until: str | None, harness: str | None, name: str | None, label: Sequence[str]
+    since: str | None,
+    until: str | None,
+    harness: str | None,
+    name: str | None,
+    label: Sequence[str],
+    team: str | None,
 ) -> dict[str, Any]:
     if any("=" not in pair for pair in label):
         raise click.BadParameter("write it as NAME=VALUE", param_hint="--label")
@@ -73,6 +79,7 @@ def ledger_filters(
         "opened_until_us": _moment(until, "--until", end_of_day=True),
         "harness": harness,
         "name": name,
+        "team": team,
         "labels": dict(pair.split("=", 1) for pair in label),
     }
     return {key: value for key, value in filters.items() if value}

@@ -71,8 +71,9 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
         return
     from rich.console import Console
     from rich.markup import escape
-    from rich.progress import Progress
+    from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(one_line(label)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,22 +1,36 @@
 """`firsthand runs`."""
 
 import os
-from collections.abc import Iterator
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import click
 
 from firsthand.cli.options import ledger_filters, run_filters, secrets_option
-from firsthand.cli.output import one_line, progress, say, say_json, tell
+from firsthand.cli.output import one_line, progress, say_json, tell
+from firsthand.cli.tables import print_table, print_tsv
 
-if TYPE_CHECKING:
-    from firsthand.sdk.ledger import Ledger
-
-_COLUMNS = ("run", "opened", "harness", "state", "verdict", "name", "labels")
+_COLUMNS = ("run", "opened", "harness", "state", "verdict", "name", "labels", "repository", "prompt")
+_LONGEST_PROMPT = 60
 
 
-@click.command("runs", short_help="List runs, newest first.")
+@click.command("runs", short_help="List runs, or find them by what they did.")
+@click.option(
+    "--command",
+    "ran",
+    metavar="TEXT",
+    help="Only runs with a command that holds this text. Case, quotes and spacing do not count.",
+)
+@click.option(
+    "--path",
+    metavar="GLOB",
+    help="Only runs that read or changed such a file, or named it in a command. Globs are as in .gitignore.",
+)
+@click.option(
+    "--host", metavar="HOST", help="Only runs that tried to reach this host, such as *.example.org."
+)
+@click.option("--model", metavar="NAME", help="Only runs that called this model, such as *sonnet*.")
+@click.option("--repo", metavar="NAME|PATH", help="Only runs in this repository or one of its worktrees.")
 @run_filters
 @click.option(
     "--verdict",
@@ -31,6 +45,11 @@ _COLUMNS = ("run", "opened", "harness", "state", "verdict", "name", "labels")
 @click.option("--tsv", is_flag=True, help="Print tab-separated rows, safe to open in a spreadsheet.")
 @secrets_option
 def command(
+    ran: str | None,
+    path: str | None,
+    host: str | None,
+    model: str | None,
+    repo: str | None,
     verdict: str | None,
     finding: str | None,
     filed: bool,
@@ -41,63 +60,58 @@ def command(
     with_secrets: bool,
     **chosen: Any,
 ) -> None:
-    """List the ledger's runs, with the verdict last filed on each. One that was filed before an erasure stands.
+    """List the ledger's runs, newest first, each with its latest verdict, repository and first prompt.
 
-    With --verdict or --finding, runs that have no filed verdict are audited on the spot.
+    A search by --command, --path, --host, --model or --repo goes by what the witnesses saw, and says on
+    standard error how many runs it could not cover. With --verdict or --finding, runs that have no filed
+    verdict are audited on the spot.
 
     \b
     Examples:
       firsthand runs --since 2h --harness codex
+      firsthand runs --path .env --repo .
+      firsthand runs --command "git push --force"
       firsthand runs --verdict contradicted --label team=payments
       firsthand runs --finding fabricated --tsv > fabricated.tsv
     """
+    from firsthand.auditing.listing import Listing
     from firsthand.sdk.ledger import connect
+    from firsthand_reconciler.index.query import Query
     from firsthand_reconciler.secrets import Secrets
 
     if as_json and tsv:
         raise click.UsageError("Choose one of --json and --tsv.")
     filters = ledger_filters(**chosen) | ({} if still_open is None else {"closed": not still_open})
     kind = "_".join(finding.lower().replace("-", " ").split()) if finding else None
-    with connect() as ledger:
-        found = list(islice(_matching(ledger, filters, verdict, kind, filed), limit))
-    found = Secrets(os.environ, shown=with_secrets).mask_all(found)
+    query = Query(ran, path, host, model, repo and _repository(repo))
+    secrets = Secrets(os.environ, shown=with_secrets)
+    with connect() as ledger, progress("Reading runs") as report:
+        listing = Listing(ledger, filters, report)
+        found = listing.rows(query, verdict, kind, filed, limit)
+    if ran and Secrets(os.environ).find(ran):
+        listing.remarks.append("secrets are masked in the index, so a search for one finds nothing.")
+    found = secrets.mask_all(found)
     if as_json:
         for run in found:
             say_json(run)
     elif tsv:
-        from firsthand_reconciler.report.tsv import tsv_row
-
-        for row in [_COLUMNS, *map(_cells, found)]:
-            say(tsv_row(row))
+        print_tsv(_COLUMNS, map(_cells, found))
     elif found:
         _print_table(found)
     else:
-        narrowed = filters or verdict or kind
+        narrowed = filters or verdict or kind or query != Query()
         tell("no run matches." if narrowed else "no runs yet. Start one with `firsthand run -- COMMAND`.")
+    for remark in listing.remarks:
+        tell(one_line(secrets.mask(remark)))
 
 
-def _matching(
-    ledger: "Ledger", filters: dict[str, Any], verdict: str | None, kind: str | None, filed: bool
-) -> Iterator[dict[str, Any]]:
-    from firsthand.auditing import fleet
-    from firsthand.auditing.auditor import Auditor
-
-    matches = ledger.runs(**filters, verdict=verdict, finding_kind=kind)
-    if not (verdict or kind) or filed or verdict == "none":
-        yield from map(fleet.describe, matches)
-        return
-    runs = sorted([*matches, *ledger.runs(**filters, verdict="none")], key=lambda run: -run.number)
-    with progress("Auditing") as advance:
-        for done, run in enumerate(runs):
-            advance(done, len(runs))
-            if run.verdict:
-                yield fleet.describe(run)
-                continue
-            outcome = fleet.audit_run(Auditor(ledger), run)
-            if outcome.verdict == fleet.UNCHECKED:
-                tell(one_line(f"left out {run.id[:12]}, which could not be audited: {outcome.sentence}"))
-            elif verdict in (None, outcome.verdict) and (kind is None or kind in outcome.findings):
-                yield fleet.describe(run) | {"verdict": outcome.verdict}
+def _repository(given: str) -> str:
+    """A path on this machine stands for the repository that it is in."""
+    if given.split("/")[0] not in ("", ".", "..", "~"):
+        return given
+    folder = Path(os.path.realpath(os.path.expanduser(given)))
+    above = (folder, *folder.parents) if folder.is_dir() else ()
+    return str(next((each for each in above if (each / ".git").exists()), folder))
 
 
 def _cells(run: dict[str, Any]) -> list[str]:
@@ -109,13 +123,16 @@ def _cells(run: dict[str, Any]) -> list[str]:
 def _print_table(runs: list[dict[str, Any]]) -> None:
     from firsthand_reconciler.report.terminal import COLOURS
 
-    rows = [[column.upper() for column in _COLUMNS]]
+    rows = []
     for run in runs:
-        cells = _cells(run | {"run": run["run"][:12]})
+        prompt = " ".join((run["prompt"] or "").split())
+        shortened = {
+            "run": run["run"][:12],
+            "verdict": run["latest_verdict"],
+            "repository": os.path.basename(run["repository"] or ""),
+            "prompt": prompt if len(prompt) <= _LONGEST_PROMPT else f"{prompt[: _LONGEST_PROMPT - 1]}…",
+        }
+        rows.append(_cells(run | shortened))
         if run["closed_by_auditor"]:
-            cells[_COLUMNS.index("state")] += f" by {run['closed_by']}"
-        rows.append([one_line(cell) or "-" for cell in cells])
-    widths = [min(40, max(len(row[column]) for row in rows)) for column in range(len(_COLUMNS))]
-    for row in rows:
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        say(line.rstrip(), bold=row is rows[0], colour=COLOURS.get(row[_COLUMNS.index("verdict")]))
+            rows[-1][_COLUMNS.index("state")] += f" by {run['closed_by']}"
+    print_table(_COLUMNS, rows, [COLOURS.get(run["latest_verdict"]) for run in runs])

@@ -10,7 +10,7 @@ from firsthand.cli.operating import database_option, place_of
 from firsthand_ledger.files import read_pem
 from firsthand_proto.events import MAX_PAYLOAD_BYTES
 from firsthand_proto.text import split_addresses
-from firsthand_proto.v1.conventions import DEFAULT_PORT
+from firsthand_proto.v1.conventions import AUTHORITY_INTERVAL_SECONDS, DEFAULT_PORT
 
 if TYPE_CHECKING:
     from firsthand_ledger.server.serving import Settings
@@ -30,6 +30,14 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option(
     "--tsa-ca", multiple=True, type=_FILE, help="Refuse time stamps that do not chain to these roots."
+)
+@click.option(
+    "--tsa-interval",
+    type=click.FloatRange(0, 86_400),
+    default=AUTHORITY_INTERVAL_SECONDS,
+    metavar="SECONDS",
+    envvar="FIRSTHAND_TSA_INTERVAL",
+    help="Leave at least this long between two requests to one authority.",
 )
 @click.option("--seal-interval", type=click.FloatRange(0.01, 86_400), default=10, metavar="SECONDS")
 @click.option("--tls-cert", type=_FILE, help="The server's certificate chain, in PEM.")
@@ -52,6 +60,7 @@ def command(
     listen: str,
     tsa: tuple[str, ...],
     tsa_ca: tuple[Path, ...],
+    tsa_interval: float,
     seal_interval: float,
     tls_cert: Path | None,
     tls_key: Path | None,
@@ -93,6 +102,7 @@ def command(
             listen,
             authorities=authorities,
             authority_roots=[path.read_bytes() for path in tsa_ca],
+            authority_interval=tsa_interval,
             seal_interval=seal_interval,
             limits=Limits(max_event_bytes, max_events_per_second, max_bytes_per_second),
             tls=tls,

@@ -21,6 +21,7 @@ from firsthand_proto.v1.conventions import (
     RUN_TRAILER,
     is_local,
 )
+from firsthand_proto.v1.index_pb2_grpc import IndexStub
 from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
 from firsthand_proto.v1.ledger_pb2_grpc import LedgerStub
 from firsthand_proto.v1.log_pb2_grpc import LogStub
@@ -74,7 +75,8 @@ class Server:
     def calls(self) -> dict[str, Any]:
         ledger: Any = LedgerStub(self.channel)
         log: Any = LogStub(self.channel)
-        return {**vars(ledger), **vars(log)}
+        index: Any = IndexStub(self.channel)
+        return {**vars(ledger), **vars(log), **vars(index)}
 
     def close(self) -> None:
         if self._channel:

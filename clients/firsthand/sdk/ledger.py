@@ -17,6 +17,7 @@ from firsthand.sdk.choosing import choose_server
 from firsthand.sdk.deliveries import Deliveries
 from firsthand.sdk.erasure import wait_until_gone
 from firsthand.sdk.forgetting import holding
+from firsthand.sdk.index import IndexClient
 from firsthand.sdk.keyring import Identity, Keyring
 from firsthand.sdk.known import Known, recall, remember
 from firsthand.sdk.link import Link, append_once
@@ -68,6 +69,7 @@ class Ledger(Reader):
                 servers, Keyring(home.credentials if shared else home.embedded_credentials, servers)
             )
             self.log = LogClient(self._call_log)
+            self.index = IndexClient(self._call)
             if catch_up and self._keyring.saved:
                 self._deliveries.catch_up()
             self._resources = resources.pop_all()

@@ -1,6 +1,7 @@
 """Reads the ledger's log. Everything returned is the server's word until a verifier has checked it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -13,6 +14,16 @@ from firsthand_proto.v1 import log_pb2 as messages
 class LogClient:
     def __init__(self, call: Callable[[str, object], Any]) -> None:
         self._call = call
+        self._at_once = False
+
+    @contextmanager
+    def without_waiting(self) -> Iterator[None]:
+        """Meanwhile, asking for a stamped checkpoint does not wait for the authority's next turn."""
+        before, self._at_once = self._at_once, True
+        try:
+            yield
+        finally:
+            self._at_once = before
 
     def describe(self) -> messages.Description:
         description: messages.Description = self._call("Describe", messages.DescribeRequest())
@@ -25,7 +36,7 @@ class LogClient:
     def checkpoint(self, min_size: int = 0, stamped: bool = False) -> messages.Checkpoint | None:
         """The newest, or with `min_size` the earliest of at least that size."""
         try:
-            request = messages.GetCheckpointRequest(min_size=min_size, stamped=stamped)
+            request = messages.GetCheckpointRequest(min_size=min_size, stamped=stamped, at_once=self._at_once)
             checkpoint: messages.Checkpoint = self._call("GetCheckpoint", request)
         except StatusError as error:
             if error.code is grpc.StatusCode.NOT_FOUND:

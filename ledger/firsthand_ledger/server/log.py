@@ -1,5 +1,7 @@
 """Serving the log: checkpoints, leaves and proofs."""
 
+from functools import partial
+
 from grpc import StatusCode
 
 from firsthand_ledger.database import Pool, confirm_durable, fetch_all, fetch_one
@@ -42,9 +44,14 @@ class Log:
         return await self.checkpoint(messages.GetCheckpointRequest())
 
     async def checkpoint(self, request: messages.GetCheckpointRequest) -> messages.Checkpoint:
-        found = await self._checkpoints(
-            request.min_size, 1, newest=not request.min_size, stamped=request.stamped
+        find = partial(
+            self._checkpoints, request.min_size, 1, newest=not request.min_size, stamped=request.stamped
         )
+        found = await find()
+        if not found and request.stamped and not request.at_once and request.min_size > 0:
+            for unstamped in await self._checkpoints(request.min_size, 1):
+                await self._sealer.stamping.wait_for_turn(unstamped.size)
+                found = await find()
         if not found:
             raise Refusal(StatusCode.NOT_FOUND, "there is no such checkpoint yet")
         return found[0]

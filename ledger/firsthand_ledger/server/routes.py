@@ -19,18 +19,20 @@ from firsthand_ledger.server.appends import AppendStream, Ingest
 from firsthand_ledger.server.attendance import Attendance
 from firsthand_ledger.server.callers import Caller, Callers
 from firsthand_ledger.server.erasures import Erasures
+from firsthand_ledger.server.index import Index
 from firsthand_ledger.server.log import Log
 from firsthand_ledger.server.reads import Reads
 from firsthand_ledger.server.refusals import refusal_for
 from firsthand_ledger.server.runs import Runs
 from firsthand_proto.events import ERASURE
-from firsthand_proto.v1 import ledger_pb2, log_pb2
+from firsthand_proto.v1 import index_pb2, ledger_pb2, log_pb2
 from firsthand_proto.v1.conventions import LEDGER_TRAILER
 
 log = logging.getLogger(__name__)
 
 LEDGER_SERVICE = ledger_pb2.DESCRIPTOR.services_by_name["Ledger"].full_name
 LOG_SERVICE = log_pb2.DESCRIPTOR.services_by_name["Log"].full_name
+INDEX_SERVICE = index_pb2.DESCRIPTOR.services_by_name["Index"].full_name
 
 _Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -54,6 +56,7 @@ class Routes:
             Log(pool, sealer),
         )
         self._sealer, self._erasures = sealer, erasures
+        self._index = Index(pool)
         self.ingest = Ingest()
         self.refusals: Counter[str] = Counter()
 
@@ -80,9 +83,16 @@ class Routes:
             "ProveInclusion": self._public(log_pb2.ProveInclusionRequest, self._log.inclusion),
             "ProveConsistency": self._public(log_pb2.ProveConsistencyRequest, self._log.consistency),
         }
+        index = {
+            "ListUnindexed": self._private(index_pb2.ListUnindexedRequest, self._index.unindexed),
+            "StoreEntry": self._private(index_pb2.Entry, self._index.store),
+            "FindRuns": self._private(index_pb2.FindRunsRequest, self._index.find),
+            "ReadEntries": self._private(index_pb2.ReadEntriesRequest, self._index.read),
+        }
         return [
             grpc.method_handlers_generic_handler(LEDGER_SERVICE, ledger),
             grpc.method_handlers_generic_handler(LOG_SERVICE, the_log),
+            grpc.method_handlers_generic_handler(INDEX_SERVICE, index),
         ]
 
     def _private(self, shape: type[Message], answer: Callable[[Any, Caller], Awaitable[Message]]) -> Any:

@@ -19,11 +19,12 @@ from firsthand_ledger.database import Pool, connected, conninfo, fetch_one, open
 from firsthand_ledger.sealer import Sealer
 from firsthand_ledger.server.callers import Callers, Limits
 from firsthand_ledger.server.erasures import Erasures
-from firsthand_ledger.server.routes import LEDGER_SERVICE, LOG_SERVICE, Routes
+from firsthand_ledger.server.routes import INDEX_SERVICE, LEDGER_SERVICE, LOG_SERVICE, Routes
 from firsthand_ledger.tsa import LocalAuthority, Stamper
+from firsthand_ledger.tsa.turns import Turns
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.statements import KeyRole
-from firsthand_proto.v1.conventions import MAX_MESSAGE_BYTES, is_local
+from firsthand_proto.v1.conventions import AUTHORITY_INTERVAL_SECONDS, MAX_MESSAGE_BYTES, is_local
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class Settings:
     listen: str
     authorities: Sequence[str] = ()
     authority_roots: Sequence[bytes] = ()
+    authority_interval: float = AUTHORITY_INTERVAL_SECONDS
     seal_interval: float = 10.0
     limits: Limits = field(default_factory=Limits)
     tls: Tls | None = None
@@ -75,7 +77,8 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
             "Give --tls-cert and --tls-key, or --allow-plaintext."
         )
     local = None if settings.authorities else LocalAuthority(settings.state / "tsa")
-    stamper = Stamper(settings.authorities, local, roots=settings.authority_roots)
+    turns = Turns(settings.database, settings.authority_interval)
+    stamper = Stamper(settings.authorities, local, roots=settings.authority_roots, turns=turns)
     origin = _prepare(settings, local)
     pool = await open_pool(conninfo(settings.database), SERVER_CONNECTIONS)
     callers = Callers(settings.database, pool, settings.limits)
@@ -86,7 +89,7 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
     checks: Any = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection(
-        [LEDGER_SERVICE, LOG_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [LEDGER_SERVICE, LOG_SERVICE, INDEX_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     chores: list[asyncio.Task[NoReturn]] = []
     try:
@@ -109,7 +112,7 @@ async def serving(settings: Settings) -> AsyncIterator[Serving]:
             await asyncio.wait_for(sealer.seal_and_stamp(), _GRACE_SECONDS)
         for chore in chores:
             chore.cancel()
-        await asyncio.gather(*chores, sealer.stop(), erasures.stop(), return_exceptions=True)
+        await asyncio.gather(*chores, sealer.stamping.stop(), erasures.stop(), return_exceptions=True)
         await asyncio.gather(callers.close(), pool.close())
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from firsthand_ledger.storage.disk import MIB, Disk, Obstacle
 ROW_BYTES = 400  # of an event without its payload, with its entry in the index
 
 _FIRST_BYTES_PER_SHELF = 4
+_FIRST_BYTES_PER_INDEX_SHELF = 16
 _SPAN_EVENTS, _SPAN_BYTES = 1000, 2 * MIB
 _BRIEF_SECONDS = 2  # also longer than an autovacuum takes to give way
 _POLL_SECONDS = 0.05
@@ -50,11 +51,13 @@ _IN_THE_WAY = """
     FROM emptied, pg_prepared_xacts WHERE age(transaction) >= emptied.age
     ORDER BY 2 LIMIT 1"""
 # The rewrite has dropped every row that was replaced before the transaction that it leaves in `relfrozenxid`.
+_STILL_KEPT = """
+    SELECT true FROM firsthand.erasures WHERE run = ANY(%(runs)s) AND NOT coalesce(age(xmin) > (
+        SELECT age(relfrozenxid) FROM pg_class WHERE oid = %(shelf)s::regclass AND relfilenode <> %(file)s
+    ), false)"""
 _NOTE_REWRITTEN = """
     UPDATE firsthand.erasures SET stage = 'rewritten', rewritten_at = pg_current_wal_insert_lsn()
-    WHERE run = ANY(%(runs)s) AND stage = 'emptied' AND age(xmin) > (
-        SELECT age(relfrozenxid) FROM pg_class WHERE oid = %(shelf)s::regclass AND relfilenode <> %(file)s
-    )"""
+    WHERE run = ANY(%s) AND stage = 'emptied'"""
 
 
 @dataclass
@@ -83,13 +86,23 @@ def empty(disk: Disk, run: bytes) -> None:
 
 
 def rewrite(disk: Disk, shelf: int, runs: list[bytes]) -> None:
-    """Replaces the shelf's files with new ones, in which nothing is left of these emptied runs' payloads."""
-    connection, name = disk.connection, f"events_{shelf:02}"
+    """Replaces the shelf's files with new ones, in which nothing is left of these emptied runs' payloads.
+
+    The same is done to the index's shelf, from which their entries were deleted as the erasures were recorded.
+    """
+    _rewrite(disk, f"events_{shelf:02}", runs, lambda: _live_bytes(disk, shelf))
+    entries = f"index_entries_{runs[0][0] // _FIRST_BYTES_PER_INDEX_SHELF:02}"
+    _rewrite(disk, entries, runs, lambda: _entries_bytes(disk, entries))
+    disk.connection.execute(_NOTE_REWRITTEN, [runs])
+
+
+def _rewrite(disk: Disk, name: str, runs: list[bytes], live_bytes: Callable[[], int]) -> None:
+    connection = disk.connection
     facts = {"runs": runs, "shelf": f"firsthand.{name}", "brief": _BRIEF_SECONDS}
     _wait_until_clear(disk, facts)
     size = scalar(connection, "SELECT pg_total_relation_size(%s)", facts["shelf"])
     if not disk.has_room(data=size, wal=size):
-        size = _live_bytes(disk, shelf)
+        size = live_bytes()
         disk.make_room(data=size, wal=size)
     old_file = scalar(connection, "SELECT pg_relation_filenode(%s)", facts["shelf"])
     # Appends to the shelf queue up behind a rewrite that waits for its lock.
@@ -98,8 +111,13 @@ def rewrite(disk: Disk, shelf: int, runs: list[bytes]) -> None:
         connection.execute(sql.SQL("VACUUM FULL {}").format(sql.Identifier("firsthand", name)))
     except psycopg.errors.LockNotAvailable:
         raise Obstacle("a query or transaction still has the run's table open") from None
-    if connection.execute(_NOTE_REWRITTEN, {**facts, "file": old_file}).rowcount < len(runs):
+    if connection.execute(_STILL_KEPT, {**facts, "file": old_file}).fetchone():
         raise Obstacle("PostgreSQL keeps the run's old rows for a transaction or a standby that may see them")
+
+
+def _entries_bytes(disk: Disk, name: str) -> int:
+    """Twice the entries that stay on a shelf of the index, since their tokens are stored again for searching."""
+    return int(scalar(disk.connection, f"SELECT coalesce(2 * sum(size), 0) FROM firsthand.{name}"))
 
 
 def remove_stray_files(disk: Disk) -> None:

@@ -3,11 +3,15 @@
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from firsthand_ledger.endpoint import Endpoint, TimedOutError
 from firsthand_ledger.tsa.local import LocalAuthority
 from firsthand_proto.errors import FirsthandError, UnreachableError, VerificationError
+
+if TYPE_CHECKING:
+    from firsthand_ledger.tsa.turns import Turns
 
 LOCAL = "local"
 
@@ -20,12 +24,33 @@ class Stamp:
     nonce: int  # below 2**63, to fit a bigint
     response: bytes
     independent: bool
+    is_paced: bool = False  # its authority may not be asked again at once
+
+
+class NotYetError(UnreachableError):
+    """The authority that is to be asked has its next turn in so many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"the authority may not be asked for another {seconds:.0f} s")
+        self.seconds = seconds
+
+
+class _BusyError(UnreachableError):
+    """An authority has said when to come back."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(f"{message}, and asked for a pause of {seconds:.0f} s")
+        self.seconds = seconds
+
+
+_NO_RETRY = (TimedOutError, _BusyError)
 
 
 class Stamper:
     """With URLs it never falls back to `local`: unstamped time is better than a stamp that only looks good.
 
     `roots` (certificate files' contents) make it also refuse a token that would not verify against them.
+    With `turns` it keeps to each authority's pace.
     """
 
     def __init__(
@@ -34,6 +59,7 @@ class Stamper:
         local: LocalAuthority | None = None,
         *,
         roots: Sequence[bytes] = (),
+        turns: "Turns | None" = None,
         timeout: float = 5.0,
         attempts: int = 2,
     ) -> None:
@@ -42,21 +68,28 @@ class Stamper:
         self._endpoints = [Endpoint(url) for url in urls]
         self._local = None if urls else local
         self._roots, self._timeout, self._attempts = roots, timeout, attempts
+        self._turns = turns
+        self.interval = turns.interval if turns and urls else 0
 
     def stamp(self, digest: bytes) -> Stamp:
-        """Stamps a SHA-256 digest. Blocks, and raises UnreachableError if every authority fails."""
+        """Stamps a SHA-256 digest. Blocks, and raises UnreachableError if every authority fails.
+
+        An authority that works is not passed over because its turn has not come: that raises NotYetError.
+        """
         if self._local:
             nonce = _new_nonce()
             return Stamp(LOCAL, nonce, self._local.stamp(digest, nonce), independent=False)
         failures: dict[Endpoint, FirsthandError] = {}
         for attempt in range(self._attempts):
             # One that stalled has had its share of the caller's time.
-            for endpoint in [e for e in self._endpoints if not isinstance(failures.get(e), TimedOutError)]:
+            for endpoint in [e for e in self._endpoints if not isinstance(failures.get(e), _NO_RETRY)]:
                 time.sleep(attempt * _RETRY_PAUSE_SECONDS)
                 try:
-                    stamp = self._ask(endpoint, digest)
+                    stamp = self._ask_in_turn(endpoint, digest)
+                except NotYetError:
+                    raise
                 except FirsthandError as error:
-                    failures[endpoint] = error
+                    failures.setdefault(endpoint, error)
                 else:
                     self._endpoints = sorted(self._endpoints, key=lambda other: other is not endpoint)
                     return stamp
@@ -65,6 +98,28 @@ class Stamper:
             for endpoint, error in failures.items()
         )
         raise UnreachableError(f"no authority gave a time-stamp ({causes})")
+
+    def _ask_in_turn(self, endpoint: Endpoint, digest: bytes) -> Stamp:
+        """An address on this machine is paced only once it turns out to speak for an independent authority."""
+        if self._turns is None:
+            return self._ask(endpoint, digest)
+        if wait := self._turns.take(endpoint.host):
+            if wait.has_failed:
+                raise UnreachableError(
+                    f"{endpoint} failed, and is left alone for another {wait.seconds:.0f} s"
+                )
+            raise NotYetError(wait.seconds)
+        try:
+            stamp = self._ask(endpoint, digest)
+        except FirsthandError as error:
+            asked_for = error.seconds if isinstance(error, _BusyError) else 0
+            self._turns.end(
+                endpoint.host, max(asked_for, 0 if endpoint.is_loopback else self.interval), has_failed=True
+            )
+            raise
+        pause = self.interval if stamp.independent or not endpoint.is_loopback else 0
+        self._turns.end(endpoint.host, pause, has_failed=False)
+        return replace(stamp, is_paced=pause > 0)
 
     def _ask(self, endpoint: Endpoint, digest: bytes) -> Stamp:
         # Imported late: a run that uses the local authority never pays for it.
@@ -78,6 +133,8 @@ class Stamper:
         )
         body = rfc3161ng.encode_timestamp_request(request)
         reply = endpoint.post(body, "application/timestamp-query", self._timeout, MAX_TOKEN_BYTES)
+        if reply.status != 200 and reply.retry_after:
+            raise _BusyError(f"{endpoint} answered {reply}", reply.retry_after)
         if reply.status != 200:
             raise UnreachableError(f"{endpoint} answered {reply}")
         return Stamp(str(endpoint), nonce, reply.body, self._check(reply.body, digest, nonce))

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66irsthand_proto/v1/log.proto\x12\x0c\x66irsthand.v1\"\x11\n\x0f\x44\x65scribeRequest\"v\n\x0b\x44\x65scription\x12\x0e\n\x06origin\x18\x01 \x01(\t\x12\x0f\n\x07log_key\x18\x02 \x01(\x0c\x12\x15\n\renrolment_key\x18\x03 \x01(\x0c\x12\x1d\n\x15local_authority_roots\x18\x04 \x03(\t\x12\x10\n\x08\x65mbedded\x18\x05 \x01(\x08\"\r\n\x0bSealRequest\";\n\x05Stamp\x12\x11\n\tauthority\x18\x01 \x01(\t\x12\r\n\x05nonce\x18\x02 \x01(\x0c\x12\x10\n\x08response\x18\x03 \x01(\x0c\"`\n\nCheckpoint\x12\x0c\n\x04size\x18\x01 \x01(\x03\x12\x0c\n\x04note\x18\x02 \x01(\x0c\x12#\n\x06stamps\x18\x03 \x03(\x0b\x32\x13.firsthand.v1.Stamp\x12\x11\n\tsealed_us\x18\x04 \x01(\x03\"9\n\x14GetCheckpointRequest\x12\x10\n\x08min_size\x18\x01 \x01(\x03\x12\x0f\n\x07stamped\x18\x02 \x01(\x08\";\n\x16ListCheckpointsRequest\x12\x12\n\nafter_size\x18\x01 \x01(\x03\x12\r\n\x05limit\x18\x02 \x01(\x05\"H\n\x17ListCheckpointsResponse\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.firsthand.v1.Checkpoint\"#\n\x04Leaf\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"k\n\x11ListLeavesRequest\x12\r\n\x05start\x18\x01 \x01(\x03\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0b\n\x03run\x18\x03 \x01(\t\x12\x12\n\nidentities\x18\x04 \x01(\x08\x12\x17\n\x0fteam_enrolments\x18\x05 \x01(\x08\"8\n\x12ListLeavesResponse\x12\"\n\x06leaves\x18\x01 \x03(\x0b\x32\x12.firsthand.v1.Leaf\"4\n\x15ProveInclusionRequest\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0c\n\x04size\x18\x02 \x01(\x03\"=\n\x17ProveConsistencyRequest\x12\x10\n\x08old_size\x18\x01 \x01(\x03\x12\x10\n\x08new_size\x18\x02 \x01(\x03\"\x17\n\x05Proof\x12\x0e\n\x06hashes\x18\x01 \x03(\x0c\"1\n\x11NoteAnchorRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x03\"\x14\n\x12NoteAnchorResponse2\xf5\x04\n\x03Log\x12\x44\n\x08\x44\x65scribe\x12\x1d.firsthand.v1.DescribeRequest\x1a\x19.firsthand.v1.Description\x12;\n\x04Seal\x12\x19.firsthand.v1.SealRequest\x1a\x18.firsthand.v1.Checkpoint\x12M\n\rGetCheckpoint\x12\".firsthand.v1.GetCheckpointRequest\x1a\x18.firsthand.v1.Checkpoint\x12^\n\x0fListCheckpoints\x12$.firsthand.v1.ListCheckpointsRequest\x1a%.firsthand.v1.ListCheckpointsResponse\x12O\n\nListLeaves\x12\x1f.firsthand.v1.ListLeavesRequest\x1a .firsthand.v1.ListLeavesResponse\x12J\n\x0eProveInclusion\x12#.firsthand.v1.ProveInclusionRequest\x1a\x13.firsthand.v1.Proof\x12N\n\x10ProveConsistency\x12%.firsthand.v1.ProveConsistencyRequest\x1a\x13.firsthand.v1.Proof\x12O\n\nNoteAnchor\x12\x1f.firsthand.v1.NoteAnchorRequest\x1a .firsthand.v1.NoteAnchorResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66irsthand_proto/v1/log.proto\x12\x0c\x66irsthand.v1\"\x11\n\x0f\x44\x65scribeRequest\"v\n\x0b\x44\x65scription\x12\x0e\n\x06origin\x18\x01 \x01(\t\x12\x0f\n\x07log_key\x18\x02 \x01(\x0c\x12\x15\n\renrolment_key\x18\x03 \x01(\x0c\x12\x1d\n\x15local_authority_roots\x18\x04 \x03(\t\x12\x10\n\x08\x65mbedded\x18\x05 \x01(\x08\"\r\n\x0bSealRequest\";\n\x05Stamp\x12\x11\n\tauthority\x18\x01 \x01(\t\x12\r\n\x05nonce\x18\x02 \x01(\x0c\x12\x10\n\x08response\x18\x03 \x01(\x0c\"`\n\nCheckpoint\x12\x0c\n\x04size\x18\x01 \x01(\x03\x12\x0c\n\x04note\x18\x02 \x01(\x0c\x12#\n\x06stamps\x18\x03 \x03(\x0b\x32\x13.firsthand.v1.Stamp\x12\x11\n\tsealed_us\x18\x04 \x01(\x03\"J\n\x14GetCheckpointRequest\x12\x10\n\x08min_size\x18\x01 \x01(\x03\x12\x0f\n\x07stamped\x18\x02 \x01(\x08\x12\x0f\n\x07\x61t_once\x18\x03 \x01(\x08\";\n\x16ListCheckpointsRequest\x12\x12\n\nafter_size\x18\x01 \x01(\x03\x12\r\n\x05limit\x18\x02 \x01(\x05\"H\n\x17ListCheckpointsResponse\x12-\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x18.firsthand.v1.Checkpoint\"#\n\x04Leaf\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"k\n\x11ListLeavesRequest\x12\r\n\x05start\x18\x01 \x01(\x03\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0b\n\x03run\x18\x03 \x01(\t\x12\x12\n\nidentities\x18\x04 \x01(\x08\x12\x17\n\x0fteam_enrolments\x18\x05 \x01(\x08\"8\n\x12ListLeavesResponse\x12\"\n\x06leaves\x18\x01 \x03(\x0b\x32\x12.firsthand.v1.Leaf\"4\n\x15ProveInclusionRequest\x12\r\n\x05index\x18\x01 \x01(\x03\x12\x0c\n\x04size\x18\x02 \x01(\x03\"=\n\x17ProveConsistencyRequest\x12\x10\n\x08old_size\x18\x01 \x01(\x03\x12\x10\n\x08new_size\x18\x02 \x01(\x03\"\x17\n\x05Proof\x12\x0e\n\x06hashes\x18\x01 \x03(\x0c\"1\n\x11NoteAnchorRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x03\"\x14\n\x12NoteAnchorResponse2\xf5\x04\n\x03Log\x12\x44\n\x08\x44\x65scribe\x12\x1d.firsthand.v1.DescribeRequest\x1a\x19.firsthand.v1.Description\x12;\n\x04Seal\x12\x19.firsthand.v1.SealRequest\x1a\x18.firsthand.v1.Checkpoint\x12M\n\rGetCheckpoint\x12\".firsthand.v1.GetCheckpointRequest\x1a\x18.firsthand.v1.Checkpoint\x12^\n\x0fListCheckpoints\x12$.firsthand.v1.ListCheckpointsRequest\x1a%.firsthand.v1.ListCheckpointsResponse\x12O\n\nListLeaves\x12\x1f.firsthand.v1.ListLeavesRequest\x1a .firsthand.v1.ListLeavesResponse\x12J\n\x0eProveInclusion\x12#.firsthand.v1.ProveInclusionRequest\x1a\x13.firsthand.v1.Proof\x12N\n\x10ProveConsistency\x12%.firsthand.v1.ProveConsistencyRequest\x1a\x13.firsthand.v1.Proof\x12O\n\nNoteAnchor\x12\x1f.firsthand.v1.NoteAnchorRequest\x1a .firsthand.v1.NoteAnchorResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,27 +42,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHECKPOINT']._serialized_start=261
   _globals['_CHECKPOINT']._serialized_end=357
   _globals['_GETCHECKPOINTREQUEST']._serialized_start=359
-  _globals['_GETCHECKPOINTREQUEST']._serialized_end=416
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=418
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=477
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=479
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=551
-  _globals['_LEAF']._serialized_start=553
-  _globals['_LEAF']._serialized_end=588
-  _globals['_LISTLEAVESREQUEST']._serialized_start=590
-  _globals['_LISTLEAVESREQUEST']._serialized_end=697
-  _globals['_LISTLEAVESRESPONSE']._serialized_start=699
-  _globals['_LISTLEAVESRESPONSE']._serialized_end=755
-  _globals['_PROVEINCLUSIONREQUEST']._serialized_start=757
-  _globals['_PROVEINCLUSIONREQUEST']._serialized_end=809
-  _globals['_PROVECONSISTENCYREQUEST']._serialized_start=811
-  _globals['_PROVECONSISTENCYREQUEST']._serialized_end=872
-  _globals['_PROOF']._serialized_start=874
-  _globals['_PROOF']._serialized_end=897
-  _globals['_NOTEANCHORREQUEST']._serialized_start=899
-  _globals['_NOTEANCHORREQUEST']._serialized_end=948
-  _globals['_NOTEANCHORRESPONSE']._serialized_start=950
-  _globals['_NOTEANCHORRESPONSE']._serialized_end=970
-  _globals['_LOG']._serialized_start=973
-  _globals['_LOG']._serialized_end=1602
+  _globals['_GETCHECKPOINTREQUEST']._serialized_end=433
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=435
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=494
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=496
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=568
+  _globals['_LEAF']._serialized_start=570
+  _globals['_LEAF']._serialized_end=605
+  _globals['_LISTLEAVESREQUEST']._serialized_start=607
+  _globals['_LISTLEAVESREQUEST']._serialized_end=714
+  _globals['_LISTLEAVESRESPONSE']._serialized_start=716
+  _globals['_LISTLEAVESRESPONSE']._serialized_end=772
+  _globals['_PROVEINCLUSIONREQUEST']._serialized_start=774
+  _globals['_PROVEINCLUSIONREQUEST']._serialized_end=826
+  _globals['_PROVECONSISTENCYREQUEST']._serialized_start=828
+  _globals['_PROVECONSISTENCYREQUEST']._serialized_end=889
+  _globals['_PROOF']._serialized_start=891
+  _globals['_PROOF']._serialized_end=914
+  _globals['_NOTEANCHORREQUEST']._serialized_start=916
+  _globals['_NOTEANCHORREQUEST']._serialized_end=965
+  _globals['_NOTEANCHORRESPONSE']._serialized_start=967
+  _globals['_NOTEANCHORRESPONSE']._serialized_end=987
+  _globals['_LOG']._serialized_start=990
+  _globals['_LOG']._serialized_end=1619
 # @@protoc_insertion_point(module_scope)

@@ -51,12 +51,14 @@ class Checkpoint(_message.Message):
     def __init__(self, size: _Optional[int] = ..., note: _Optional[bytes] = ..., stamps: _Optional[_Iterable[_Union[Stamp, _Mapping]]] = ..., sealed_us: _Optional[int] = ...) -> None: ...
 
 class GetCheckpointRequest(_message.Message):
-    __slots__ = ("min_size", "stamped")
+    __slots__ = ("min_size", "stamped", "at_once")
     MIN_SIZE_FIELD_NUMBER: _ClassVar[int]
     STAMPED_FIELD_NUMBER: _ClassVar[int]
+    AT_ONCE_FIELD_NUMBER: _ClassVar[int]
     min_size: int
     stamped: bool
-    def __init__(self, min_size: _Optional[int] = ..., stamped: _Optional[bool] = ...) -> None: ...
+    at_once: bool
+    def __init__(self, min_size: _Optional[int] = ..., stamped: _Optional[bool] = ..., at_once: _Optional[bool] = ...) -> None: ...
 
 class ListCheckpointsRequest(_message.Message):
     __slots__ = ("after_size", "limit")

@@ -1,6 +1,6 @@
 """Asks a ledger for one run and for the proof of its place in the log. Nothing here is believed."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -44,7 +44,7 @@ def try_to_seal(ledger: "Ledger") -> bool:
     return False
 
 
-def fetch_run(ledger: "Ledger", run: str, also: Iterable[str] = ()) -> Fetched:
+def fetch_run(ledger: "Ledger", run: str, also: Collection[str] = (), *, may_repeat: bool = True) -> Fetched:
     """The log is read first, so that it is a lower bound on the run. `also` names more writers to prove."""
     log, newest = ledger.log, ledger.log.checkpoint()
     if newest is None:
@@ -61,6 +61,8 @@ def fetch_run(ledger: "Ledger", run: str, also: Iterable[str] = ()) -> Fetched:
         ProvenLeaf(index, leaves[index], tuple(log.inclusion(index, newest.size))) for index in needed
     )
     stamped = log.checkpoint(min_size=closed_at + 1, stamped=True) if closed_at is not None else None
+    if stamped and stamped.size > newest.size and may_repeat:  # the log grew while the stamp was awaited
+        return fetch_run(ledger, run, also, may_repeat=False)
     if stamped is None or stamped.size > newest.size:
         return Fetched(evidence, LogProof(SignedCheckpoint(newest.size, newest.note), proven))
     consistency = tuple(log.consistency(stamped.size, newest.size))

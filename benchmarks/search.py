@@ -1,0 +1,102 @@
+"""How the time of a search for a rare command grows with the ledger, under a team's auditor.
+
+python -m benchmarks.search [SMALL LARGE]
+
+One generated run holds the command, and is indexed as any run is. The others are rows put straight into the
+database, half of them another team's, each with a generated entry that the product's own code gives its tokens.
+"""
+
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from firsthand.auditing.index.packing import pack
+from firsthand.auditing.listing import Listing
+from firsthand.home import Home
+from firsthand.sdk.ledger import Ledger
+from firsthand_ledger.cluster import Cluster
+from firsthand_proto.events import Standing
+from firsthand_reconciler.index.entry import Command, Entry, Summary
+from firsthand_reconciler.index.query import Query
+from firsthand_reconciler.index.tokens import text_tokens
+from support import audited
+from support.ledgers import Served, run_firsthand
+
+RARE = ("terraform destroy -target=module.db", "git push --force origin main", "pytest tests/test_4711_x.py")
+COMMON = (
+    *(
+        "pytest tests/test_{n}.py -q",
+        "git commit -m 'Fix {n}'",
+        "git push origin fix-{n}",
+        "cat src/part_{n}.py",
+    ),
+    *("terraform plan -out={n}.plan", "npm install --force", "git diff main", "grep -rn destroy module_{n}"),
+)
+COMMANDS_A_RUN, SEARCHES = 20, 31
+COPIES = """
+    WITH copies AS (
+        INSERT INTO firsthand.runs (id, manifest, name, harness, labels, opened_us, closing, closing_digest, team)
+        SELECT sha256(int8send(n)), manifest, name, harness, labels, opened_us, closing, closing_digest,
+            CASE n %% 2 WHEN 0 THEN 'red' ELSE 'blue' END
+        FROM firsthand.runs, generate_series(%s::bigint, %s) n WHERE id = %s RETURNING id
+    ) INSERT INTO firsthand.index_states SELECT id FROM copies RETURNING run"""
+
+
+def generated_entry(chance):
+    texts = [chance.choice(COMMON).format(n=chance.randrange(10_000)) for _ in range(COMMANDS_A_RUN)]
+    entry = Entry(Summary(prompt="Fix it."), tuple(Command(0, "process", text) for text in texts))
+    return replace(entry, tokens=frozenset(text_tokens("command", texts)))
+
+
+def search_seconds(ledger, text, expected):
+    """All that the command does once it has started and connected."""
+    times = []
+    for _ in range(SEARCHES):
+        started = time.perf_counter()
+        rows = Listing(ledger, {}, lambda done, total: None).rows(Query(text), None, None, False, None)
+        times.append(time.perf_counter() - started)
+        assert [row["run"] for row in rows] == [expected]
+    return statistics.median(times)
+
+
+def measure(served, sizes):
+    home, chance = Home(served.home.with_name("red")), random.Random(1)
+    for standing in (*audited.WRITERS, Standing.AUDITOR):
+        served.enrol(f"red-{standing}", standing, team="red").save_in(home.credentials)
+    with Ledger(served.address, home) as team, Ledger(served.address, Home(served.home)) as everyone:
+        steps = [*(("Next.", text, "ok") for text in RARE), ("Done.", None, None)]
+        rare, results = audited.stored_run(team, "rare", steps), []
+        for size in sizes:
+            for (run,) in served.sql(COPIES, [served.count("runs"), size - 1, bytes.fromhex(rare)]):
+                everyone.index.store(pack(run.hex(), generated_entry(chance)))
+            environment = {**os.environ, "FIRSTHAND_HOME": str(home.root), "FIRSTHAND_SERVER": served.address}
+            assert rare[:12] in run_firsthand("runs", "--command", RARE[0], env=environment).stdout
+            results.append([search_seconds(team, text, rare) for text in RARE])
+    for text, small, large in zip(RARE, *results, strict=True):
+        print(
+            f"{text:38} {sizes[0]:,} runs: {small * 1000:.1f} ms  {sizes[1]:,} runs: {large * 1000:.1f} ms  "
+            f"ratio {large / small:.2f}"
+        )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        cluster = Cluster(Path(folder))
+        cluster.start()
+        try:
+            served = Served(cluster, Path(folder, "home")).start()
+            try:
+                measure(served, [int(size) for size in sys.argv[1:]] or [1000, 10_000])
+            finally:
+                served.stop()
+        finally:
+            cluster.stop()
+
+
+if __name__ == "__main__":
+    main()

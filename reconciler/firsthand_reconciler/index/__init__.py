@@ -1,0 +1,1 @@
+"""A run's entry in the ledger's index, and the queries that are put to it. An entry is no evidence."""
