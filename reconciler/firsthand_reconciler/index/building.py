@@ -26,6 +26,7 @@ from firsthand_reconciler.index.line_tokens import line_tokens
 from firsthand_reconciler.index.query import searchable
 from firsthand_reconciler.index.tokens import text_tokens, token
 from firsthand_reconciler.result import Audit
+from firsthand_reconciler.review.tested import tree_keys
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.wire import Exchange, exchanges, service_calls, tunnels
 from firsthand_reconciler.wire.headers import REQUEST
@@ -61,13 +62,14 @@ def entry_of(evidence: RunEvidence, audit: Audit, secrets: Secrets) -> Entry:
         usage=tuple(_daily(calls)),
     )
     entry = Entry(summary, tuple(deeds.commands(mask)), tuple(deeds.files(mask)), calls)
-    return replace(entry, tokens=frozenset(_tokens(entry, evidence, trace)))
+    return replace(entry, tokens=frozenset(_tokens(entry, trace)))
 
 
-def _tokens(entry: Entry, evidence: RunEvidence, trace: Trace) -> Iterator[int]:
+def _tokens(entry: Entry, trace: Trace) -> Iterator[int]:
     for kind, texts in searchable(entry).items():
         yield from text_tokens(kind, texts)
     yield from (token("content", digest) for digest in _contents(trace) if digest)
+    yield from (token("tree", key) for key in tree_keys(trace.tree))
     yield from line_tokens(trace)
 
 
