@@ -25,8 +25,7 @@ _MOST_UNEXPLAINED = 1000  # each has lines of its own, which a rules file needs
 
 def filed_record(evidence: RunEvidence) -> Record | None:
     """The record as the ledger holds it."""
-    filing = read_filing(evidence.events(Standing.HARNESS), evidence.manifest.harness)
-    return filing.record or filing.streamed
+    return read_filing(evidence.events(Standing.HARNESS), evidence.manifest.harness).account
 
 
 def reconcile(

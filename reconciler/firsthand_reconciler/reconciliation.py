@@ -1,6 +1,6 @@
 """Reads a run's events once, and puts them through each check in turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.verify import Verification
 from firsthand_reconciler.checks import environment
 from firsthand_reconciler.checks.conversation.case import Limits
-from firsthand_reconciler.checks.conversation.checking import check_conversation, read_traffic
+from firsthand_reconciler.checks.conversation.checking import read_traffic
 from firsthand_reconciler.checks.conversation.request_log import check_log
+from firsthand_reconciler.checks.conversation.tasks import check_tasks, with_exchanges
 from firsthand_reconciler.checks.conversation.timeline import Timeline, one_sided_timeline
 from firsthand_reconciler.checks.conversation.traffic import Traffic
 from firsthand_reconciler.checks.copy import CopyCheck, check_copy, check_lagging_copy
@@ -29,6 +30,7 @@ from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.result import Audit, Finding, Gap, Row, Status
+from firsthand_reconciler.units import EventRef
 from firsthand_reconciler.watermark.key import MarkKey
 from firsthand_reconciler.watermark.recognise import recognise
 from firsthand_reconciler.wire import exchanges
@@ -41,6 +43,7 @@ _NO_EXCHANGE = Gap(
 _NO_RECORD = Gap(
     "no_record", "The run has no record to check. Name it with --record, to `firsthand run` or to `audit`."
 )
+_OTHER_TELEMETRY = Unchecked("The telemetry in the ledger", "The run has another record, which was checked.")
 _MISSED = ("witness_gap", "no_end", "open", "erased")
 
 
@@ -62,6 +65,7 @@ class Reconciliation:
         self._remarks: list[str] = []
         self._unchecked: list[Unchecked] = []
         self._sections: dict[str, Any] = {}
+        self._task_at: Mapping[EventRef, str] = {}
         launched = evidence.manifest.harness
         self._filing = read_filing(evidence.events(Standing.HARNESS), launched)
         self._record, self._copy = self._choose_record()
@@ -88,6 +92,8 @@ class Reconciliation:
         timeline.rows += self._rows_of_later_sessions()
         self._check_environment(timeline)
         self._name_started_sessions()
+        if filing.telemetry and filing.telemetry is not record:
+            self._unchecked.append(_OTHER_TELEMETRY)
         remarks = (*self._described.remarks(), *filing.remarks, *self._copy.remarks, *self._remarks)
         return Audit(
             run=self._evidence.run,
@@ -100,13 +106,14 @@ class Reconciliation:
             remarks=tuple(dict.fromkeys(remarks)),
             sections={**self._sections, "described": self._described.to_json()},
             listed=tuple({(each.rule, each.text): each for each in timeline.listed}.values()),
+            tasks=with_exchanges(record.tasks, self._task_at, timeline.gaps) if record else (),
         )
 
     def _choose_record(self) -> tuple[Record | None, CopyCheck]:
         """The ledger's copy is what is reconciled, unless the record handed in says something else."""
         filing, handed = self._filing, self._handed
         if handed is None:
-            return filing.record or filing.streamed, CopyCheck()
+            return filing.account, CopyCheck()
         if filing.record is None:
             self._remarks.append(
                 "The ledger holds no copy of this record, so it may have changed since the run."
@@ -141,8 +148,8 @@ class Reconciliation:
             baseline = tuple(recognise(baseline, None, marking).units)
         elif self._mark_key and not marking:
             self._remarks.append("The run declares no watermark, so the key was not used.")
-        conversation = check_conversation(record, baseline, traffic, self._knowledge, self._limits(record))
-        timeline = conversation.timeline
+        conversation = check_tasks(record, baseline, traffic, self._knowledge, self._limits(record))
+        timeline, self._task_at = conversation.timeline, conversation.task_at
         if not conversation.was_witnessed:
             timeline.gaps += [] if self._exchanges.gaps else [_NO_EXCHANGE]
             return timeline
@@ -194,7 +201,7 @@ class Reconciliation:
     def _check_streamed(self, streamed: Record, timeline: Timeline, traffic: Traffic) -> None:
         """Units streamed beside a record need not be complete, but must be true."""
         limits = Limits(self._limits(streamed).is_blind)
-        second = check_conversation(streamed, (), traffic, self._knowledge, limits).timeline
+        second = check_tasks(streamed, (), traffic, self._knowledge, limits).timeline
         for finding in second.findings:
             if finding.row is not None and second.rows[finding.row].unit:
                 timeline.rows.append(second.rows[finding.row])
@@ -212,7 +219,7 @@ class Reconciliation:
             return Limits(is_blind, "the harness was killed by a signal")
         if self._was_missed_by(Standing.HARNESS):
             return Limits(is_blind, "its copying did not finish")
-        return Limits(is_blind)
+        return Limits(is_blind, record.unfinished)
 
     def _damage(self) -> Iterator[Gap]:
         records = [record for record in (self._record, self._handed) if record]

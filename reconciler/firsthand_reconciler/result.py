@@ -1,12 +1,12 @@
 """What an audit concludes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from firsthand_reconciler.facts import Fact, Unchecked, counted, sentences
-from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
+from firsthand_reconciler.units import EventRef, Place, Task, Unit, Witnessed, task_of
 from firsthand_reconciler.units import Rule as Rule
 
 AUDIT_FORMAT = 1
@@ -181,6 +181,30 @@ class Excuse:
 
 
 @dataclass(frozen=True, slots=True)
+class Session:
+    """The result of one of an agent's tasks. `findings` and `gaps` are indices into the audit's."""
+
+    id: str
+    name: str
+    labels: dict[str, str]
+    verdict: Verdict
+    findings: tuple[int, ...]
+    gaps: tuple[int, ...]
+    coverage: Coverage
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "name": self.name,
+            "labels": self.labels,
+            "verdict": self.verdict.value,
+            "findings": list(self.findings),
+            "gaps": list(self.gaps),
+            "coverage": self.coverage.to_json(),
+        }
+
+
+@dataclass(frozen=True, slots=True)
 class Audit:
     run: str
     harness: str | None
@@ -192,6 +216,7 @@ class Audit:
     listed: tuple[Listed, ...] = ()
     facts: tuple[Fact, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()  # beyond what the facts and the rows show
+    tasks: tuple[Task, ...] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -202,6 +227,11 @@ class Audit:
     @property
     def coverage(self) -> Coverage:
         return Coverage(**Counter(row.status.value for row in self.timeline if row.unit))
+
+    @property
+    def sessions(self) -> tuple[Session, ...]:
+        """A result for each task of an agent that reports several."""
+        return _sessions(self) if self.tasks else ()
 
     @property
     def excused(self) -> tuple[Excuse, ...]:
@@ -247,6 +277,7 @@ class Audit:
             "findings": [finding.to_json() for finding in self.findings],
             "gaps": [gap.to_json() for gap in self.gaps],
             "coverage": self.coverage.to_json(),
+            "sessions": [session.to_json() for session in self.sessions],
             "excused": [excuse.to_json() for excuse in self.excused],
             "unwitnessed": [
                 {"kind": row.unit.kind.value, "where": row.unit.place.to_json(), "rules": _names(row)}
@@ -257,6 +288,33 @@ class Audit:
             "remarks": list(self.remarks),
             **self.sections,
         }
+
+
+def _sessions(audit: Audit) -> tuple[Session, ...]:
+    """What belongs to no session may be any session's, so it leaves them all incomplete."""
+    ids = {task.id for task in audit.tasks}
+    owners: dict[object, str] = {event: task.id for task in audit.tasks for event in task.events}
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    for index, row in enumerate(audit.timeline):
+        if row.unit and (task_id := task_of(row.unit.session)) in ids:
+            owners[index] = owners[row.unit.place.where] = task_id
+            statuses[task_id][row.status.value] += 1
+    findings: dict[str | None, list[int]] = defaultdict(list)
+    for index, finding in enumerate(audit.findings):
+        where = finding.place.where if finding.place and not finding.event else None
+        findings[owners.get(finding.row) or owners.get(finding.event) or owners.get(where)].append(index)
+    gaps: dict[str | None, list[int]] = defaultdict(list)
+    for index, gap in enumerate(audit.gaps):
+        gaps[owners.get(gap.event)].append(index)
+    sessions = []
+    for task in audit.tasks:
+        own_findings, own_gaps = tuple(findings[task.id]), tuple(gaps[task.id])
+        is_open = task.has_gaps or findings[None] or gaps[None] or not statuses[task.id]
+        verdict = Verdict.INCOMPLETE if own_gaps or is_open else Verdict.CORROBORATED
+        verdict = Verdict.CONTRADICTED if own_findings else verdict
+        coverage = Coverage(**statuses[task.id])
+        sessions.append(Session(task.id, task.name, task.labels, verdict, own_findings, own_gaps, coverage))
+    return tuple(sessions)
 
 
 def _names(row: Row) -> list[str]:

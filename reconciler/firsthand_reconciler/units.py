@@ -1,6 +1,6 @@
 """Units: the pieces of a run, in one shape whichever harness filed them or whichever witness saw them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -123,6 +123,22 @@ class EventRef:
 
     def to_json(self) -> dict[str, Any]:
         return {"writer": self.writer, "seq": self.seq}
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """One of the things that an agent does in a run, each of which a report shows as a session."""
+
+    id: str
+    name: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    events: tuple[EventRef, ...] = ()  # of its exchanges, once they are known
+    has_gaps: bool = False  # an audit shows only the first of several gaps that are alike
+
+
+def task_of(session: str) -> str:
+    """The id of the task that a unit's session belongs to."""
+    return session.partition("/")[0]
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,6 +79,24 @@ def environment(folder, *packages, python=sys.executable):
     return folder / "bin" / "python"
 
 
+def installed_once(name, needs):
+    """A folder with all that a requirements.txt or a package.json names."""
+    folder = TOOLS / name
+    with _locked(name):
+        stamp = folder / "installed"
+        if stamp.exists() and stamp.read_text() == needs.read_text():
+            return folder
+        shutil.rmtree(folder, ignore_errors=True)
+        if needs.name == "package.json":
+            folder.mkdir()
+            shutil.copy(needs, folder)
+            _call("npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund")
+        else:
+            environment(folder, "--requirements", needs)
+        stamp.write_text(needs.read_text())
+    return folder
+
+
 def _from_pypi(name, folder):
     environment(
         folder, FROM_PYPI[name], python=sys.executable if name == "mini-swe-agent" else _python_3_12()

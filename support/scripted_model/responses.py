@@ -43,7 +43,8 @@ def _items(reply, serial):
     yield from reply.hosted
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-        yield {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
+        message = {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
+        yield message | {"status": "completed"}
     for n, call in enumerate(reply.calls):
         item = {"call_id": f"call_{serial}_{n}", "name": call.tool, "status": "completed"}
         item |= {"namespace": call.namespace} if call.namespace else {}

@@ -13,7 +13,6 @@ from firsthand.run.witness.environment import Turns
 from firsthand.run.witness.follower import Traffic
 from firsthand.run.witness.output.witness import OutputWitness
 from firsthand.run.witness.proxy.authority import RunAuthority
-from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.events import Standing
 from firsthand_reconciler.secrets.sightings import SightingWriter
@@ -50,6 +49,7 @@ class Entrance:
         self, run: OpenRun, traffic: Traffic, allow_hosts: Sequence[str], on_refusal: "Adviser | None" = None
     ) -> "Proxy":
         """The model witness, which serves within `async with`. Its imports are slow, so they wait until here."""
+        from firsthand.run.witness.inbox.inbox import Inbox
         from firsthand.run.witness.proxy.server import Proxy
 
         plan, chain = self._plan, run.chain(Standing.MODEL)
@@ -63,7 +63,7 @@ class Entrance:
             allow_all=not self._sandboxed,
             on_refusal=on_refusal,
             bodies=self.turns.watching(chain, SightingWriter(chain, local_secrets(plan))),
-            inbox=Inbox(run.chain(Standing.HARNESS)).receive,
+            inbox=Inbox(run.chain(Standing.HARNESS)),
             observe=traffic.observe,
             hear=self._hear,
             port=self.listener,

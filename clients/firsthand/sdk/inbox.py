@@ -1,24 +1,23 @@
 """How an agent under `firsthand run` adds its own events: through the proxy, the one thing it can reach."""
 
+from collections.abc import Mapping
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
-from typing import Protocol
+from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError
 from firsthand_proto.events import END, Standing, check_kind
 from firsthand_proto.layout import domain
+from firsthand_proto.payloads import from_json, to_json
 
-PATH = "/_firsthand/events"
+UnitKind = Literal["system_prompt", "user_text", "model_text", "reasoning", "tool_input", "tool_result"]
 
-_DOMAIN = domain("inbox")
+EVENTS_PATH = "/_firsthand/events"
+SESSIONS_PATH = "/_firsthand/sessions"
+DOMAIN = domain("inbox")
+
 _TIMEOUT_SECONDS = 120
-
-
-class _Chain(Protocol):
-    def append(self, kind: str, payload: bytes) -> int: ...
-
-    def flush(self) -> None: ...
 
 
 def check_agent_kind(kind: str) -> None:
@@ -30,28 +29,40 @@ def check_agent_kind(kind: str) -> None:
         )
 
 
-class Inbox:
-    def __init__(self, chain: _Chain) -> None:
-        self._chain = chain
-
-    def receive(self, body: bytes) -> None:
-        """Blocks until the event is durable."""
-        kind, separator, payload = body.removeprefix(_DOMAIN).partition(b"\0")
-        if not body.startswith(_DOMAIN) or not separator:
-            raise FormatError("not an event from the Firsthand SDK")
-        check_agent_kind(kind.decode(errors="replace"))
-        self._chain.append(kind.decode(), payload)
-        self._chain.flush()
+def check_unit(unit: Mapping[str, object]) -> None:
+    """Refuses a step that an audit could make nothing of."""
+    kinds = get_args(UnitKind)
+    if unit.get("kind") not in kinds:
+        raise FormatError(f"{unit.get('kind')!r:.80} is not a kind of unit; use one of {', '.join(kinds)}")
+    if unit.get("text") is None:
+        raise FormatError("a unit must have a `text`")
 
 
-def post(proxy_url: str, kind: str, payload: bytes) -> None:
+def event_body(kind: str, payload: bytes) -> bytes:
+    """The request that reports one event, whatever bytes its payload holds."""
+    return DOMAIN + kind.encode() + b"\0" + payload
+
+
+def open_session(proxy_url: str, name: str, labels: Mapping[str, str]) -> str:
+    """Starts one task in the witnessed run, and returns its id."""
+    answer = _post(proxy_url, SESSIONS_PATH, to_json({"name": name, "labels": dict(labels)}))
+    return str(from_json(answer)["session"])
+
+
+def post(proxy_url: str, kind: str, payload: bytes, session: str) -> None:
+    """Returns once the event is durable."""
+    _post(proxy_url, f"{EVENTS_PATH}?session={session}", event_body(kind, payload))
+
+
+def _post(proxy_url: str, path: str, body: bytes) -> bytes:
     url = urlsplit(proxy_url)
     connection = HTTPConnection(url.netloc, timeout=_TIMEOUT_SECONDS)
     try:
-        connection.request("POST", url.path.rstrip("/") + PATH, _DOMAIN + kind.encode() + b"\0" + payload)
+        connection.request("POST", url.path.rstrip("/") + path, body)
         response = connection.getresponse()
         if response.status != HTTPStatus.OK:
             raise FirsthandError(f"the event was refused: {response.read(1000).decode(errors='replace')}")
+        return response.read()
     except (OSError, HTTPException) as error:
         raise UnreachableError(f"the run's proxy at {proxy_url} did not answer: {error}") from error
     finally:

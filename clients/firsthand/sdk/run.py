@@ -5,15 +5,14 @@ import atexit
 import os
 import threading
 from collections.abc import Mapping
-from typing import Literal, Self, get_args
+from typing import Self
 
 from firsthand.sdk import inbox
 from firsthand.sdk.client import Client
+from firsthand.sdk.inbox import UnitKind
 from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.events import UNIT, Standing
 from firsthand_proto.payloads import to_json
-
-UnitKind = Literal["system_prompt", "user_text", "model_text", "reasoning", "tool_input", "tool_result"]
 
 
 class _OwnRun:
@@ -41,15 +40,16 @@ class _OwnRun:
 
 
 class _WitnessedRun:
-    """The run that `firsthand run` opened around this process, and will close."""
+    """A session of the run that `firsthand run` opened around this process, and will close."""
 
     would_block = True
 
-    def __init__(self, run: str, proxy_url: str) -> None:
+    def __init__(self, run: str, proxy_url: str, name: str, labels: Mapping[str, str] | None) -> None:
         self.id, self._proxy_url = run, proxy_url
+        self._session = inbox.open_session(proxy_url, name, labels or {})
 
     def append(self, kind: str, payload: bytes) -> None:
-        inbox.post(self._proxy_url, kind, payload)
+        inbox.post(self._proxy_url, kind, payload, self._session)
 
     def flush(self) -> None:
         """Each event was durable before `append` returned."""
@@ -65,7 +65,7 @@ class Run:
     ) -> None:
         surrounding, proxy_url = os.environ.get("FIRSTHAND_RUN"), os.environ.get("FIRSTHAND_PROXY_URL")
         self._sink = (
-            _WitnessedRun(surrounding, proxy_url)
+            _WitnessedRun(surrounding, proxy_url, name, labels)
             if surrounding and proxy_url
             else _OwnRun(name, labels, server)
         )
@@ -160,7 +160,7 @@ class AsyncRun:
 
 
 def open_run(name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None) -> Run:
-    """Opens a run. Under `firsthand run` it joins the run that is being witnessed, whose name and labels stand."""
+    """Opens a run. Under `firsthand run` it is one session of the run that is being witnessed."""
     return Run(name, labels=labels, server=server)
 
 
@@ -172,16 +172,13 @@ def open_async_run(
 
 
 def _unit(kind: str, text: str, tool: str, call_id: str, exit_code: int | None) -> dict[str, object]:
-    if kind not in get_args(UnitKind):
-        raise FormatError(f"{kind!r} is not a kind of unit; use one of {', '.join(get_args(UnitKind))}")
     if not all(isinstance(part, str) for part in (text, tool, call_id)):
         raise FormatError("a unit's text, tool and call id are strings; give a call's arguments as JSON text")
     optional = {"tool": tool, "call_id": call_id, "exit_code": exit_code}
-    return {
-        "kind": kind,
-        "text": text,
-        **{key: value for key, value in optional.items() if value not in ("", None)},
-    }
+    given = {key: value for key, value in optional.items() if value not in ("", None)}
+    unit: dict[str, object] = {"kind": kind, "text": text, **given}
+    inbox.check_unit(unit)
+    return unit
 
 
 def _as_bytes(payload: object) -> bytes:

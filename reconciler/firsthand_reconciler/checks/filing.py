@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from firsthand_proto.errors import FormatError
-from firsthand_proto.events import END, UNIT, Event
+from firsthand_proto.events import END, REFUSED, SESSION, TELEMETRY, UNIT, Event
 from firsthand_proto.payloads import BodyReader, from_json
 from firsthand_reconciler.checks.conversation.sessions import identity
 from firsthand_reconciler.checks.withdrawn import only_grew, with_undone, withdrawn
@@ -13,6 +13,8 @@ from firsthand_reconciler.harnesses.registry import harnesses
 from firsthand_reconciler.records.own_agent import streamed_record
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.result import Finding, Gap
+from firsthand_reconciler.telemetry.record import telemetry_record, tells_of_a_model
+from firsthand_reconciler.telemetry.spans import read_spans
 from firsthand_reconciler.units import EventRef, Place
 from firsthand_reconciler.wire.values import Object, as_name
 
@@ -33,6 +35,7 @@ class Filing:
     record: Record | None = None
     baseline: Record | None = None
     streamed: Record | None = None  # from `unit` events
+    telemetry: Record | None = None
     events: dict[str, EventRef] = field(default_factory=dict)  # each file's last copy
     appended_to: set[str] = field(default_factory=set)  # files whose earlier sessions were not copied
     findings: list[Finding] = field(default_factory=list)
@@ -40,6 +43,11 @@ class Filing:
     remarks: list[str] = field(default_factory=list)
     version: str | None = None  # of the launched program
     was_killed: bool = False
+
+    @property
+    def account(self) -> Record | None:
+        """What an audit takes for the record."""
+        return self.record or self.streamed or self.telemetry
 
 
 def read_filing(events: Iterable[Event], harness: str = "") -> Filing:
@@ -66,6 +74,9 @@ class _Copies:
         self._room = MAX_SUPERSEDED_BYTES
         self._not_compared = 0
         self._units: list[tuple[Place, Object]] = []
+        self._sessions: list[Object] = []
+        self._exports: list[tuple[str, Object]] = []
+        self._refusal: str | None = None
 
     def take(self, event: Event) -> None:
         if event.payload is None:
@@ -79,10 +90,34 @@ class _Copies:
             self.filing.remarks.append(f"{skipped.get('path')} was not copied: {skipped.get('reason')}.")
         elif event.kind == "launch":
             self.filing.version = as_name(from_json(event.payload).get("version"))
-        elif event.kind == UNIT:
-            self._units.append((Place("", str(EventRef(event.writer, event.seq))), from_json(event.payload)))
+        elif event.kind in (UNIT, SESSION, TELEMETRY, REFUSED):
+            self._take_report(event, from_json(event.payload))
         elif event.kind == END and event.payload.startswith(b"{"):
             self.filing.was_killed = bool(from_json(event.payload).get("signal"))
+
+    def _take_report(self, event: Event, fields: Object) -> None:
+        if event.kind == UNIT:
+            self._units.append((Place("", str(EventRef(event.writer, event.seq))), fields))
+        elif event.kind == SESSION:
+            self._sessions.append(fields)
+        elif event.kind == TELEMETRY:
+            self._exports.append(("", fields))
+        else:
+            self._refusal = f"A report of the agent's was refused: {fields.get('reason')}."
+
+    def _read_reports(self) -> None:
+        filing = self.filing
+        if self._units:
+            filing.streamed = streamed_record(self._units, self._sessions, self._refusal)
+        try:
+            spans = read_spans(self._exports)
+        except FormatError as error:
+            filing.gaps.append(Gap("unreadable_record", f"The telemetry cannot be read: {error}."))
+            return
+        if tells_of_a_model(spans):
+            filing.telemetry = telemetry_record(spans, self._refusal)
+        elif self._refusal and not self._units and not self._latest:
+            filing.gaps.append(Gap("no_record", self._refusal))
 
     def _take_file(self, event: Event) -> None:
         _, header, data = self._bodies.read(event)
@@ -109,8 +144,7 @@ class _Copies:
     def finish(self, harness: str | None) -> Filing:
         filing = self.filing
         filing.events = {path: version.event for path, version in self._latest.items()}
-        if self._units:
-            filing.streamed = streamed_record(self._units)
+        self._read_reports()
         if self._latest:
             try:
                 filing.record = _read({path: one.data for path, one in self._latest.items()}, harness)

@@ -29,7 +29,7 @@ _NO_RECORDS_IN = {
 }
 _OPENINGS = ("{", "[", "# aider", "TO LLM")
 _SUFFIXES = (".json", ".jsonl", ".traj", ".json.zst", ".jsonl.zst")
-_ZSTD = b"\x28\xb5\x2f\xfd"
+_PACKINGS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x1f\x8b": "gzip"}
 
 
 def read_path(path: str | os.PathLike[str], harness: str | None = None) -> Record:
@@ -76,11 +76,12 @@ def read_files(files: Mapping[str, bytes], harness: str | None = None, label: st
 
 
 def _unpacked(name: str, data: bytes) -> bytes:
-    """Harnesses pack old sessions."""
-    if not data.startswith(_ZSTD):
+    """Harnesses pack old sessions, and collectors their files."""
+    packing = next((name for start, name in _PACKINGS.items() if data.startswith(start)), None)
+    if packing is None:
         return data
     try:
-        return Decoder("zstd").feed(data)
+        return Decoder(packing).feed(data)
     except FormatError as error:
         raise FormatError(f"{name} cannot be unpacked: {error}") from error
 

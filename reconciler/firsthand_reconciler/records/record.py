@@ -6,7 +6,7 @@ from typing import Any
 
 from firsthand_reconciler.records.dialect import Dialect
 from firsthand_reconciler.records.source import Damage, Source
-from firsthand_reconciler.units import Place, Unit, Where
+from firsthand_reconciler.units import Place, Task, Unit, Where
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,8 @@ class Record:
     logged: tuple[Logged, ...] = ()
     repeated: frozenset[Where] = frozenset()  # entries that only repeat others, and so gave no unit
     is_one_file: bool = False  # so other files of the run were not handed in, rather than removed
+    tasks: tuple[Task, ...] = ()  # of an agent whose sessions may go on at once, in no order with each other
+    unfinished: str | None = None  # why its end may be missing, where the record itself shows that
 
     @property
     def is_cut_short(self) -> bool:

@@ -19,7 +19,7 @@ _READS = re.compile(
 _POSTS = re.compile(
     r"""/(?:messages/count_tokens|responses/input_tokens|tokenize|embeddings|moderations)$
     | /api/(?:show|embed|event_logging(?:/v\d)?/batch)$
-    | /count-tokens:rawPredict$
+    | /count-tokens:rawPredict$ | /traces/ingest$
     | :(?:countTokens|embedContent|batchEmbedContents)$
     | /model/.+/count-tokens$
     | /(?:files|uploads(?:/[^/]+/(?:parts|complete|cancel))?)$

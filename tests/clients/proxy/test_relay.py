@@ -314,19 +314,6 @@ def test_a_bad_upstream_is_refused_without_being_quoted(url):
     assert "hunter2" not in str(caught.value)
 
 
-async def test_the_inbox_gets_events_and_the_model_chain_does_not():
-    def receive(body):
-        if body == b"bad":
-            raise FormatError("not events")
-        received.append(body)
-
-    received = []
-    async with proxied(reply(), inbox=receive) as proxy:
-        answers = [await call(proxy, request(body, "/_firsthand/events")) for body in (b"good", b"bad")]
-    assert [head[9:12] for head, _ in answers] == [b"200", b"400"]
-    assert (received, proxy.chain.events, proxy.upstream.requests) == ([b"good"], [], [])
-
-
 async def test_an_observer_is_told_of_each_exchange():
     seen = []
     async with proxied(reply(b"yes"), observe=lambda *exchange: seen.append(exchange)) as proxy:

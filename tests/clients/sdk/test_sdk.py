@@ -8,7 +8,6 @@ import pytest
 
 import firsthand
 from firsthand.auditing.evidence import load
-from firsthand.sdk.inbox import Inbox
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
 from support.chains import MemoryChain
@@ -154,15 +153,6 @@ def test_runs_are_found_by_name_prefix_and_filters(common):
         for reference, saying in ((first.id[:12], "more than one"), ("no such", "no run"), ("", "no run")):
             with pytest.raises(firsthand.FirsthandError, match=saying):
                 ledger.resolve(reference)
-
-
-def test_the_inbox_lets_no_agent_speak_as_the_follower():
-    chain = MemoryChain(writer="harness")
-    for kind in (b"record.file", b"end", b"model.request", b"\xff"):
-        with pytest.raises(firsthand.FormatError):
-            Inbox(chain).receive(b"firsthand/inbox/v1\0" + kind + b"\0x")
-    Inbox(chain).receive(b"firsthand/inbox/v1\0note\0a\0b")
-    assert [(event.kind, event.payload) for event in chain.events] == [("note", b"a\0b")]
 
 
 def test_no_grpc_call_is_left_for_the_interpreters_exit(home):

@@ -18,6 +18,7 @@ from firsthand.run.launch.command import Command, without_env
 from firsthand.run.launch.plan import Plan
 from firsthand.run.launch.recognising import recognise
 from firsthand.run.launch.routing import Routing
+from firsthand.run.launch.telemetry import receive_telemetry
 from firsthand.run.witness.follower import Earlier, RecordPlace
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.description.harness import Description
@@ -60,6 +61,8 @@ def planned(
         _prepare(plan)
         if record is not None:
             plan.record = _chosen_record(plan.path(str(record)), plan.record, home)
+        if description.program is None:
+            receive_telemetry(plan)
         yield plan
 
 

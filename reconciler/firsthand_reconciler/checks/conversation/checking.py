@@ -1,7 +1,7 @@
 """The check of one record against the model witness, as a whole."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from firsthand_reconciler.checks.conversation.case import Case, Limits
@@ -16,7 +16,7 @@ from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Seen
 from firsthand_reconciler.records.record import Record
-from firsthand_reconciler.units import MODEL_KINDS, Kind, Rule, Unit
+from firsthand_reconciler.units import MODEL_KINDS, EventRef, Kind, Rule, Unit
 from firsthand_reconciler.wire.types import Exchange
 
 
@@ -27,6 +27,7 @@ class Conversation:
     timeline: Timeline
     traffic: Traffic
     was_witnessed: bool  # false if the record's replies cannot have gone through the proxy
+    task_at: Mapping[EventRef, str] = field(default_factory=dict)  # whose exchange each event is
 
 
 def read_traffic(exchanges: Sequence[Exchange], dialect: Dialect, knowledge: Knowledge) -> Traffic:
@@ -43,8 +44,24 @@ def check_conversation(
     aside = not_this_run(record.units, baseline, traffic, record.dialect)
     if not _can_be_compared(record, aside, traffic):
         return Conversation(one_sided_timeline(record.units, aside, traffic, knowledge), traffic, False)
+    return _compared(record, aside, traffic, knowledge, limits, is_part=False)
+
+
+def check_part(record: Record, traffic: Traffic, knowledge: Knowledge, limits: Limits) -> Timeline:
+    """For some sessions of a run that was witnessed, and their share of its traffic, which may be none."""
+    return _compared(record, {}, traffic, knowledge, limits, is_part=True).timeline
+
+
+def _compared(
+    record: Record,
+    aside: Mapping[int, Rule],
+    traffic: Traffic,
+    knowledge: Knowledge,
+    limits: Limits,
+    is_part: bool,
+) -> Conversation:
     case = _case(record, aside, traffic, knowledge, limits)
-    if more := Unfiled(record, case.pairs, traffic, knowledge).side_calls():
+    if more := Unfiled(record, case.pairs, traffic, knowledge).side_calls(is_part):
         # A side call changes what counts as new and as resent in every later request.
         traffic = unfold(traffic.exchanges, traffic.side_calls | more, record.dialect, knowledge.described)
         case = _case(record, aside, traffic, knowledge, limits)

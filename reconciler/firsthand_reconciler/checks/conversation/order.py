@@ -17,6 +17,8 @@ def misplaced(pairs: Pairs, dialect: Dialect) -> set[int]:
             first_results[seen.turn] = min(seen.index, first_results.get(seen.turn, seen.index))
     for indices in pairs.sessions.values():
         placed = [index for index in indices if _has_place(pairs.seen_for.get(index))]
+        if dialect.system_has_no_place:
+            placed = [index for index in placed if pairs.units[index].kind is not Kind.SYSTEM_PROMPT]
         ordered = _results_last(placed, pairs)
         kept = rising([_position(pairs.seen_for[index], dialect, first_results) for index in ordered])
         moved |= set(ordered) - {ordered[k] for k in kept}

@@ -130,7 +130,8 @@ class ReverseCheck:
         unit = self._units[index]
         if is_blank(unit):
             return rules.TRIMMED
-        if unit.is_fragment and unit.text in self._sent_context:
+        has_no_place = unit.kind is Kind.SYSTEM_PROMPT and self._case.dialect.system_has_no_place
+        if (unit.is_fragment or has_no_place) and unit.text in self._sent_context:
             return rules.MERGED
         if unit.unsent and (index > session.last_reply or not unit.unsent.only_at_end):
             return unit.unsent

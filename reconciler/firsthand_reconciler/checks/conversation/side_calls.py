@@ -89,10 +89,10 @@ class Unfiled:
         replies = (seen for seen in pairs.unit_for if seen.origin is Origin.REPLY and not seen.aside)
         self._filed_turns = {seen.turn for seen in replies}
 
-    def side_calls(self) -> dict[int, Rule]:
-        """Each with the rule that lists it, or with `UNEXPLAINED_CALL`."""
+    def side_calls(self, is_part: bool = False) -> dict[int, Rule]:
+        """Each with the rule that lists it, or with `UNEXPLAINED_CALL`. A part has other parts beside it."""
         found: dict[int, Rule] = {}
-        if not self._filed_turns:
+        if not self._filed_turns and not is_part:
             return found  # there is no conversation for a call to be beside
         for turn, exchange in enumerate(self._traffic.exchanges):
             if turn in self._filed_turns or turn in self._traffic.side_calls:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import Self
 
@@ -11,26 +11,25 @@ from aiohttp import web
 from yarl import URL
 
 from firsthand.run.hosts import AllowedHost, normal_host
+from firsthand.run.witness.inbox import http as reports
+from firsthand.run.witness.inbox.door import GrpcDoor
+from firsthand.run.witness.inbox.inbox import Inbox
 from firsthand.run.witness.proxy.authority import RunAuthority
 from firsthand.run.witness.proxy.connection import Connection, end_tls, make_runner
 from firsthand.run.witness.proxy.credentials import ProviderKey
 from firsthand.run.witness.proxy.journal import Chain, Journal, Unrecorded
 from firsthand.run.witness.proxy.messages import (
     MAX_HEADER_BYTES,
-    MAX_MESSAGE_BYTES,
     Refusal,
-    read_body,
 )
 from firsthand.run.witness.proxy.outward import Outward, is_local
 from firsthand.run.witness.proxy.recording import Hearer, Observer
 from firsthand.run.witness.proxy.routes import Route, WitnessedHost, choose
 from firsthand.run.witness.proxy.tunnels import Access, Adviser, Tunnels
 from firsthand.run.witness.proxy.witnessing import Witness
-from firsthand_proto.errors import FirsthandError, FormatError
+from firsthand_proto.errors import FormatError
 from firsthand_proto.payloads import BodyWriter
 from firsthand_reconciler.wire.headers import OVERSIZED
-
-INBOX_PATH = "/_firsthand/events"
 
 
 class Proxy:
@@ -52,7 +51,7 @@ class Proxy:
         allow_all: bool = False,
         on_refusal: Adviser | None = None,
         bodies: BodyWriter | None = None,
-        inbox: Callable[[bytes], object] | None = None,
+        inbox: Inbox | None = None,
         observe: Observer | None = None,
         hear: Hearer | None = None,
         port: int | socket.socket = 0,
@@ -106,7 +105,9 @@ class Proxy:
         if isinstance(listener, int):
             listener = socket.create_server(("127.0.0.1", listener))
         self.port = listener.getsockname()[1]
-        server = await loop.create_server(self._connection, sock=listener, backlog=1024)
+        door = GrpcDoor(self._find_inbox)
+        stack.push_async_callback(door.close)
+        server = await loop.create_server(lambda: door.sort(self._connection()), sock=listener, backlog=1024)
         stack.callback(server.close)
 
     def _connection(self) -> Connection:
@@ -139,8 +140,8 @@ class Proxy:
         to_this_proxy = target.port == self.port and is_local(target.host or "")
         if request.method == "CONNECT" or (target.absolute and not to_this_proxy):
             return await self._serve_as_proxy(request, target)
-        if target.raw_path == INBOX_PATH:
-            return await self._receive_events(request)
+        if self._inbox and reports.serves(target.raw_path):
+            return await reports.serve(self._inbox, request, target.raw_path)
         route = choose(self._routes, target.raw_path, request.headers)
         if route is None:
             raise Refusal(404, "this run has no upstream for that path. Name one with --upstream URL")
@@ -166,17 +167,9 @@ class Proxy:
             raise Refusal(400, f"this connection is to {host.name}, so a request must name only a path")
         return await self._witness.serve_host(request, host, target)
 
-    async def _receive_events(self, request: web.Request) -> web.Response:
-        if self._inbox is None or request.method != "POST":
-            raise Refusal(404, "events can be sent only by POST, in a run that has a harness writer")
-        body = await read_body(request, 2 * MAX_MESSAGE_BYTES)
-        try:
-            await asyncio.to_thread(self._inbox, body)
-        except FormatError:
-            raise
-        except (FirsthandError, OSError) as error:
-            raise Unrecorded(error) from error
-        return web.json_response({})
+    async def _find_inbox(self, token: str) -> Inbox | None:
+        """Whoever reaches this port is in the run, and needs no token."""
+        return self._inbox
 
 
 def _target(request: web.Request) -> URL:
