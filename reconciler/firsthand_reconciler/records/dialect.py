@@ -58,6 +58,7 @@ class Dialect:
     keeps_block_order = False  # text, reasoning and calls of one reply are filed in the model's order
     keeps_result_order = True  # parallel results are filed in the order of sending
     system_has_no_place = False  # a system prompt is filed apart from the messages, by each session anew
+    joins_branches = False  # a request may hold the replies of parallel calls, in any order
     logs_every_exchange = False  # where the record has a log of requests at all
     summary_prefix = ""  # what is put before a side call's summary when it is sent
     response_id_apis: tuple[str, ...] = ()  # the APIs whose own response ids are filed

@@ -36,6 +36,7 @@ class OwnAgent(Dialect):
         self._filed = {unit.kind for unit in units if not unit.unsent}
         self._streamed = streamed
         self.keeps_result_order = not streamed
+        self.joins_branches = streamed
 
     def unfiled(self, seen: Seen) -> Rule | None:
         if seen.kind in self._filed:

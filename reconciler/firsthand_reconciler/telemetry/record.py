@@ -48,6 +48,7 @@ class Telemetry(Dialect):
     trims = True
     keeps_result_order = False
     system_has_no_place = True
+    joins_branches = True
 
     def __init__(self, units: Iterable[Unit], inherited: set[str], lacking: str | None) -> None:
         self._has_system = any(unit.kind is Kind.SYSTEM_PROMPT for unit in units)

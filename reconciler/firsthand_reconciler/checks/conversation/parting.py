@@ -184,14 +184,14 @@ class _Sharing:
         """For a thread that no session has room for: a second try of a request, or a side call."""
         marks = _all_marks(thread)
         # A side call's reply may be filed as a result.
-        marks += [(Kind.USER_TEXT, mark[1]) for mark in marks if _is_reply_text(mark)]
+        marks += [(Kind.USER_TEXT, text) for text in _reply_texts(marks)]
         sessions = {session.name: None for mark in marks for session in self._holders.get(mark, ())}
         has_reply = any(step.said for step in thread)
         return None if has_reply and len(sessions) > 1 else next(iter(sessions), None)
 
 
-def _is_reply_text(mark: Hashable) -> bool:
-    return isinstance(mark, tuple) and mark[0] is Kind.MODEL_TEXT
+def _reply_texts(marks: Iterable[Hashable]) -> list[str]:
+    return [mark[1] for mark in marks if isinstance(mark, tuple) and mark[0] is Kind.MODEL_TEXT]
 
 
 def _all_marks(thread: Iterable[_Step]) -> list[Hashable]:

@@ -241,10 +241,17 @@ class _Unfolding:
         once, counts = self._said_once, request.counts
         said = [once[number] for number in request.numbers if number in once and counts[number] == 1]
         turns = [seen.turn for seen in said]
-        if turns == sorted(turns):
+        if turns == sorted(turns) or (self._dialect.joins_branches and self._follow_their_causes(turns)):
             return
         moved = next(seen for seen, turn in zip(said, sorted(turns), strict=True) if seen.turn != turn)
         self._traffic.shuffled.setdefault(moved, self._traffic.exchanges[request.turn])
+
+    def _follow_their_causes(self, turns: Sequence[int]) -> bool:
+        """Whether each reply stands after the one that its request answered."""
+        last = {turn: index for index, turn in enumerate(turns)}
+        return all(
+            last.get(self._traffic.answers.get(turn, -1), -1) < index for index, turn in enumerate(turns)
+        )
 
     def _add_reply(self, turn: int, side_call: Rule | None) -> list[Seen]:
         exchange = self._traffic.exchanges[turn]
