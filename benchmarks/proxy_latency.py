@@ -1,9 +1,10 @@
-"""The latency that the proxy adds while recording durably, beside what LiteLLM's proxy adds.
+"""The latency that the proxy and the gateway add while recording durably, beside what LiteLLM's proxy adds.
 
     python -m benchmarks.proxy_latency [--requests N]
 
-Each server is its own process, on loopback alone. The proxy writes to its spool and a real embedded ledger,
-with fsync on. LiteLLM is run with no database, logging or callbacks. The conversations are generated.
+Each server is its own process, on loopback alone. The proxy and `firsthand gateway` write to their spools and
+a real embedded ledger, with fsync on. LiteLLM is run with no database, logging or callbacks. None of the three
+speaks TLS. The conversations are generated.
 """
 
 import argparse
@@ -20,17 +21,19 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
+import firsthand
 from firsthand.run.witness.proxy import Proxy, Route
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
 from support.streams import completion
-from support.tools import TOOLS, loopback_only, wait_for
+from support.tools import FIRSTHAND, TOOLS, loopback_only, wait_for
 
 LITELLM = TOOLS / "litellm"
-PORTS = {"direct": 8101, "firsthand": 8102, "litellm": 8103}  # in a network namespace of our own
+PORTS = {"direct": 8101, "proxy": 8102, "gateway": 8103, "litellm": 8104}  # in a network namespace of our own
 TARGET = 0.25
 WARM_UP = 10
 MESSAGE_BYTES = 2000
@@ -49,7 +52,7 @@ def serve_model():
 def serve_proxy():
     async def until_input_ends(chain):
         routes = [Route("", f"http://127.0.0.1:{PORTS['direct']}")]
-        async with Proxy(chain, routes, port=PORTS["firsthand"], environ={}):
+        async with Proxy(chain, routes, port=PORTS["proxy"], environ={}):
             await asyncio.to_thread(sys.stdin.read)
 
     with connect(create=True) as ledger:
@@ -78,10 +81,10 @@ def conversations(size, resent):
         yield json.dumps({"model": "scripted", "messages": messages}).encode()
 
 
-def timed(connection, body):
+def timed(connection, prefix, body):
     headers = {"Content-Type": "application/json", "Authorization": "Bearer sk-dummy-0123456789"}
     started = time.perf_counter()
-    connection.request("POST", "/v1/chat/completions", body, headers)
+    connection.request("POST", f"{prefix}/v1/chat/completions", body, headers)
     response = connection.getresponse()
     answer = response.read()
     elapsed = time.perf_counter() - started
@@ -90,13 +93,13 @@ def timed(connection, body):
     return elapsed * 1000
 
 
-def measure(size, resent, requests):
+def measure(size, resent, requests, prefixes):
     """Median milliseconds for each way, which take turns with the same requests."""
     connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in PORTS.items()}
     times = {name: [] for name in PORTS}
     for _, body in zip(range(WARM_UP + requests), conversations(size, resent), strict=False):
         for name, connection in connections.items():
-            times[name].append(timed(connection, body))
+            times[name].append(timed(connection, prefixes.get(name, ""), body))
     return {name: statistics.median(taken[WARM_UP:]) for name, taken in times.items()}
 
 
@@ -115,6 +118,7 @@ def start_servers(stack, folder):
         "PATH": os.environ["PATH"],
         "HOME": folder,
         "FIRSTHAND_HOME": f"{folder}/firsthand",
+        "OPENAI_API_KEY": "sk-dummy-9876543210",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_LOG": "ERROR",
         "LITELLM_MASTER_KEY": "sk-dummy-0123456789",
@@ -129,6 +133,10 @@ def start_servers(stack, folder):
     address = ["--host", "127.0.0.1", "--port", str(PORTS["litellm"])]
     start([LITELLM / "bin/litellm", "--config", config, *address], stdout=subprocess.DEVNULL, cwd=folder)
     start([sys.executable, "-m", __spec__.name, "--role", "model"])
+    upstream = f"--upstream=openai={model['api_base']}"
+    start(
+        [FIRSTHAND, "gateway", upstream, f"--listen=127.0.0.1:{PORTS['gateway']}"], stderr=subprocess.DEVNULL
+    )
     argv = [sys.executable, "-m", __spec__.name, "--role", "proxy"]
     proxy = start(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     wait_for(lambda: all(map(listening, PORTS.values())), 170)
@@ -139,18 +147,29 @@ def compare(requests):
     cases = [(size, resent) for resent in (True, False) for size in (8_000, 400_000)]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         proxy = start_servers(stack, folder)
-        print(f"{'request':<24}{'direct':>10}{'Firsthand adds':>16}{'LiteLLM adds':>14}{'ratio':>7}")
-        for size, resent in cases:
-            direct, ours, theirs = measure(size, resent, requests).values()
-            ratio = (ours - direct) / (theirs - direct)
-            print(
-                f"{size // 1000:>3} KB, {'history resent' if resent else 'all new':<16}{direct:>7.2f} ms"
-                f"{ours - direct:>13.2f} ms{theirs - direct:>11.2f} ms{ratio:>7.2f}"
-                + ("" if ratio <= TARGET else f"  over the target of {TARGET}"),
-                flush=True,
-            )
-        recorded = int(proxy.communicate()[0])
-        assert recorded == 2 * len(cases) * (WARM_UP + requests) + 1, "the ledger lacks some of the traffic"
+        os.environ["FIRSTHAND_HOME"] = f"{folder}/firsthand"
+        print(f"{'request':<24}{'direct':>10}{'LiteLLM adds':>14}{'proxy adds':>22}{'gateway adds':>22}")
+        with firsthand.open_run(gateway=f"127.0.0.1:{PORTS['gateway']}") as run:
+            for size, resent in cases:
+                medians = measure(size, resent, requests, {"gateway": urlsplit(run.base_url).path})
+                print(
+                    f"{size // 1000:>3} KB, {'history resent' if resent else 'all new':<16}{row(medians)}",
+                    flush=True,
+                )
+        print(f"In brackets is the ratio to LiteLLM, with * if it is over the target of {TARGET}.")
+        expected = 2 * len(cases) * (WARM_UP + requests) + 1
+        with connect() as ledger:
+            by_gateway = max(head.seq for head in ledger.heads(run.id))
+        assert int(proxy.communicate()[0]) == by_gateway == expected, "the ledger lacks some of the traffic"
+
+
+def row(medians):
+    added = {name: median - medians["direct"] for name, median in medians.items()}
+    cells = [f"{medians['direct']:>7.2f} ms", f"{added['litellm']:>11.2f} ms"]
+    for name in ("proxy", "gateway"):
+        ratio = added[name] / added["litellm"]
+        cells.append(f"{added[name]:>11.2f} ms ({ratio:.2f}){'*' if ratio > TARGET else ' '}")
+    return "".join(cells)
 
 
 def main():

@@ -9,11 +9,11 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /var/lib/firsthand firsthand \
-    && install -d -o firsthand -m 700 /var/lib/firsthand
+    && install -d -o firsthand -m 700 /var/lib/firsthand /run/gateway
 COPY --from=build /opt/firsthand /opt/firsthand
 ENV PATH=/opt/firsthand/bin:$PATH FIRSTHAND_HOME=/var/lib/firsthand
 USER 10001
 VOLUME /var/lib/firsthand
-EXPOSE 7455
+EXPOSE 7455 7456
 ENTRYPOINT ["firsthand"]
 CMD ["--help"]

@@ -52,13 +52,47 @@ services:
     stop_grace_period: 30s
     restart: unless-stopped
 
+  # docker compose --profile gateway up -d. docs/guides/deploy-a-gateway.md has the steps.
+  gateway:
+    <<: *firsthand
+    profiles: [gateway]
+    # Plaintext only because no port is published. Use --tls-cert and --tls-key for agents on other machines.
+    command:
+      - gateway
+      - --upstream=${GATEWAY_UPSTREAM:-openai}
+      - --listen=0.0.0.0:7456
+      - --public-url=http://gateway:7456
+      - --allow-plaintext
+      - --grace-seconds=60
+    # These take the place of the ledger's, so the gateway has no login to the database.
+    environment:
+      FIRSTHAND_SERVER: ledger:7455
+      FIRSTHAND_ALLOW_PLAINTEXT: "1"
+      FIRSTHAND_CREDENTIALS: /run/gateway/credentials
+    env_file: [{path: gateway.env, required: false}]
+    depends_on: [ledger]
+    # Give your agents' services the network `agents` alone. It has no way out but the gateway.
+    networks: [default, agents]
+    volumes: ["gateway-spool:/var/lib/firsthand", "gateway-credentials:/run/gateway:ro"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:7456/healthz')"]
+      interval: 10s
+    stop_grace_period: 90s
+    restart: unless-stopped
+
   # docker compose run admin writers add ... Its volume holds the enrolment key, which the server must not.
   admin:
     <<: *firsthand
     profiles: [admin]
-    volumes: ["enrolment-key:/var/lib/firsthand"]
+    volumes: ["enrolment-key:/var/lib/firsthand", "gateway-credentials:/run/gateway"]
+
+networks:
+  agents:
+    internal: true
 
 volumes:
+  gateway-credentials:
+  gateway-spool:
   database:
   log-key:
   enrolment-key:

@@ -32,6 +32,16 @@ def test_compose_uses_options_that_exist_and_keeps_the_enrolment_key_from_the_se
     assert not set(services["ledger"]["volumes"]) & set(services["admin"]["volumes"])
 
 
+def test_in_compose_the_gateway_is_the_agents_only_way_out_and_has_no_key_of_the_ledgers():
+    compose = yaml.safe_load((PROJECT / "deploy/compose.yaml").read_text())
+    services, gateway = compose["services"], compose["services"]["gateway"]
+    parse(*gateway["command"])
+    assert compose["networks"]["agents"]["internal"]
+    assert [name for name in services if "agents" in services[name].get("networks", ())] == ["gateway"]
+    assert not {"FIRSTHAND_DATABASE", "PGPASSWORD"} & set(gateway["environment"])
+    assert not {"log-key", "enrolment-key"} & {volume.partition(":")[0] for volume in gateway["volumes"]}
+
+
 @pytest.mark.extended
 @pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.stem)
 def test_systemd_has_nothing_against_a_unit(unit, tmp_path):

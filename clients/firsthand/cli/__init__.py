@@ -19,7 +19,7 @@ _SECTIONS = {
     "Audit": ["runs", "usage", "show", "read", "audit", "cite", "examine", "index", "sql"],
     "Evidence": ["export", "verify", "verify-timestamp", "trust", "anchor", "monitor"],
     "Provenance": ["mark", "origin"],
-    "Operate": ["serve", "writers", "keys", "close", "erase", "upgrade", "bench", "completion"],
+    "Operate": ["serve", "gateway", "writers", "keys", "close", "erase", "upgrade", "bench", "completion"],
 }
 _HIDDEN = ("shim",)
 # Those that look for runs, and so follow a project to its ledger.

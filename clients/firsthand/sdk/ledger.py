@@ -23,7 +23,7 @@ from firsthand.sdk.known import Known, recall, remember
 from firsthand.sdk.link import Link, append_once
 from firsthand.sdk.log import LogClient
 from firsthand.sdk.opened import OpenRun
-from firsthand.sdk.reading import Reader, as_event
+from firsthand.sdk.reading import Reader, RunInfo, as_event
 from firsthand_ledger.credentials import Credential
 from firsthand_ledger.embedded import EmbeddedServer
 from firsthand_proto.errors import FirsthandError, RefusedError
@@ -96,14 +96,18 @@ class Ledger(Reader):
         self._keyring.check()
 
     def open(self, standings: Sequence[Standing], **facts: Any) -> OpenRun:
-        """Opens a run with this host's writers; the first is its opener. `facts` are the manifest's."""
+        """Opens a run with this host's writers; the first is its opener.
+
+        `facts` are the manifest's, but for the `agent_token` by which a gateway says whose run it is.
+        """
+        agent_token = facts.pop("agent_token", "")
         links = {standing: self._link(standing) for standing in standings}
         for link in links.values():
             link.identity.reload()
         self._deliveries.catch_up()  # earlier runs first, so that `last` is this one
         identities = [link.identity for link in links.values()]
         signed = self._signed_manifest(identities, facts)
-        request = messages.OpenRunRequest(signed_manifest=signed.encode())
+        request = messages.OpenRunRequest(signed_manifest=signed.encode(), agent_token=agent_token)
         self._servers.call("OpenRun", request, identities[0].credential.token)
         manifest = signed.read(Manifest)
         self._note_open(manifest.run, identities[0])
@@ -119,10 +123,7 @@ class Ledger(Reader):
                 f"run {info.id[:12]} is not abandoned: its writers are still active, in process {process} on "
                 "this host. Let it end, or stop that process first"
             )
-        found = {head.writer: head for head in self.heads(info.id)}
-        start = bytes.fromhex(info.id)
-        heads = tuple(found.get(member.name, Head(member.name, 0, start)) for member in info.manifest.writers)
-        closing = Closing(info.id, auditor.credential.name, now_us(), heads)
+        closing = Closing(info.id, auditor.credential.name, now_us(), self._final_heads(info))
         self._deliveries.close(Signed.by(auditor.credential.key, closing), auditor, PATIENCE_SECONDS)
 
     def annotate(self, run: str, kind: str, payload: bytes) -> Event:
@@ -176,13 +177,20 @@ class Ledger(Reader):
     def _deliveries(self) -> Deliveries:
         return Deliveries(self.home, self.origin, self._servers, self._keyring)
 
+    def _final_heads(self, info: RunInfo) -> tuple[Head, ...]:
+        """For the closing of a run whose writers are gone."""
+        found = {head.writer: head for head in self.heads(info.id)}
+        start = bytes.fromhex(info.id)
+        return tuple(found.get(member.name, Head(member.name, 0, start)) for member in info.manifest.writers)
+
     def _is_still_spooled(self, run: str) -> bool:
         return bool(holding(self.home.spool(self.origin), run))
 
     def _signed_manifest(self, writers: Sequence[Identity], facts: Mapping[str, Any]) -> Signed:
         opener, members = writers[0].credential, tuple(writer.credential.member for writer in writers)
         facts = {name: value for name, value in facts.items() if value is not None}
-        manifest = Manifest(self.origin, os.urandom(_NONCE_BYTES), now_us(), opener.name, members, **facts)
+        nonce = facts.pop("nonce", None) or os.urandom(_NONCE_BYTES)
+        manifest = Manifest(self.origin, nonce, now_us(), opener.name, members, **facts)
         return Signed.by(opener.key, manifest)
 
     def _note_open(self, run: str, opener: Identity) -> None:

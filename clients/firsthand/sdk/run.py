@@ -5,7 +5,7 @@ import atexit
 import os
 import threading
 from collections.abc import Mapping
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from firsthand.sdk import inbox
 from firsthand.sdk.client import Client
@@ -13,6 +13,9 @@ from firsthand.sdk.inbox import UnitKind
 from firsthand_proto.errors import FirsthandError, FormatError
 from firsthand_proto.events import UNIT, Standing
 from firsthand_proto.payloads import to_json
+
+if TYPE_CHECKING:
+    from firsthand.sdk.gateway import GatewayRun
 
 
 class _OwnRun:
@@ -33,6 +36,14 @@ class _OwnRun:
     def would_block(self) -> bool:
         return self._chain.would_block
 
+    @property
+    def base_url(self) -> str:
+        # An error, since a model client that is given None calls its provider unwitnessed.
+        raise FirsthandError(
+            "no model witness watches this run, so it has no base URL. Set FIRSTHAND_GATEWAY to a gateway's "
+            "URL, or start the program with `firsthand run`."
+        )
+
     def close(self) -> None:
         with self._client:
             self._chain.end()
@@ -45,11 +56,11 @@ class _WitnessedRun:
     would_block = True
 
     def __init__(self, run: str, proxy_url: str, name: str, labels: Mapping[str, str] | None) -> None:
-        self.id, self._proxy_url = run, proxy_url
+        self.id, self.base_url = run, proxy_url
         self._session = inbox.open_session(proxy_url, name, labels or {})
 
     def append(self, kind: str, payload: bytes) -> None:
-        inbox.post(self._proxy_url, kind, payload, self._session)
+        inbox.post(self.base_url, kind, payload, self._session)
 
     def flush(self) -> None:
         """Each event was durable before `append` returned."""
@@ -57,18 +68,34 @@ class _WitnessedRun:
     close = flush
 
 
+def _open_sink(
+    name: str, labels: Mapping[str, str] | None, server: str | None, gateway: str | None
+) -> "_OwnRun | _WitnessedRun | GatewayRun":
+    surrounding, proxy_url = os.environ.get("FIRSTHAND_RUN"), os.environ.get("FIRSTHAND_PROXY_URL")
+    if surrounding and proxy_url:
+        return _WitnessedRun(surrounding, proxy_url, name, labels)
+    if server and gateway:
+        raise FirsthandError("a run is opened at a server or at a gateway, so give only one of them")
+    gateway = (gateway or os.environ.get("FIRSTHAND_GATEWAY", "")).strip()
+    if server or not gateway:
+        return _OwnRun(name, labels, server)
+    from firsthand.sdk.gateway import GatewayRun  # credentials are slow to load
+
+    return GatewayRun(gateway, name, labels)
+
+
 class Run:
     """An open run. It is safe to share between threads, and closes at exit if nothing closed it before."""
 
     def __init__(
-        self, name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None
+        self,
+        name: str = "",
+        *,
+        labels: Mapping[str, str] | None = None,
+        server: str | None = None,
+        gateway: str | None = None,
     ) -> None:
-        surrounding, proxy_url = os.environ.get("FIRSTHAND_RUN"), os.environ.get("FIRSTHAND_PROXY_URL")
-        self._sink = (
-            _WitnessedRun(surrounding, proxy_url, name, labels)
-            if surrounding and proxy_url
-            else _OwnRun(name, labels, server)
-        )
+        self._sink = _open_sink(name, labels, server, gateway)
         self._process = os.getpid()
         self._closed = False
         self._closing = threading.Lock()
@@ -84,6 +111,11 @@ class Run:
     @property
     def id(self) -> str:
         return self._sink.id
+
+    @property
+    def base_url(self) -> str:
+        """The base URL for this run's model client. At a gateway it holds a secret, and ends with the run."""
+        return self._sink.base_url
 
     def emit(self, kind: str, payload: object) -> None:
         """Adds an event. Bytes are stored as they are, text as UTF-8, and anything else as JSON."""
@@ -118,9 +150,14 @@ class AsyncRun:
     """`Run` for asyncio, opened by `async with`. Whatever might block happens off the event loop."""
 
     def __init__(
-        self, name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None
+        self,
+        name: str = "",
+        *,
+        labels: Mapping[str, str] | None = None,
+        server: str | None = None,
+        gateway: str | None = None,
     ) -> None:
-        self._open = lambda: Run(name, labels=labels, server=server)
+        self._open = lambda: Run(name, labels=labels, server=server, gateway=gateway)
         self._opened: Run | None = None
         self._in_order = asyncio.Lock()
 
@@ -135,6 +172,11 @@ class AsyncRun:
     @property
     def id(self) -> str:
         return self._run.id
+
+    @property
+    def base_url(self) -> str:
+        """As `Run.base_url`."""
+        return self._run.base_url
 
     async def emit(self, kind: str, payload: object) -> None:
         data = _as_bytes(payload)
@@ -159,16 +201,29 @@ class AsyncRun:
         return self._opened
 
 
-def open_run(name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None) -> Run:
-    """Opens a run. Under `firsthand run` it is one session of the run that is being witnessed."""
-    return Run(name, labels=labels, server=server)
+def open_run(
+    name: str = "",
+    *,
+    labels: Mapping[str, str] | None = None,
+    server: str | None = None,
+    gateway: str | None = None,
+) -> Run:
+    """Opens a run, at `gateway` or FIRSTHAND_GATEWAY if either is set.
+
+    Under `firsthand run` it is one session of the run that is being witnessed.
+    """
+    return Run(name, labels=labels, server=server, gateway=gateway)
 
 
 def open_async_run(
-    name: str = "", *, labels: Mapping[str, str] | None = None, server: str | None = None
+    name: str = "",
+    *,
+    labels: Mapping[str, str] | None = None,
+    server: str | None = None,
+    gateway: str | None = None,
 ) -> AsyncRun:
     """`open_run`, for `async with`."""
-    return AsyncRun(name, labels=labels, server=server)
+    return AsyncRun(name, labels=labels, server=server, gateway=gateway)
 
 
 def _unit(kind: str, text: str, tool: str, call_id: str, exit_code: int | None) -> dict[str, object]:

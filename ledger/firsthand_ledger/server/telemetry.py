@@ -77,6 +77,11 @@ class _Metrics(Collector):
 
 
 def serve_metrics(address: str, routes: Routes, database: str) -> str:
+    """Serves the ledger's own, as `serve_collector` does."""
+    return serve_collector(address, _Metrics(routes, database))
+
+
+def serve_collector(address: str, collector: Collector) -> str:
     """Returns the address, with the port that was chosen for 0."""
     host, _, port = address.rpartition(":")
     host = host or "127.0.0.1"
@@ -84,7 +89,7 @@ def serve_metrics(address: str, routes: Routes, database: str) -> str:
         server, _ = start_http_server(int(port), host.strip("[]"))
     except (OSError, ValueError, OverflowError) as error:
         raise FirsthandError(f"cannot serve metrics on {address}: {error}") from error
-    REGISTRY.register(_Metrics(routes, database))
+    REGISTRY.register(collector)
     return f"{host}:{server.server_port}"
 
 

@@ -5,6 +5,7 @@ import ipaddress
 from firsthand_proto.events import MAX_PAYLOAD_BYTES
 
 DEFAULT_PORT = 7455
+GATEWAY_PORT = 7456
 MAX_MESSAGE_BYTES = MAX_PAYLOAD_BYTES + (4 << 20)
 MAX_REQUEST_EVENTS = 10_000
 MAX_ENTRY_BYTES = 48 << 20  # of a run in the index

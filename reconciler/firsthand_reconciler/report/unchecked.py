@@ -7,7 +7,7 @@ from firsthand_reconciler.facts import Unchecked, counted
 from firsthand_reconciler.records.rules import NOT_FILED
 from firsthand_reconciler.result import Audit, Status
 
-_NO_TRACE = Unchecked("What ran, and what changed in the workspace", "The environment witness was off.")
+_NO_TRACE = Unchecked("What ran, and what changed in the workspace", "There was no environment witness.")
 _READS = Unchecked(
     "What the harness and its helpers read",
     "Reads are not witnessed. They show when they reach the model, a file or the network.",

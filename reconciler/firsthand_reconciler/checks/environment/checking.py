@@ -24,6 +24,7 @@ from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.reads import ReadJudge, reads_of
 from firsthand_reconciler.checks.environment.rewrites import judge_rewrites
 from firsthand_reconciler.checks.environment.summary import (
+    absence_of,
     count_commands,
     isolation_remark,
     remarks_on,
@@ -122,7 +123,7 @@ def _without_a_trace(case: Case, in_force: dict[str, str]) -> EnvironmentResult:
         *((Subject.EDIT, f"The edit of {brief(edit.path)}", edit.step) for edit in edits),
         *((Subject.READ, f"The read of {brief(path)}", step) for step, path, _ in reads_of(case)),
     ]
-    was_off = f"The environment witness was {in_force['witness']}"
+    was_off = absence_of(in_force["witness"])
     return EnvironmentResult(
         remarks=(
             f"{was_off}, so no command, exit status or file change was checked.",

@@ -94,10 +94,21 @@ def remarks_on(trace: Trace, section: dict[str, Any]) -> Iterator[str]:
         yield f"Changed during the run, but by no traced process: {some(untraced)}."
 
 
+def absence_of(witness: str) -> str:
+    """Says that nothing watched the environment, as the start of a sentence. A gateway's runs have "none"."""
+    return (
+        "There was no environment witness" if witness == "none" else f"The environment witness was {witness}"
+    )
+
+
 def isolation_remark(isolation: str) -> str:
     """Whether the harness could have gone around the witnesses."""
     if isolation == "bubblewrap":
         return "The harness ran in a sandbox (bubblewrap)."
+    if isolation == "none":
+        return (
+            "The agent ran outside Firsthand, so only its own network kept it from going around the gateway."
+        )
     return f"The sandbox was {isolation}, so the harness could have gone around the witnesses."
 
 

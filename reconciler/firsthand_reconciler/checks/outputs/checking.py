@@ -109,7 +109,7 @@ class _OutputCheck:
 
     def _why_unseen(self, claim: Claim, printed: Printed | None) -> str:
         if not self._trace.programs:
-            return "The environment witness was off."
+            return "There was no environment witness."
         if not self._trace.sees_outside:
             return "This run was stored by a release that did not witness outputs."
         if problem := (printed.problem if printed else self._tapped.reason):

@@ -31,9 +31,11 @@ class GrpcDoor:
         self._starting: asyncio.Task[str] | None = None
         self._cleanup = AsyncExitStack()
 
-    def sort(self, http: asyncio.Protocol) -> asyncio.Protocol:
-        """The protocol for a new connection, which `http` gets unless it is gRPC."""
-        return _Sorter(http, lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._carry))
+    def sort(self, http: asyncio.Protocol, silent_seconds: float = 3600) -> asyncio.Protocol:
+        """The protocol for a new connection, which `http` gets unless it is gRPC, or stays silent too long."""
+        return _Sorter(
+            http, silent_seconds, lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._carry)
+        )
 
     async def close(self) -> None:
         """Stops the server, which ends its connections."""
@@ -65,17 +67,24 @@ class GrpcDoor:
 class _Sorter(asyncio.Protocol):
     """Hands a connection over as soon as its first bytes show what it speaks."""
 
-    def __init__(self, http: asyncio.Protocol, make_grpc: Callable[[], asyncio.Protocol]) -> None:
-        self._http, self._make_grpc = http, make_grpc
+    def __init__(
+        self, http: asyncio.Protocol, silent_seconds: float, make_grpc: Callable[[], asyncio.Protocol]
+    ) -> None:
+        self._http, self._silent_seconds, self._make_grpc = http, silent_seconds, make_grpc
         self._start = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = transport
+        self._giving_up = asyncio.get_running_loop().call_later(self._silent_seconds, transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._giving_up.cancel()
 
     def data_received(self, data: bytes) -> None:
         self._start += data
         if len(self._start) < len(_PREFACE) and _PREFACE.startswith(self._start):
             return
+        self._giving_up.cancel()
         protocol = self._make_grpc() if self._start.startswith(_PREFACE) else self._http
         self._transport.set_protocol(protocol)
         protocol.connection_made(self._transport)

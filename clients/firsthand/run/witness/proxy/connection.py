@@ -36,10 +36,13 @@ class Counts:
 class Connection(web.RequestHandler):
     """Reads HTTP from one client. `host` is set on a connection inside a CONNECT whose TLS the proxy ends."""
 
-    def __init__(self, server: web.Server, on_long_header: Callable[[], None]) -> None:
+    def __init__(
+        self, server: web.Server, on_long_header: Callable[[], None], silent_seconds: float = 3630
+    ) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
+            keepalive_timeout=silent_seconds,
             auto_decompress=False,
             access_log=cast(Any, None),
             logger=QUIET,
