@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from firsthand.auditing.library import audit, verify
+    from firsthand.auditing.results import AuditResult, VerifyResult
     from firsthand.origin.recorder import Lineage
     from firsthand.sdk.client import Client, connect
     from firsthand.sdk.run import AsyncRun, Run, open_async_run, open_run
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncRun",
+    "AuditResult",
     "Client",
     "Event",
     "FirsthandError",
@@ -22,13 +25,18 @@ __all__ = [
     "Run",
     "SpoolFullError",
     "UnreachableError",
+    "VerifyResult",
+    "audit",
     "connect",
     "open_async_run",
     "open_run",
+    "verify",
 ]
 
 # Loaded on first use: every command, and every adapter inside a harness, imports this package first.
 _DEFINED_IN = {
+    "firsthand.auditing.library": ("audit", "verify"),
+    "firsthand.auditing.results": ("AuditResult", "VerifyResult"),
     "firsthand.origin.recorder": ("Lineage",),
     "firsthand.sdk.client": ("Client", "connect"),
     "firsthand.sdk.run": ("AsyncRun", "Run", "open_async_run", "open_run"),

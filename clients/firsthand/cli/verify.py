@@ -61,35 +61,18 @@ def command(
     run, a witness's gap, no time-stamp, no trusted keys, or a ledger that no receipt, anchor or monitor
     vouches for.
     """
+    from firsthand.auditing.evidence.trust import TrustStore
+    from firsthand.auditing.verifying import check
+
     if ref == "":
         raise click.UsageError("the argument is empty; leave it out to check the whole ledger")
-    result = _check(ref, trust, roots, anchors, strict)
+    result = check(ref, TrustStore(trust, roots), anchors, strict, progress("Verifying runs"))
     code, colour, headline = _OUTCOMES[result.outcome]
     if as_json:
         say_json(result.to_json(), indent=2)
     else:
         _show(result, headline, colour)
     sys.exit(code)
-
-
-def _check(
-    ref: str | None, trust: Path | None, roots: Sequence[Path], anchors: Sequence[str], strict: bool
-) -> "Verification | LedgerVerification":
-    from firsthand.auditing.evidence.loading import check_bundle, check_run, is_bundle
-    from firsthand.auditing.evidence.trust import TrustStore
-
-    store = TrustStore(trust, roots)
-    if ref and is_bundle(ref):
-        return check_bundle(Path(ref), store, anchors=anchors).verification
-
-    from firsthand.auditing.evidence.whole import check_ledger
-    from firsthand.sdk.ledger import connect
-
-    with connect() as ledger:
-        if ref:
-            return check_run(ledger, ref, store, anchors=anchors).verification
-        with progress("Verifying runs") as report:
-            return check_ledger(ledger, store, anchors, strict, report)
 
 
 def _show(result: "Verification | LedgerVerification", headline: str, colour: str) -> None:
