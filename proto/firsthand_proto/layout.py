@@ -6,7 +6,7 @@ A list is its items, each behind a length; a map is a list of keys and values, s
 has one encoding, and `decode` refuses any other.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, ClassVar, Self, get_args, get_origin, get_type_hints
@@ -58,7 +58,7 @@ class Record:
         if not cls.matches(data):
             raise FormatError(f"not a version {cls.VERSION} {cls.NAME}")
         try:
-            record: Self = _decode(cls, data[len(domain(cls.NAME, cls.VERSION)) :])
+            record: Self = _decoder(cls)(data[len(domain(cls.NAME, cls.VERSION)) :])
         except (ValueError, FormatError) as error:
             raise FormatError(f"malformed {cls.NAME}: {error}") from error
         if record.encode() != data:
@@ -91,19 +91,26 @@ def _encode(value: object) -> bytes:
             return join(_encode(getattr(value, name)) for name in _field_types(shape))
 
 
-def _decode(shape: Any, data: bytes) -> Any:
+@cache
+def _decoder(shape: Any) -> Callable[[bytes], Any]:
+    """Made once for each type, since asking a type what it is costs more than reading its value."""
     if get_origin(shape) is tuple:
-        return tuple(_decode(get_args(shape)[0], part) for part in split(data))
+        item = _decoder(get_args(shape)[0])
+        return lambda data: tuple(map(item, split(data)))
     if get_origin(shape) is Mapping:
-        texts = [part.decode() for part in split(data)]
-        return dict(zip(texts[::2], texts[1::2], strict=True))
+        return _decode_mapping
     if isinstance(shape, type) and is_dataclass(shape):
-        kinds: list[Any] = list(_field_types(shape).values())
-        return shape(*(_decode(kind, part) for kind, part in zip(kinds, split(data), strict=True)))
+        decoders = list(map(_decoder, _field_types(shape).values()))
+        return lambda data: shape(*[decode(part) for decode, part in zip(decoders, split(data), strict=True)])
     if shape is bytes:
-        return data
+        return bytes
     if shape is bool:
-        return data == b"\x01"
+        return lambda data: data == b"\x01"
     if shape is int:
-        return int.from_bytes(data[:8], signed=True)
-    return shape(data.decode())
+        return lambda data: int.from_bytes(data[:8], signed=True)
+    return lambda data: shape(data.decode())
+
+
+def _decode_mapping(data: bytes) -> dict[str, str]:
+    texts = [part.decode() for part in split(data)]
+    return dict(zip(texts[::2], texts[1::2], strict=True))

@@ -76,6 +76,8 @@ class Token:
         if len(signed["signer_infos"]) != 1:
             raise VerificationError("a time-stamp must have exactly one signature")
         self._signer_info = signed["signer_infos"][0]
+        # Taken before they are read, which would have asn1crypto fill in defaults and encode them anew.
+        self._signed_attributes: bytes = self._signer_info["signed_attrs"].dump()
         self._content = bytes(signed["encap_content_info"]["content"])
         self.info = tsp.TSTInfo.load(self._content, strict=True)
         self.time: datetime = self.info["gen_time"].native
@@ -111,7 +113,7 @@ class Token:
         if digest is None or digest.native != hashlib.new(algorithm.name, self._content).digest():
             raise VerificationError("the time-stamp's content was changed after it was signed")
         try:
-            _verify_signer_info(self._signer_info, signer, algorithm)
+            _verify_signer_info(self._signer_info, self._signed_attributes, signer, algorithm)
         except InvalidSignature:
             raise VerificationError("the time-stamp's signature is wrong") from None
         _check_purpose(signer)
@@ -141,7 +143,9 @@ class Token:
 
     def _check_authority_name(self, signer: x509.Certificate) -> None:
         name = self.info["tsa"]
-        if isinstance(name, core.Void) or (name.name == "directory_name" and name.chosen == signer.subject):
+        if isinstance(name, core.Void) or (
+            name.name == "directory_name" and _is_same(name.chosen, signer.subject)
+        ):
             return
         if not any(name.native == other.native for other in signer.subject_alt_name_value or []):
             raise VerificationError("the time-stamp names an authority other than its signer")
@@ -177,11 +181,16 @@ def _strong_hash(name: str) -> hashes.HashAlgorithm:
     return _STRONG_HASHES[name]
 
 
+def _is_same(name: x509.Name, other: x509.Name) -> bool:
+    """Equal bytes spare the slow preparation of both names' strings."""
+    return bool(name.dump() == other.dump() or name == other)
+
+
 def _is_named_by(identifier: cms.SignerIdentifier, certificate: x509.Certificate) -> bool:
     if identifier.name == "subject_key_identifier":
         return bool(identifier.native == certificate.key_identifier)
     serial, issuer = identifier.chosen["serial_number"].native, identifier.chosen["issuer"]
-    return bool(serial == certificate.serial_number and issuer == certificate.issuer)
+    return bool(serial == certificate.serial_number and _is_same(issuer, certificate.issuer))
 
 
 def _is_bound_by(binding: Any, certificate: x509.Certificate) -> bool:
@@ -191,13 +200,17 @@ def _is_bound_by(binding: Any, certificate: x509.Certificate) -> bool:
     issued = binding["issuer_serial"]
     return isinstance(issued, core.Void) or (
         issued["serial_number"].native == certificate.serial_number
-        and any(n.name == "directory_name" and n.chosen == certificate.issuer for n in issued["issuer"])
+        and any(
+            n.name == "directory_name" and _is_same(n.chosen, certificate.issuer) for n in issued["issuer"]
+        )
     )
 
 
-def _verify_signer_info(info: cms.SignerInfo, signer: x509.Certificate, digest: hashes.HashAlgorithm) -> None:
+def _verify_signer_info(
+    info: cms.SignerInfo, attributes: bytes, signer: x509.Certificate, digest: hashes.HashAlgorithm
+) -> None:
     # What was signed is the attributes as they were sent, under a SET's tag.
-    message = _SET_TAG + info["signed_attrs"].dump()[1:]
+    message = _SET_TAG + attributes[1:]
     signature, scheme = info["signature"].native, info["signature_algorithm"]
     key = serialization.load_der_public_key(signer.public_key.dump())
     if isinstance(key, rsa.RSAPublicKey) and key.key_size < MIN_RSA_BITS:
