@@ -9,7 +9,7 @@ import sys
 from dataclasses import dataclass
 from enum import IntEnum
 from hashlib import sha256
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from firsthand_proto.errors import FormatError
 
@@ -17,6 +17,9 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+if TYPE_CHECKING:
+    from _hashlib import HASH as _Hash
 
 MAX_BODY_BYTES = 256 << 20
 MAX_DEPTH = 10_000  # bodies are read in order, so depth costs only a reader that jumps
@@ -43,6 +46,7 @@ class Base:
     seq: int
     depth: int
     body: bytes
+    hashed: "tuple[int, _Hash] | None" = None  # so many of its first bytes, and the hash's state after them
 
 
 @dataclass(frozen=True)
@@ -93,32 +97,47 @@ class Envelope:
         )
 
     def unpack(self, base: Base | None = None) -> bytes:
+        return self.as_base(0, base).body
+
+    def as_base(self, seq: int, base: Base | None) -> Base:
+        """The body, unpacked for event `seq`. What it keeps of its base's start is not hashed again."""
         if self.base and (base is None or (base.seq, base.depth + 1) != (self.base, self.depth)):
             raise FormatError(f"the envelope's base, event {self.base}, is missing or at another depth")
-        body = self.data if self.codec is Codec.RAW else self._decompress(base if self.base else None)
-        if len(body) != self.length or sha256(body).digest() != self.digest:
-            raise FormatError("the envelope's body does not have its stated length and digest")
-        return body
-
-    def _decompress(self, base: Base | None) -> bytes:
-        kept, frame = b"", self.data
+        kept, frame = memoryview(b""), self.data
         if base and self.codec is Codec.BASE_THEN_ZSTD:
-            kept, frame = base.body[: int.from_bytes(frame[:8])], frame[8:]
+            kept, frame = memoryview(base.body)[: int.from_bytes(frame[:8])], frame[8:]
+        rest = frame if self.codec is Codec.RAW else self._decompress(frame, base if self.base else None)
+        start = _hash_of_start(kept, base)
+        whole = start.copy()
+        whole.update(rest)
+        if len(kept) + len(rest) != self.length or whole.digest() != self.digest:
+            raise FormatError("the envelope's body does not have its stated length and digest")
+        return Base(seq, self.depth, b"".join([kept, rest]) if kept else rest, (len(kept), start))
+
+    def _decompress(self, frame: bytes, base: Base | None) -> bytes:
         try:
             decompressor = zstd.ZstdDecompressor(
                 zstd.ZstdDict(base.body, is_raw=True).as_prefix if base else None,
                 {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG},
             )
-            return kept + decompressor.decompress(frame, self.length + 1)
+            return decompressor.decompress(frame, self.length + 1)
         except (zstd.ZstdError, ValueError) as error:
             raise FormatError(f"the envelope's body cannot be unpacked: {error}") from error
 
 
-def shared_prefix(one: bytes, other: bytes) -> int:
-    low, high, view = 0, min(len(one), len(other)), memoryview(other)
+def _hash_of_start(start: memoryview, base: Base | None) -> "_Hash":
+    done, state = base.hashed if base and base.hashed and base.hashed[0] <= len(start) else (0, sha256())
+    state = state.copy()
+    state.update(start[done:])
+    return state
+
+
+def shared_prefix(one: bytes, other: bytes | memoryview, start: int = 0) -> int:
+    """How many of the first bytes of `other` stand in `one` at `start`."""
+    low, high, view = 0, min(len(one) - start, len(other)), memoryview(other)
     while low < high:
         middle = (low + high + 1) // 2
-        if one.startswith(view[low:middle], low):
+        if one.startswith(view[low:middle], start + low):
             low = middle
         else:
             high = middle - 1

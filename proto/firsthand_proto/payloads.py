@@ -16,6 +16,7 @@ BODY_KINDS = frozenset(
 
 _REMEMBERED_BYTES = 128 << 20
 _REMEMBERED_BODIES = 256
+_SPARE_BYTES = 1 << 20
 _INTERLEAVED_CONVERSATIONS = 8
 
 
@@ -67,8 +68,9 @@ class BodyWriter:
             elif len(rivals) >= _INTERLEAVED_CONVERSATIONS:
                 del self._recent[rivals[0].seq]
             self._recent[seq] = series, Base(seq, envelope.depth, body)
-            while _too_many([base for _, base in self._recent.values()]):
-                self._recent.popitem(last=False)
+            held = sum(len(base.body) for _, base in self._recent.values())
+            while _too_many(len(self._recent), held, _REMEMBERED_BYTES):
+                held -= len(self._recent.popitem(last=False)[1][1].body)
             return seq
 
 
@@ -87,37 +89,53 @@ def read_bodies(events: Iterable[Event]) -> Iterator[Body]:
 
 
 class BodyReader:
-    """Unpacks envelopes that are given in chain order. After a FormatError it can go on with the next."""
+    """Unpacks envelopes that are given in chain order. After a FormatError it can go on with the next.
+
+    It remembers little more than its largest body at first, and twice as much each time that it finds it
+    has forgotten a base.
+    """
 
     def __init__(self) -> None:
         self._envelopes: dict[tuple[str, int], Envelope] = {}
         self._unpacked: OrderedDict[tuple[str, int], Base] = OrderedDict()
+        self._held = self._largest = 0
+        self._generosity = 1
 
     def read(self, event: Event) -> Body:
         try:
             envelope = Envelope.decode(event.payload or b"")
-            data = envelope.unpack(self._base_of(event.writer, envelope))
+            unpacked = envelope.as_base(event.seq, self._base_of(event.writer, envelope))
             header = from_json(envelope.header)
         except FormatError as error:
             raise FormatError(f"{event.writer} event {event.seq}: {error}") from error
         self._envelopes[event.writer, event.seq] = envelope
-        self._unpacked[event.writer, event.seq] = Base(event.seq, envelope.depth, data)
-        while _too_many(list(self._unpacked.values())):
-            self._unpacked.popitem(last=False)
-        return Body(event, header, data)
+        if (event.writer, envelope.base) in self._unpacked:  # what has a successor is the first to go
+            self._unpacked.move_to_end((event.writer, envelope.base), last=False)
+        self._remember(event.writer, unpacked)
+        return Body(event, header, unpacked.body)
+
+    def _remember(self, writer: str, unpacked: Base) -> None:
+        if again := self._unpacked.pop((writer, unpacked.seq), None):
+            self._held -= len(again.body)
+        self._unpacked[writer, unpacked.seq] = unpacked
+        self._held += len(unpacked.body)
+        self._largest = max(self._largest, len(unpacked.body))
+        room = min(self._generosity * (self._largest + _SPARE_BYTES), _REMEMBERED_BYTES)
+        while _too_many(len(self._unpacked), self._held, room):
+            self._held -= len(self._unpacked.popitem(last=False)[1].body)
 
     def _base_of(self, writer: str, envelope: Envelope) -> Base | None:
         forgotten, seq = [], envelope.base
         while (writer, seq) in self._envelopes and (writer, seq) not in self._unpacked:
             forgotten.append(seq)
             seq = self._envelopes[writer, seq].base
+        if forgotten:
+            self._generosity = min(2 * self._generosity, _REMEMBERED_BODIES)
         base = self._unpacked.get((writer, seq))
         for seq in reversed(forgotten):
-            earlier = self._envelopes[writer, seq]
-            base = Base(seq, earlier.depth, earlier.unpack(base))
+            base = self._envelopes[writer, seq].as_base(seq, base)
         return base
 
 
-def _too_many(bases: list[Base]) -> bool:
-    held = sum(len(base.body) for base in bases)
-    return len(bases) > _REMEMBERED_BODIES or (len(bases) > 2 and held > _REMEMBERED_BYTES)
+def _too_many(bodies: int, held: int, room: int) -> bool:
+    return bodies > _REMEMBERED_BODIES or (bodies > 2 and held > room)

@@ -69,3 +69,14 @@ def test_a_bomb_and_a_missing_base_are_refused():
         Envelope.decode(replace(Envelope.pack(b"", b""), length=1 << 40).encode())
     with pytest.raises(FormatError, match="event 7"):
         Envelope.pack(b"", b"a" * 100, Base(7, 0, b"a" * 99)).unpack()
+
+
+def test_a_digest_is_checked_also_where_the_hashing_of_the_start_is_carried_over():
+    start, base = random.Random(1).randbytes(300_000), None
+    bodies = [start + b"a", start + b"bc", start + b"bcd", start[:200_000] + b"e", start[:200_000] + b"ef"]
+    for seq, body in enumerate(bodies, 1):
+        packed = Envelope.pack(b"", body, base)
+        with pytest.raises(FormatError, match="digest"):
+            replace(packed, digest=Envelope.pack(b"", b"\0" + body[1:]).digest).as_base(seq, base)
+        base = packed.as_base(seq, base)
+        assert base.body == body

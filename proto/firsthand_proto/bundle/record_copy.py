@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from firsthand_proto.bundle.members import RECORD, check_name
-from firsthand_proto.envelope import Base, Envelope
+from firsthand_proto.envelope import Envelope
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Event
 from firsthand_proto.payloads import BODY_KINDS, from_json
@@ -92,8 +92,7 @@ class RecordCopy:
             line.append(earlier)
         base = None
         for seq in reversed(line):
-            envelope = self._envelope(seq)
-            base = Base(seq, envelope.depth, envelope.unpack(base))
+            base = self._envelope(seq).as_base(seq, base)
         return base.body if base else b""
 
     def _envelope(self, seq: int) -> Envelope:

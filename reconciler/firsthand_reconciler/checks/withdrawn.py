@@ -1,10 +1,10 @@
 """Finds what a record once held, and then dropped or changed."""
 
 import re
-from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from firsthand_proto.envelope import shared_prefix
 from firsthand_reconciler.checks.conversation.naming import named
 from firsthand_reconciler.checks.conversation.pairs import is_derived
 from firsthand_reconciler.checks.conversation.sessions import identity
@@ -66,17 +66,13 @@ def not_of_cut_replies(findings: Iterable[Finding], traffic: Traffic) -> list[Fi
 
 def only_grew(old: bytes, new: bytes) -> bool:
     """Spares parsing every version: true if the two part only where the old one closes its list of steps."""
-    if new.startswith(old):
+    if new.startswith(old[-64:], max(0, len(old) - 64)) and new.startswith(old):  # the end differs soonest
         return True
     ours, theirs = _LIST.search(old), _LIST.search(new)
     if not ours or not theirs:
         return False
     steps = memoryview(old)[ours.start() :]
-
-    def differs_by(end: int) -> bool:
-        return not new.startswith(steps[: end + 1], theirs.start())
-
-    shared = bisect(range(len(steps)), False, key=differs_by)
+    shared = shared_prefix(new, steps, theirs.start())
     if shared == len(steps):
         return True
     closing = _CLOSING.match(steps, shared)

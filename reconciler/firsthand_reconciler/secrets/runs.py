@@ -16,6 +16,7 @@ from firsthand_reconciler.secrets.masking import Secrets, texts_in
 from firsthand_reconciler.secrets.sightings import FIELD, plain_body, sighted
 from firsthand_reconciler.secrets.streams import joined_chunks
 from firsthand_reconciler.wire.headers import FRAME, RESPONSE
+from firsthand_reconciler.wire.repeats import Repeats
 from firsthand_reconciler.wire.values import as_index
 
 MANIFEST = "the run's name or labels"
@@ -93,6 +94,9 @@ class _Contents:
         self._secrets = secrets
         self._bodies = BodyReader()
         self._last: dict[tuple[str, str], object] = {}
+        self._repeats = Repeats(lambda keys, first: first == b"{", self._note_item, "backslashreplace")
+        self._new_items: list[object] = []
+        self._in_pieces: dict[tuple[str, str], bytes] = {}
         self._pieces: set[tuple[str, int]] = set()
         self._replies: dict[tuple[str, int], _Reply] = {}
 
@@ -120,12 +124,51 @@ class _Contents:
         return (reply.content() for reply in self._replies.values())
 
     def _news(self, event: Event, path: str, plain: bytes) -> object:
+        if event.kind not in BODY_KINDS:
+            return self._news_of_text(event, path, plain)
+        if added := self._added_lines(event, path, plain):
+            return self._new_pieces(
+                event, added.decode("utf-8", "backslashreplace"), is_json=plain[:1] == b"{"
+            )
+        if not plain.startswith((b"{", b"[")):
+            return self._news_of_text(event, path, plain)
+        try:
+            outline, _ = self._repeats.parse(plain)
+        except (FormatError, ValueError, RecursionError):
+            news = self._news_of_text(event, path, plain)
+        else:
+            news = self._changes(event, path, outline)
+        items, self._new_items = self._new_items, []
+        return [news, items]
+
+    def _note_item(self, item: object) -> None:
+        self._new_items.append(item)
+
+    def _added_lines(self, event: Event, path: str, plain: bytes) -> bytes:
+        """If a file that is read in pieces has only grown, all from the last piece that it had."""
+        before = self._in_pieces.pop((event.writer, path), b"")
+        last_break = before.rfind(b"\n" if before.startswith(b"{") else b"\n\n")
+        if last_break <= 0 or not plain.startswith(before):
+            return b""
+        self._in_pieces[event.writer, path] = plain
+        return plain[last_break:]
+
+    def _news_of_text(self, event: Event, path: str, plain: bytes) -> object:
         text = plain.decode("utf-8", "backslashreplace")
         document = _parsed(text)
         if isinstance(document, dict | list):
-            before, self._last[event.writer, path] = self._last.get((event.writer, path)), document
-            return _changed(before, document, _DEEPEST_COMPARISON) if event.kind in BODY_KINDS else document
-        pieces = text.split("\n") if text.startswith("{") else _BREAK.split(text)
+            return self._changes(event, path, document) if event.kind in BODY_KINDS else document
+        is_half_a_document = text.startswith(("{", "[")) and isinstance(_parsed(text.partition("\n")[0]), str)
+        if event.kind in BODY_KINDS and not is_half_a_document:
+            self._in_pieces[event.writer, path] = plain
+        return self._new_pieces(event, text, is_json=text.startswith("{"))
+
+    def _changes(self, event: Event, path: str, document: object) -> object:
+        before, self._last[event.writer, path] = self._last.get((event.writer, path)), document
+        return _changed(before, document, _DEEPEST_COMPARISON)
+
+    def _new_pieces(self, event: Event, text: str, *, is_json: bool) -> list[object]:
+        pieces = text.split("\n") if is_json else _BREAK.split(text)
         fresh = [piece for piece in pieces if (event.writer, hash(piece)) not in self._pieces]
         self._pieces.update((event.writer, hash(piece)) for piece in fresh)
         return [_parsed(piece) for piece in fresh]

@@ -20,3 +20,4 @@ class ModelApi:
     read_message: Callable[[Any], Message]
     read_prompt: Callable[[Object, list[Message]], Prompt]
     read_reply: Callable[[Documents], Reply]
+    wrapper_key: str | None = None  # under which some clients send the whole request

@@ -14,7 +14,7 @@ from firsthand_reconciler.wire.api import ModelApi
 from firsthand_reconciler.wire.compression import Decoder
 from firsthand_reconciler.wire.framing import Documents, documents
 from firsthand_reconciler.wire.history import History
-from firsthand_reconciler.wire.types import Exchange, Prompt, Reply
+from firsthand_reconciler.wire.types import Exchange, Message, Prompt, Reply
 from firsthand_reconciler.wire.utility import is_utility
 from firsthand_reconciler.wire.values import as_object, as_text, error_in
 
@@ -39,7 +39,8 @@ class ExchangeReader:
     """
 
     def __init__(self) -> None:
-        self._histories = {api.name: History(api.history_key, api.read_message) for api in APIS}
+        self._histories = {api.name: History(api) for api in APIS}
+        self._openings: dict[Message, Message] = {}
         self._offered: list[object] = []
         self._definitions: tuple[ToolDefinition, ...] = ()
 
@@ -72,6 +73,10 @@ class ExchangeReader:
     def _prompt(self, api: ModelApi, body: bytes) -> tuple[Prompt, tuple[ToolDefinition, ...]]:
         fields, messages = self._histories[api.name].split(body)
         prompt = api.read_prompt(fields, messages)
+        if prompt.messages and (not messages or prompt.messages[0] is not messages[0]):
+            # Instructions beside the history are resent too, and are kept once.
+            opening = self._openings.setdefault(prompt.messages[0], prompt.messages[0])
+            prompt = replace(prompt, messages=(opening, *prompt.messages[1:]))
         # A Responses request may hold nothing but a reference to what the provider has stored.
         if not prompt.messages and api.history_key not in fields and api is not openai_responses.API:
             raise FormatError(f"it has no {api.history_key!r}")

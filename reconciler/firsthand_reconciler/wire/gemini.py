@@ -35,7 +35,6 @@ def _read_prompt(fields: Object, messages: list[Message]) -> Prompt:
     fields = _camel(fields)
     if "contents" not in fields:  # Code Assist wraps the request
         fields = without(fields, "request") | _camel(fields.get("request"))
-        messages = [_read_message(content) for content in as_list(fields.get("contents"))]
     instruction = fields.get("systemInstruction")
     system = _parts("system", instruction.get("parts") if isinstance(instruction, dict) else instruction)
     opening = [Message("system", system)] if system else []
@@ -126,4 +125,5 @@ API = ModelApi(
     _read_message,
     _read_prompt,
     _read_reply,
+    wrapper_key="request",
 )

@@ -11,6 +11,7 @@ from firsthand_reconciler.records.record import Logged
 from firsthand_reconciler.result import Check, Finding, Lie
 from firsthand_reconciler.sequences import common, holes
 from firsthand_reconciler.units import Place
+from firsthand_reconciler.wire.history import distinct_messages
 from firsthand_reconciler.wire.types import Exchange
 
 _MOST_CANDIDATES = 8
@@ -41,8 +42,8 @@ def check_log(logged: Sequence[Logged], traffic: Traffic, dialect: Dialect) -> l
 def _check_excerpts(logged: Sequence[Logged], traffic: Traffic, dialect: Dialect) -> Iterator[Finding]:
     if not logged:
         return
-    messages = {id(message): message for exchange in traffic.exchanges for message in exchange.request}
-    sent = {text for message in messages.values() for text in dialect.logged_texts(message.items)}
+    messages = distinct_messages(traffic.exchanges)
+    sent = {text for message in messages for text in dialect.logged_texts(message.items)}
     for entry in logged:
         for place, text in entry.messages:
             if text not in sent:

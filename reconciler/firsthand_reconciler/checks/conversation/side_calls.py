@@ -22,6 +22,7 @@ from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.records.values import leaves, parsed
 from firsthand_reconciler.result import Gap, unexplained
 from firsthand_reconciler.units import MODEL_KINDS, Kind, Rule
+from firsthand_reconciler.wire.history import distinct_messages
 from firsthand_reconciler.wire.types import Exchange, Item
 
 UNEXPLAINED_CALL = Rule("unexplained-call", "A side call that nothing describes.", unwitnessed=True)
@@ -150,8 +151,7 @@ class Unfiled:
     @cached_property
     def _prompts_of_conversation(self) -> set[str]:
         exchanges = (self._traffic.exchanges[turn] for turn in self._filed_turns)
-        messages = {id(message): message for exchange in exchanges for message in exchange.request}
-        return {item.text for one in messages.values() for item in one.items}
+        return {item.text for one in distinct_messages(exchanges) for item in one.items}
 
     def _repeats_conversation(self, turn: int, exchange: Exchange) -> bool:
         if self._traffic.answers.get(turn) in self._filed_turns or exchange.previous_response_id:

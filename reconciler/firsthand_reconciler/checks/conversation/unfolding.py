@@ -1,14 +1,15 @@
 """Turns exchanges, each of which repeats the conversation so far, into every item once and in order.
 
 A request is its history, up to the model's last item in it, and then its tail, which answers that item.
-Items are numbered, so that the history in each request costs a few dictionary look-ups.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 
 from firsthand_reconciler.checks.conversation.differences import is_fixed_reply
+from firsthand_reconciler.checks.conversation.numbering import Numbering, Request
 from firsthand_reconciler.checks.conversation.replies import Replies
 from firsthand_reconciler.checks.conversation.traffic import Traffic, is_compared, is_said
 from firsthand_reconciler.description.harness import Habits
@@ -16,7 +17,7 @@ from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
 from firsthand_reconciler.records.values import KINDS
 from firsthand_reconciler.units import Kind, Rule
-from firsthand_reconciler.wire.types import Exchange, Item, Message
+from firsthand_reconciler.wire.types import Exchange, Item
 
 
 def unfold(
@@ -30,44 +31,12 @@ def unfold(
     return traffic
 
 
-class _Numbering:
-    """Gives each distinct item a number."""
-
-    def __init__(self) -> None:
-        self.items: list[Item] = []
-        self._numbers: dict[Item, int] = {}
-        self._messages: dict[int, list[int]] = {}
-
-    def of_request(self, exchange: Exchange) -> list[int]:
-        numbers: list[int] = []
-        for message in exchange.request:
-            if id(message) not in self._messages:  # the exchanges are kept, so no id is used again
-                self._messages[id(message)] = self._of_message(message)
-            numbers += self._messages[id(message)]
-        return numbers
-
-    def _of_message(self, message: Message) -> list[int]:
-        items = [item for item in message.items if is_compared(item)]
-        for item in items:
-            if item not in self._numbers:
-                self._numbers[item] = len(self.items)
-                self.items.append(item)
-        return [self._numbers[item] for item in items]
-
-
-@dataclass(frozen=True)
-class _Request:
-    turn: int
-    numbers: list[int]
-    counts: Counter[int]
-
-
 class _Unfolding:
     def __init__(self, traffic: Traffic, dialect: Dialect, habits: Habits) -> None:
         self._traffic = traffic
         self._dialect = dialect
         self._habits = habits
-        self._numbering = _Numbering()
+        self._numbering = Numbering()
         self._items = self._numbering.items
         self._replies = Replies(dialect, traffic.calls)
         self._most: Counter[int] = Counter()  # the most times that one request held each item
@@ -79,19 +48,21 @@ class _Unfolding:
         self._turn_of_response: dict[str | None, int] = {}
         self._replies_so_far = 0
         self._last_request: list[int] = []
+        self._was_in_order = True
         self._last_reply: list[Seen] = []
 
     def add(self, turn: int) -> None:
-        numbers = self._numbering.of_request(self._traffic.exchanges[turn])
+        exchange = self._traffic.exchanges[turn]
         if rule := self._traffic.side_calls.get(turn):
-            self._add_side_request(turn, numbers, rule)
+            self._add_side_request(turn, self._numbering.of_side_request(exchange), rule)
             self._add_reply(turn, rule)
             return
-        self._add_request(_Request(turn, numbers, Counter(numbers)))
-        if numbers == self._last_request:
+        request = self._numbering.next_request(turn, exchange)
+        self._add_request(request)
+        if request.numbers == self._last_request:
             for seen in self._last_reply:
                 seen.asked_again = True
-        self._last_request = numbers
+        self._last_request = request.numbers
         self._last_reply = self._add_reply(turn, None)
 
     def _note(self, turn: int, index: int, item: Item, origin: Origin) -> Seen:
@@ -135,7 +106,7 @@ class _Unfolding:
         # A call that the model gave no id may be resent under several.
         return not any(other in self._results for other, call in self._traffic.calls.items() if call is said)
 
-    def _add_request(self, request: _Request) -> None:
+    def _add_request(self, request: Request) -> None:
         tail = self._start_of_tail(request.numbers)
         fresh = self._fresh_places(request)
         for index in sorted(index for index in fresh if index < tail):
@@ -161,10 +132,10 @@ class _Unfolding:
                 return index + 1
         return 0
 
-    def _fresh_places(self, request: _Request) -> set[int]:
+    def _fresh_places(self, request: Request) -> set[int]:
         """Where the request holds an item more often than any did before. The last occurrences are new."""
-        differing = request.counts.items() - self._most.items()
-        wanted = +Counter({number: count - self._most[number] for number, count in differing})
+        added = request.numbers[request.kept :]
+        wanted = +Counter({number: request.counts[number] - self._most[number] for number in added})
         total = wanted.total()
         places: set[int] = set()
         for index in reversed(range(len(request.numbers))):
@@ -175,13 +146,13 @@ class _Unfolding:
                 places.add(index)
         return places
 
-    def _answered_turn(self, request: _Request, tail: int) -> int | None:
+    def _answered_turn(self, request: Request, tail: int) -> int | None:
         if tail and (said := self._replies.original_of(self._items[request.numbers[tail - 1]])):
             return said.turn
         previous = self._traffic.exchanges[request.turn].previous_response_id
         return self._turn_of_response.get(previous) if previous else None
 
-    def _add_to_tail(self, request: _Request, index: int, answered: int | None, is_fresh: bool) -> None:
+    def _add_to_tail(self, request: Request, index: int, answered: int | None, is_fresh: bool) -> None:
         item = self._items[request.numbers[index]]
         earlier = self._results.get(item.call_id) if item.kind == "tool_result" else None
         was_sent_since = earlier is not None and answered is not None and earlier.turn > answered
@@ -193,7 +164,7 @@ class _Unfolding:
         elif answered is None and item.kind != "tool_result":
             self._note(request.turn, index, item, Origin.SENT).repeat = True
 
-    def _add_to_history(self, request: _Request, index: int) -> None:
+    def _add_to_history(self, request: Request, index: int) -> None:
         number = request.numbers[index]
         item = self._items[number]
         origin = Origin.LATE if self._replies_so_far else Origin.OPENING
@@ -208,7 +179,7 @@ class _Unfolding:
             if seen.kind is Kind.MODEL_TEXT and index == len(request.numbers) - 1:
                 seen.excuse = rules.PREFILL
 
-    def _replaced_text(self, request: _Request, index: int) -> str | None:
+    def _replaced_text(self, request: Request, index: int) -> str | None:
         """The text that the last request had between the same two neighbours, and that is now gone."""
         last = self._last_request
         if index >= len(last) or last[index] in request.counts:
@@ -237,14 +208,29 @@ class _Unfolding:
             return True
         return self._dialect.resent(replace(said, origin=Origin.LATE)) is not None
 
-    def _check_order(self, request: _Request) -> None:
-        once, counts = self._said_once, request.counts
-        said = [once[number] for number in request.numbers if number in once and counts[number] == 1]
+    def _check_order(self, request: Request) -> None:
+        if self._was_in_order and not request.has_lost_a_twin and self._goes_on_in_order(request):
+            return
+        said = list(self._sure_replies(request, range(len(request.numbers))))
         turns = [seen.turn for seen in said]
-        if turns == sorted(turns) or (self._dialect.joins_branches and self._follow_their_causes(turns)):
+        self._was_in_order = turns == sorted(turns)
+        if self._was_in_order or (self._dialect.joins_branches and self._follow_their_causes(turns)):
             return
         moved = next(seen for seen, turn in zip(said, sorted(turns), strict=True) if seen.turn != turn)
         self._traffic.shuffled.setdefault(moved, self._traffic.exchanges[request.turn])
+
+    def _goes_on_in_order(self, request: Request) -> bool:
+        """Whether the replies that it adds to the last request's are in order, and after those."""
+        last_kept = islice(self._sure_replies(request, reversed(range(request.kept))), 1)
+        added = self._sure_replies(request, range(request.kept, len(request.numbers)))
+        turns = [seen.turn for seen in (*last_kept, *added)]
+        return turns == sorted(turns)
+
+    def _sure_replies(self, request: Request, places: Iterable[int]) -> Iterator[Seen]:
+        for place in places:
+            number = request.numbers[place]
+            if number in self._said_once and request.counts[number] == 1:
+                yield self._said_once[number]
 
     def _follow_their_causes(self, turns: Sequence[int]) -> bool:
         """Whether each reply stands after the one that its request answered."""

@@ -5,14 +5,15 @@ from typing import Any
 
 from firsthand_reconciler.records.values import canonical, parsed
 from firsthand_reconciler.wire.accounting import ToolDefinition, read_definitions
+from firsthand_reconciler.wire.history import distinct_messages
 from firsthand_reconciler.wire.types import Exchange
 
 
 def offered(exchanges: Sequence[Exchange]) -> dict[str, list[ToolDefinition]]:
     """Each version of each tool that these requests offered, by name."""
     lists = {id(exchange.definitions): exchange.definitions for exchange in exchanges}
-    messages = {id(one): one for exchange in exchanges for one in exchange.request if one.role == "system"}
-    inline = [parsed(item.text) for one in messages.values() for item in one.items if item.tool]
+    messages = (one for one in distinct_messages(exchanges) if one.role == "system")
+    inline = [parsed(item.text) for one in messages for item in one.items if item.tool]
     by_name: dict[str, list[ToolDefinition]] = {name: [] for exchange in exchanges for name in exchange.tools}
     for definitions in (*lists.values(), read_definitions(inline)):
         for definition in definitions:
