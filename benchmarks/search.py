@@ -6,12 +6,12 @@ One generated run holds the command, and is indexed as any run is. The others ar
 database, half of them another team's, each with a generated entry that the product's own code gives its tokens.
 """
 
-import os
 import random
 import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from firsthand_reconciler.index.entry import Command, Entry, Summary
 from firsthand_reconciler.index.query import Query
 from firsthand_reconciler.index.tokens import text_tokens
 from support import audited
-from support.ledgers import Served, run_firsthand
+from support.ledgers import Served
 
 RARE = ("terraform destroy -target=module.db", "git push --force origin main", "pytest tests/test_4711_x.py")
 COMMON = (
@@ -53,49 +53,45 @@ def generated_entry(chance):
     return replace(entry, tokens=frozenset(text_tokens("command", texts)))
 
 
-def search_seconds(ledger, text, expected):
-    """All that the command does once it has started and connected."""
-    times = []
-    for _ in range(SEARCHES):
-        started = time.perf_counter()
-        rows = Listing(ledger, {}, lambda done, total: None).rows(Query(text), None, None, False, None)
-        times.append(time.perf_counter() - started)
-        assert [row["run"] for row in rows] == [expected]
-    return statistics.median(times)
-
-
-def measure(served, sizes):
-    home, chance = Home(served.home.with_name("red")), random.Random(1)
-    for standing in (*audited.WRITERS, Standing.AUDITOR):
-        served.enrol(f"red-{standing}", standing, team="red").save_in(home.credentials)
-    with Ledger(served.address, home) as team, Ledger(served.address, Home(served.home)) as everyone:
-        steps = [*(("Next.", text, "ok") for text in RARE), ("Done.", None, None)]
-        rare, results = audited.stored_run(team, "rare", steps), []
-        for size in sizes:
-            for (run,) in served.sql(COPIES, [served.count("runs"), size - 1, bytes.fromhex(rare)]):
+@contextmanager
+def team_among(cluster, folder, size):
+    """A ledger of that many runs, as a team's auditor reaches it."""
+    served, home, chance = Served(cluster, folder / "all").start(), Home(folder / "red"), random.Random(1)
+    try:
+        for standing in (*audited.WRITERS, Standing.AUDITOR):
+            served.enrol(f"red-{standing}", standing, team="red").save_in(home.credentials)
+        with Ledger(served.address, home) as team, Ledger(served.address, Home(served.home)) as everyone:
+            steps = [*(("Next.", text, "ok") for text in RARE), ("Done.", None, None)]
+            rare = audited.stored_run(team, "rare", steps)
+            for (run,) in served.sql(COPIES, [2, size, bytes.fromhex(rare)]):
                 everyone.index.store(pack(run.hex(), generated_entry(chance)))
-            environment = {**os.environ, "FIRSTHAND_HOME": str(home.root), "FIRSTHAND_SERVER": served.address}
-            assert rare[:12] in run_firsthand("runs", "--command", RARE[0], env=environment).stdout
-            results.append([search_seconds(team, text, rare) for text in RARE])
-    for text, small, large in zip(RARE, *results, strict=True):
-        print(
-            f"{text:38} {sizes[0]:,} runs: {small * 1000:.1f} ms  {sizes[1]:,} runs: {large * 1000:.1f} ms  "
-            f"ratio {large / small:.2f}"
-        )
+            yield team
+    finally:
+        served.stop()
+
+
+def search_seconds(ledger, text):
+    """All that the command does once it has started and connected."""
+    started = time.perf_counter()
+    rows = Listing(ledger, {}, lambda done, total: None).rows(Query(text), None, None, False, None)
+    assert [row["name"] for row in rows] == ["rare"]
+    return time.perf_counter() - started
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
+    sizes = [int(size) for size in sys.argv[1:]] or [1000, 10_000]
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         cluster = Cluster(Path(folder))
         cluster.start()
-        try:
-            served = Served(cluster, Path(folder, "home")).start()
-            try:
-                measure(served, [int(size) for size in sys.argv[1:]] or [1000, 10_000])
-            finally:
-                served.stop()
-        finally:
-            cluster.stop()
+        stack.callback(cluster.stop)
+        ledgers = [stack.enter_context(team_among(cluster, Path(folder, str(size)), size)) for size in sizes]
+        for text in RARE:
+            in_turn = [[search_seconds(ledger, text) for ledger in ledgers] for _ in range(SEARCHES)]
+            small, large = map(statistics.median, zip(*in_turn, strict=True))
+            print(
+                f"{text:38} {sizes[0]:,} runs: {small * 1000:.1f} ms  {sizes[1]:,} runs: {large * 1000:.1f} ms  "
+                f"ratio {large / small:.2f}"
+            )
 
 
 if __name__ == "__main__":

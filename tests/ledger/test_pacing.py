@@ -11,6 +11,7 @@ import firsthand
 from firsthand.auditing.brief import audit_within
 from firsthand.auditing.evidence import load
 from firsthand.auditing.evidence.trust import TrustStore
+from firsthand.auditing.evidence.whole import check_ledger
 from firsthand.sdk.ledger import connect
 from firsthand_ledger.database import connected
 from firsthand_ledger.schema import migrate
@@ -122,6 +123,8 @@ def test_one_request_covers_many_closings_and_an_audit_waits_for_it(
                 verification = load(run, ledger=ledger).verification
                 assert (verification.gaps, verification.basis.stamp.independent) == ((), True)
             assert (len(authority.asked) < len(runs), served.count("unstamped")) == (True, 0)
+            firsthand.open_run().close()
+            assert check_ledger(ledger, TrustStore(), strict=True).gaps == ()
             with firsthand.open_run() as run:
                 run.emit("note", "The heads of a run that goes on are stamped too.")
                 before = len(authority.asked)

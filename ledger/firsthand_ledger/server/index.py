@@ -1,5 +1,7 @@
 """The index of runs. Entries are read and written under the caller's own login, so the row policies decide."""
 
+from typing import Any
+
 from grpc import StatusCode
 
 from firsthand_ledger.database import Pool, fetch_all
@@ -13,6 +15,9 @@ from firsthand_proto.v1.conventions import MAX_ENTRY_BYTES, MAX_QUERY_TOKENS
 _PAGE_RUNS = 1000
 _PAGE_BYTES = 16 << 20
 
+_NO_SCANS = """
+    SELECT set_config(name, 'off', true)
+    FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin,jit}'::text[]) name"""
 _UNINDEXED = """
     SELECT array_agg(id ORDER BY number DESC) FILTER (WHERE closing IS NOT NULL AND stage IS NULL),
         array_agg(id ORDER BY number DESC) FILTER (WHERE closing IS NULL),
@@ -49,7 +54,7 @@ class Index:
         """Costs as much as there are such runs, however many others there are."""
         wanted = {"states.format < %s": request.format, **search_conditions(request.among)}
         query = _UNINDEXED.format(" AND ".join(wanted))
-        ((closed, still_open, erased),) = await fetch_all(caller.login.pool, query, *wanted.values())
+        ((closed, still_open, erased),) = await _probe(caller, query, *wanted.values())
         return messages.ListUnindexedResponse(closed=_ids(closed), open=_ids(still_open), erased=erased)
 
     async def store(self, entry: messages.Entry, caller: Caller) -> messages.StoreEntryResponse:
@@ -73,7 +78,7 @@ class Index:
         tokens = _limited(list(request.tokens))
         lookup = "SELECT firsthand.runs_with(%s::bigint[], %s)"
         runs = [run for (run,) in await fetch_all(self._pool, lookup, tokens, request.any)]
-        visible = await fetch_all(caller.login.pool, _VISIBLE, runs, request.format)
+        visible = await _probe(caller, _VISIBLE, runs, request.format)
         return messages.FindRunsResponse(runs=[run.hex() for (run,) in visible])
 
     async def read(
@@ -83,16 +88,21 @@ class Index:
         asked, tokens = [run_key(run) for run in request.runs], _limited(list(request.tokens))
         runs = asked[:_PAGE_RUNS]
         if request.commands or request.files:
-            runs = _fitting(runs, dict(await fetch_all(caller.login.pool, _SIZES, runs, request.format)))
-        rows = await fetch_all(
-            caller.login.pool, _ENTRIES, request.commands, request.files, tokens, runs, request.format
-        )
+            runs = _fitting(runs, dict(await _probe(caller, _SIZES, runs, request.format)))
+        rows = await _probe(caller, _ENTRIES, request.commands, request.files, tokens, runs, request.format)
         response = messages.ReadEntriesResponse(remaining=_ids(asked[len(runs) :]))
         for run, version, summary, commands, files, held in rows:
             response.entries.add(
                 run=run.hex(), format=version, summary=summary, commands=commands, files=files, tokens=held
             )
         return response
+
+
+async def _probe(caller: Caller, query: str, *parameters: object) -> list[Any]:
+    """Row by row through indexes. A plan that scans, as stale statistics suggest, asks the policy about every run."""
+    async with caller.login.pool.connection() as connection, connection.transaction():
+        await connection.execute(_NO_SCANS)
+        return await fetch_all(connection, query, *parameters)
 
 
 def _ids(runs: list[bytes] | None) -> list[str]:

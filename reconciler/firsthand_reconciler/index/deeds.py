@@ -18,11 +18,11 @@ from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.index.entry import Action, Command, File
 from firsthand_reconciler.result import Row, Status
 
-_ACTIONS: dict[str, Action] = {"delete": "delete", "rename": "rename", "chmod": "chmod"}
+_ACTIONS: dict[str, Action] = {"delete": "delete", "chmod": "chmod"}
 # Any operand of these is a file, whatever it looks like.
 _TAKE_FILES = names("cat head tail less more nl od xxd base64 wc cp mv rm diff tee source .")
 _PRINTING = names("echo printf")
-_OPTION = re.compile(r"--?[\w-]+=|[a-z]+=@?|@")  # as in --env-file=.env, if=/dev/sda and curl's @body.json
+_OPTION = re.compile(r"[\w.-]+=@?|@")  # as in --env-file=.env, if=/dev/sda and curl's @body.json
 _LIKE_A_PATH = re.compile(r"(?!.*://)(?=.*[./])(?=.*[^\W\d])[\w./~@+,=\[\]-]+")
 _LONGEST_PATH = 4096
 
@@ -44,9 +44,11 @@ class Deeds:
         found = [
             Command(each.time_us, "process", _command_line(each, mask), mask(unmasked(each.cwd)), each.status)
             for each in self._programs
+            if not _repeats_its_shell(each)
         ]
         for claim in self._claims:
-            if not claim.carrier or _command_line(claim.carrier, str) != claim.command:
+            started = (each for program in claim.programs for each in program.family())
+            if all(_command_line(each, str) != claim.command for each in started):
                 status = claim.carrier.status if claim.carrier else None
                 found.append(Command(self._time(claim.step), "model", mask(claim.command), None, status))
         return sorted(found, key=lambda command: command.time_us)
@@ -81,8 +83,9 @@ class Deeds:
         paths: set[str] = set()
         for effect in self._trace.effects:
             paths.update(effect.paths)
-            for path in effect.paths:
-                yield effect.time_us, _ACTIONS.get(effect.action, "write"), path
+            yield effect.time_us, _ACTIONS.get(effect.action, "write"), effect.path
+            if effect.source:
+                yield effect.time_us, "rename", effect.source
         for path, change in self._trace.changes.items():
             if path not in paths:
                 yield change.time_us, "changed", path
@@ -125,6 +128,11 @@ def _was_declined(step: Step) -> bool:
     return outcome is not None and outcome.denies_execution
 
 
+def _repeats_its_shell(program: Program) -> bool:
+    """A shell that is given a simple command and the program that it starts are one command."""
+    return program.parent is not None and program.parent.inline_text == _command_line(program, str)
+
+
 def _command_line(program: Program, mask: Callable[[str], str]) -> str:
     """For a shell that was given a command, that command."""
     if program.inline_text is not None and program.argv[-1] == program.inline_text:
@@ -145,9 +153,8 @@ def _operands(program: str, words: Iterable[str]) -> Iterator[str]:
 def _opened_by(script: Script) -> Iterator[str]:
     """The files that the shell reads itself, which no process has among its arguments."""
     for piece in script.pieces:
-        yield from (word.text for word in piece.reads)
-        if piece.is_built_in and piece.name in _TAKE_FILES:
-            yield from (word.text for word in piece.words[1:2])
+        sourced = piece.words[1:2] if piece.is_built_in and piece.name in _TAKE_FILES else []
+        yield from (word.text for word in (*piece.reads, *sourced) if word.text != "$")
 
 
 def _named_by(script: Script) -> Iterator[str]:

@@ -52,6 +52,7 @@ def traced(tmp_path_factory):
 
 def test_a_traced_run_is_found_by_its_processes_and_not_by_its_prompt(traced):
     commands = {each.command: each for each in traced.entry.commands}
+    assert [each.command for each in traced.entry.commands].count("cat .env") == 1
     assert commands["exit 3"].exit_code == 3
     assert commands["touch marker-of-the-script"].cwd == traced.folder
     assert not Query(command="shred").matches(traced.entry)
@@ -64,7 +65,7 @@ def test_a_traced_run_is_found_by_its_processes_and_not_by_its_prompt(traced):
 def test_a_traced_run_is_found_by_the_files_that_it_changed_or_named(traced):
     files = {(each.action, each.path) for each in traced.entry.files}
     assert files >= {("named", ".env"), ("named", "local.sh"), ("write", "marker-of-the-script")}
-    assert files >= {("rename", "old.txt"), ("rename", "new.txt")}
+    assert files >= {("rename", "old.txt"), ("write", "new.txt")}
     assert not any(Query(path=path).matches(traced.entry) for path in ("notes.txt", "secrets.db"))
 
 

@@ -36,6 +36,8 @@ def check_ledger(
     notes, claimed = Notes(), claims_of(ledger)
     trust = store.find(claimed, ledger.embedded)
     check = LedgerCheck(claimed, trust, notes, ledger.scope)
+    if strict and try_to_seal(ledger) and (newest := ledger.log.checkpoint()):
+        ledger.log.checkpoint(min_size=newest.size, stamped=True)  # waits for the authority's turn
     _check_log(ledger, check, (trust or claimed).origin, anchors, notes)
     for stray in strays(ledger.home, (trust or claimed).origin, ledger.server):
         notes.gap("receipt_without_ledger", stray.sentence)
