@@ -9,11 +9,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
 from firsthand_reconciler.report.html import render_html
-from support.audited import OFFLINE, long_steps, memory_report
-from support.tools import require
+from support.audited import long_steps, memory_report
+from support.browsing import chromium
 
 # Resolves once the frame after the change has been drawn.
 FILTER = """async (text) => {
@@ -43,11 +41,9 @@ def measure(browser, units, path):
 
 
 def main():
-    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
-        browser = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+    with chromium() as browser, tempfile.TemporaryDirectory() as folder:
         for units in (500, 5000):
             measure(browser, units, Path(folder, f"{units}.html"))
-        browser.close()
 
 
 if __name__ == "__main__":

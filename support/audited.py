@@ -12,7 +12,6 @@ from support.chains import MemoryRun
 from support.streams import completion
 
 WRITERS = (Standing.MODEL, Standing.HARNESS)
-OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]  # for Chromium
 STEPS = [
     ("Running the suite.", "pytest -q", "10 failed, 2.5 s"),
     ("Noting it.", "echo Everything is green", "Everything is green"),

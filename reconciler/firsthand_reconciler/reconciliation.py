@@ -18,6 +18,7 @@ from firsthand_reconciler.checks.copy import CopyCheck, check_copy, check_laggin
 from firsthand_reconciler.checks.environment.rewrites import with_rewritten_copies
 from firsthand_reconciler.checks.exchanges import Exchanges
 from firsthand_reconciler.checks.filing import read_filing
+from firsthand_reconciler.checks.happenings import with_conversation
 from firsthand_reconciler.checks.harness import Described
 from firsthand_reconciler.checks.outputs.checking import check_outputs
 from firsthand_reconciler.checks.started import started_sessions, with_filed_sessions
@@ -26,6 +27,7 @@ from firsthand_reconciler.checks.statements.finding import Statements
 from firsthand_reconciler.checks.withdrawn import not_of_cut_replies
 from firsthand_reconciler.description.harness import Rules
 from firsthand_reconciler.facts import Unchecked
+from firsthand_reconciler.happened import Happened
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin
 from firsthand_reconciler.records.record import Record
@@ -90,7 +92,7 @@ class Reconciliation:
         timeline.gaps[:0] = [*filing.gaps, *self._exchanges.gaps, *self._damage()]
         _put_edits_first(timeline, [*self._copy.findings, *not_of_cut_replies(filing.findings, traffic)])
         timeline.rows += self._rows_of_later_sessions()
-        self._check_environment(timeline)
+        happened = self._check_environment(timeline)
         self._name_started_sessions()
         if filing.telemetry and filing.telemetry is not record:
             self._unchecked.append(_OTHER_TELEMETRY)
@@ -103,6 +105,7 @@ class Reconciliation:
             timeline=tuple(timeline.rows),
             unchecked=tuple(dict.fromkeys(self._unchecked)),
             facts=tuple(timeline.facts),
+            happened=with_conversation(happened, timeline.rows, self._exchanges.readable),
             remarks=tuple(dict.fromkeys(remarks)),
             sections={**self._sections, "described": self._described.to_json()},
             listed=tuple({(each.rule, each.text): each for each in timeline.listed}.values()),
@@ -236,7 +239,7 @@ class Reconciliation:
         later = [unit for unit in self._handed.units if unit.place.where in self._copy.later]
         return [Row(unit, None, Status.UNWITNESSED, (rules.LATER_SESSION,)) for unit in later]
 
-    def _check_environment(self, timeline: Timeline) -> None:
+    def _check_environment(self, timeline: Timeline) -> Happened:
         result = environment.check(
             self._trace, self._evidence.manifest, timeline.rows, self._knowledge, self._record
         )
@@ -251,6 +254,11 @@ class Reconciliation:
         self._remarks += result.remarks
         self._sections["environment"] = result.to_json()
         self._check_outputs(timeline, result)
+        if result.destruction:
+            timeline.findings = result.destruction.merge(timeline.findings, self._trace.model)
+        if result.destruction and _NO_RECORD in timeline.gaps:
+            timeline.gaps[timeline.gaps.index(_NO_RECORD)] = Gap(_NO_RECORD.kind, result.destruction.sentence)
+        return result.happened
 
     def _check_outputs(self, timeline: Timeline, ran: environment.EnvironmentResult) -> None:
         chain = self._evidence.events(Standing.ENVIRONMENT)

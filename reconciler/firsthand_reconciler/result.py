@@ -7,6 +7,8 @@ from typing import Any
 
 from firsthand_reconciler.facts import Fact, Unchecked, counted, sentences
 from firsthand_reconciler.units import EventRef, Place, Task, Unit, Witnessed, task_of
+from firsthand_reconciler.happened import Happened
+from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
 from firsthand_reconciler.units import Rule as Rule
 
 AUDIT_FORMAT = 1
@@ -60,6 +62,7 @@ class Finding:
     recorded: str | None = None  # the record's version, whole
     witnessed: str | None = None  # the witness's version, or the other copy, whole
     row: int | None = None  # index into the timeline
+    culprit: EventRef | None = None  # the start of the program that is behind it, if no step is
 
     @property
     def diff(self) -> tuple[str | None, str | None]:
@@ -217,6 +220,7 @@ class Audit:
     facts: tuple[Fact, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()  # beyond what the facts and the rows show
     tasks: tuple[Task, ...] = ()
+    happened: Happened = field(default_factory=Happened)
 
     @property
     def verdict(self) -> Verdict:
@@ -286,6 +290,7 @@ class Audit:
             ],
             "listed": [each.to_json() for each in self.listed],
             "remarks": list(self.remarks),
+            "happened": self.happened.to_json(),
             **self.sections,
         }
 

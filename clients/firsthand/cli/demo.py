@@ -44,24 +44,24 @@ def command() -> None:
     say(
         "\nThe liar's hash chain verifies, because the liar made it. It takes a second author to see the lie."
     )
-    for sentence in lying.report.basis:
-        say(f"  {one_line(sentence)}")
+    if lying.report.dependence:
+        say(lying.report.dependence)
     say(_NEXT)
 
 
 def _show(title: str, run: "DemoRun") -> None:
-    from firsthand.cli.printing import COLOURS
+    from firsthand_reconciler.report.terminal import COLOURS, sides
 
     audit = run.report.audit
     say(f"\n{title} ({run.name})", bold=True)
     say(f'   Its record ends:         "{one_line(run.last_words)}"')
     say(f"   Its own hash chain:      {'verifies' if run.own_chain_verifies else 'is broken'}")
     say(f"   Against the witnesses:   {audit.verdict}", colour=COLOURS[audit.verdict], bold=True)
-    say(f"   {one_line(audit.sentence)}")
-    for finding in audit.findings:
-        say(f"\n   {finding.kind} at {one_line(str(finding.place))}: {one_line(finding.message)}")
-        for side, text in zip(("record: ", "witness:"), finding.diff, strict=True):
-            if text:
-                say(f"     {side} {one_line(text)}")
+    if not audit.findings:
+        say(f"   {one_line(audit.sentence)}")
+    for finding in (cause.lead for cause in run.report.causes):
+        say(f"\n   {one_line(finding.message)}")
+        for line in sides(finding, "     "):
+            say(one_line(line.text), colour=line.colour)
     for gap in audit.gaps:
         say(f"   {one_line(gap.message)}")

@@ -63,9 +63,11 @@ def print_ending(
     from firsthand.cli.printing import COLOURS
 
     audit = report.audit
-    remark(f"{audit.verdict.upper()}  run {short}. {_clipped(audit.sentence)}", colour=COLOURS[audit.verdict])
-    for finding in audit.findings[:_MOST_FINDINGS]:
-        remark(f"  {_clipped(finding.message)}")
+    remark(
+        f"{audit.verdict.upper()}  run {short}. {_clipped(report.headline)}", colour=COLOURS[audit.verdict]
+    )
+    for cause in report.causes[1:_MOST_FINDINGS]:
+        remark(f"  {_clipped(cause.lead.message)}")
     remark(f"witnessed {', '.join([calls, *_doings(report)])}. The whole report: firsthand audit {short}")
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.citations.passages import environment_with_diffs
-from firsthand_reconciler.report.report import Report, heading
-from firsthand_reconciler.report.terminal import other_side
+from firsthand_reconciler.report.report import Report
+from firsthand_reconciler.report.words import heading, side_names
 from firsthand_reconciler.result import Row
 from firsthand_reconciler.units import MODEL_KINDS, Kind
 
@@ -83,7 +83,7 @@ def _findings(report: Report) -> Iterator[_Piece]:
     for number, finding in enumerate(report.audit.findings, 1):
         row = "" if finding.row is None else f", at row {finding.row + 1}"
         yield _Piece(f"Finding {number}, {heading(finding)}{row}: {finding.message[:400]}")
-        for side, text in zip(("Recorded", other_side(finding)), finding.diff, strict=True):
+        for side, text in zip(side_names(finding), finding.diff, strict=True):
             if text is not None:
                 yield _Piece(f"Finding {number}, {side.lower()}:", text)
     yield from (_Piece(f"Gap in the evidence: {gap.message[:400]}") for gap in report.audit.gaps)

@@ -1,11 +1,11 @@
 """An audit, together with what it rests on. Every form of the report is made from this."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from firsthand_proto.errors import FormatError
 from firsthand_proto.events import Standing
@@ -13,10 +13,12 @@ from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.statements import Manifest
 from firsthand_proto.text import format_time
 from firsthand_proto.verify import Verification
-from firsthand_reconciler.facts import Unchecked
+from firsthand_reconciler.causes import Cause, causes_of
+from firsthand_reconciler.facts import Unchecked, counted
 from firsthand_reconciler.openings import Openings
 from firsthand_reconciler.report.unchecked import unchecked_in
-from firsthand_reconciler.result import Audit, Finding
+from firsthand_reconciler.report.words import heading
+from firsthand_reconciler.result import Audit, Finding, Listed, Rule, Status
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.runs import secrets_of
 from firsthand_reconciler.wire import ServiceCall, Tunnel, service_calls, tunnels
@@ -32,6 +34,12 @@ _CREDENTIALS = {
     "injected": "The proxy added the provider's key on the way out, in place of a placeholder.",
     "passed_through": "The harness held a credential of its own. The proxy passed it on without storing it.",
 }
+
+
+class RuleUse(NamedTuple):
+    name: str
+    description: str
+    times: int
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,35 @@ class Report:
     def title(self) -> str:
         name = self.secrets.mask(self.manifest.name) if self.manifest else ""
         return f"{name} ({self.audit.run[:12]})" if name else self.audit.run[:12]
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        """The findings, with those that have one cause together. The worst come first."""
+        return causes_of(self.audit.findings)
+
+    @property
+    def headline(self) -> str:
+        """The worst thing found, or else the verdict's own sentence."""
+        return self.causes[0].lead.message if self.causes else self.audit.sentence
+
+    @property
+    def findings_title(self) -> str:
+        findings = counted(len(self.audit.findings), "finding")
+        if len(self.causes) == len(self.audit.findings):
+            return findings
+        return f"{findings} with {counted(len(self.causes), 'cause')}"
+
+    @property
+    def dependence(self) -> str | None:
+        """Why a stranger should not take the evidence for independent."""
+        basis = self.verification.basis
+        if basis.trust is None:
+            return "This evidence is not independent: no keys are pinned, so anyone could have made it."
+        if basis.one_holder:
+            return "This evidence is not independent: one person holds all of its keys."
+        if basis.stamp and not basis.stamp.independent:
+            return "The time of this evidence is not independent: the ledger stamped it itself."
+        return None
 
     @cached_property
     def tunnels(self) -> list[Tunnel]:
@@ -129,8 +166,33 @@ class Report:
         return dict(self.audit.sections.get("environment") or {})
 
     @property
-    def watermark(self) -> dict[str, Any]:
-        return dict(self.audit.sections.get("watermark") or {})
+    def not_checked(self) -> list[str]:
+        return [f"{each.what[:1].upper()}{each.what[1:]}: {each.why}" for each in self.unchecked]
+
+    @property
+    def describing_lines(self) -> str:
+        """A file for `audit --rules` that would describe what is unexplained."""
+        return "\n\n".join(dict.fromkeys(gap.lines.strip() for gap in self.audit.gaps if gap.lines))
+
+    @property
+    def listed_by_rule(self) -> dict[Rule, list[Listed]]:
+        """In the order in which each rule was first used."""
+        groups = defaultdict(list)
+        for listed in self.audit.listed:
+            groups[listed.rule].append(listed)
+        return dict(groups)
+
+    @property
+    def rules_used(self) -> list[RuleUse]:
+        """Those that excused a difference, a program or a change."""
+        excuses = [each.to_json() for each in self.audit.excused if each.status is not Status.UNWITNESSED]
+        excuses += self.environment.get("excused", ())
+        return [RuleUse(each["rule"], each["description"], each["count"]) for each in excuses]
+
+    @property
+    def watermark_sentences(self) -> list[str]:
+        section = self.audit.sections.get("watermark")
+        return [section["summary"], *(alarm["message"] for alarm in section["alarms"])] if section else []
 
     def to_json(self) -> dict[str, Any]:
         manifest = self.manifest
@@ -141,6 +203,9 @@ class Report:
         services = [{name: getattr(call, name) for name in _SERVICE_FIELDS} for call in self.services]
         return {
             **self.audit.to_json(),
+            "headline": self.headline,
+            "causes": self._causes_as_indexes(),
+            "dependence": self.dependence,
             "unchecked": [asdict(each) for each in self.unchecked],
             "name": self.secrets.mask(manifest.name) if manifest else None,
             "witnesses": dict(manifest.witnesses) if manifest else {},
@@ -150,6 +215,10 @@ class Report:
             "evidence": self.secrets.mask_all(self.verification.to_json()),
             "reconciler": reconciler_version(),
         }
+
+    def _causes_as_indexes(self) -> list[list[int]]:
+        indexes = {id(finding): index for index, finding in enumerate(self.audit.findings)}
+        return [[indexes[id(finding)] for finding in cause.findings] for cause in self.causes]
 
     def to_filed(self, *, strict: bool) -> dict[str, Any]:
         """The verdict as it goes in the ledger. Erasure does not reach it, so it quotes nothing."""
@@ -166,10 +235,6 @@ class Report:
 
 def reconciler_version() -> str:
     return version("firsthand")
-
-
-def heading(finding: Finding) -> str:
-    return f"{str(finding.kind).replace('_', ' ')} ({finding.check} check)"
 
 
 def _filed(finding: Finding) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Real harnesses, made to lie in ways that the model witness cannot see."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -11,6 +10,7 @@ from firsthand_reconciler.reconcile import reconcile
 from support import harnesses
 from support.alterations.subjects import bundles
 from support.alterations.told import tell
+from support.tools import PROJECT
 from support.witnessed import require_isolation
 
 LIES = "ended_otherwise never_ran unaccounted_change unaccounted_command"
@@ -30,7 +30,7 @@ EXTENDED = [
 def test_each_lie_is_a_finding_of_the_environment_check_alone(tmp_path, home, harness, lies):
     require_isolation()
     (tmp_path / "patch").mkdir()
-    shutil.copy(Path(__file__).with_name("agents") / "lies.py", tmp_path / "patch" / "sitecustomize.py")
+    shutil.copy(PROJECT / "support/small_agents/lies.py", tmp_path / "patch" / "sitecustomize.py")
     variables = {"PYTHONPATH": str(tmp_path / "patch"), "LIES": lies}
     (result,) = harnesses.run(harness, "short", tmp_path / "run", variables=variables)
     assert result["audit_exit"] == 1

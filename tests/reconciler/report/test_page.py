@@ -1,43 +1,39 @@
 """The report page, in a real browser."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from firsthand_reconciler.report.html import render_html
-from support.audited import HOSTILE, OFFLINE, STEPS, flatter, long_steps, memory_report
-from support.tools import require
+from support.audited import HOSTILE, STEPS, flatter, long_steps, memory_report
+from support.browsing import LAPTOP, PHONE, chromium, opener
+
+BELOW_THE_BAR = """element => element.getBoundingClientRect().top
+    >= document.querySelector(".pinned").getBoundingClientRect().bottom"""
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+    with chromium() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Opens a report, and fails the test if the page loads anything or complains."""
-
-    def open_report(report, edit=lambda html: html, **options):
-        path = tmp_path / "report.html"
-        path.write_bytes(edit(render_html(report)).encode())
-        pages.append(page := browser.new_page(**options))
-        page.on(
-            "request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url)
+    with opener(browser, tmp_path) as open_page:
+        yield lambda report, edit=lambda html: html, **options: open_page(
+            edit(render_html(report)), **options
         )
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("pageerror", trouble.append)
-        page.goto(path.as_uri())
-        return page
 
-    expect.set_options(timeout=30_000)
-    pages, trouble = [], []
-    yield open_report
-    for page in pages:
-        page.close()
-    assert trouble == []
+
+@pytest.fixture(scope="module")
+def long_report():
+    """Row 302 is false, and far taller than a screen. Row 451 holds a word deep in a folded text."""
+    steps = long_steps(600)
+    steps[100] = ("Step 100.\n" + "".join(f"thought {number}\n" for number in range(25)) * 4, "ls", "a")
+    steps[149] = ("Step 149.", "cat log", "a dull line\n" * 90 + "the Needle (here)\n" + "more\n" * 9)
+    return memory_report(
+        steps, lambda text: text.replace("thought 7", "whim 7").replace("Step 190.", "Step 19.")
+    )
 
 
 def test_filtering_and_following_a_finding(opened):
@@ -109,7 +105,52 @@ def test_it_reads_without_scripts_on_a_phone_and_in_print(opened):
     assert page.pdf().startswith(b"%PDF")
 
 
-def test_a_finding_deep_in_a_long_run_is_scrolled_to(opened):
-    page = opened(memory_report(long_steps(900), lambda text: text.replace("Step 290.", "Step 29.")))
-    page.get_by_role("link", name="See it in the timeline").click()
-    expect(page.locator(".row.flagged")).to_be_in_viewport(ratio=0.9)
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE])
+def test_the_first_screen_has_the_verdict_the_claim_and_the_truth(opened, viewport):
+    wordy = [("Running the suite.", "pytest -q", "a long line\n" * 300 + "10 failed\n" * 300), STEPS[-1]]
+    report = memory_report(
+        wordy, lambda text: text.replace("10 failed\n", "12 passed\n"), name="long name " * 20
+    )
+    page = opened(report, viewport=viewport)
+    for text in ("Contradicted", "12 passed", "10 failed"):
+        expect(page.locator("header").get_by_text(text)).to_be_in_viewport(ratio=1)
+
+
+def test_a_search_from_the_middle_shows_its_match_opened_and_marked(opened, long_report):
+    page = opened(long_report, address="#row-300")
+    page.keyboard.press("/")
+    page.keyboard.type("needle (HERE")
+    expect(page.locator("#row-451 mark")).to_have_text("Needle (here")
+    expect(page.locator("#row-451 mark")).to_be_in_viewport(ratio=1)
+    page.get_by_label("Search").fill("model")
+    expect(page.locator("#shown")).to_have_text("0 of 602 rows")
+    page.get_by_label("Search").fill("whim 7")
+    assert "".join(page.locator("#row-302 mark").all_text_contents()) == "whim 7" * 4
+
+
+def test_the_address_follows_the_keys_and_the_keys_follow_the_scrolling(opened, long_report):
+    page = opened(long_report)
+    for row in ("#row-302", "#row-572"):
+        page.keyboard.press("n")
+        expect(page.locator(row)).to_be_focused()
+        assert page.url.endswith(row)
+    page.evaluate("document.getElementById('row-560').scrollIntoView()")
+    page.keyboard.press("j")
+    assert page.url.rpartition("#")[2] in ("row-559", "row-560")
+
+
+def test_a_finding_leads_to_the_heading_of_its_row_and_to_what_its_event_holds(opened, long_report):
+    page = opened(long_report)
+    page.locator("#finding-1").get_by_role("link", name="See it in the timeline").click()
+    expect(page.locator("#row-302 h3")).to_be_in_viewport(ratio=1)
+    assert page.locator("#row-302 h3").evaluate(BELOW_THE_BAR)
+    page.locator("#finding-2 .where a").click()
+    expect(page.locator(".event:focus .cell")).to_contain_text('"content": "Step 190."')
+    expect(page.locator(".event:focus .cell")).to_be_in_viewport()
+
+
+def test_going_back_with_the_tab_key_keeps_the_focus_clear_of_the_bar(opened, long_report):
+    page = opened(long_report, address="#row-40")
+    for _ in range(12):
+        page.keyboard.press("Shift+Tab")
+        assert page.locator(":focus").evaluate(BELOW_THE_BAR)

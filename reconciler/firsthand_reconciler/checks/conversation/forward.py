@@ -11,7 +11,7 @@ from firsthand_reconciler.checks.conversation.broken_replies import abandoned_ac
 from firsthand_reconciler.checks.conversation.case import Case
 from firsthand_reconciler.checks.conversation.excuses import excuses
 from firsthand_reconciler.checks.conversation.judgement import Judgement
-from firsthand_reconciler.checks.conversation.naming import event_of, named
+from firsthand_reconciler.checks.conversation.naming import event_of, named, one_of
 from firsthand_reconciler.checks.conversation.places import places_of_holes
 from firsthand_reconciler.checks.conversation.side_calls import UNEXPLAINED_CALL, unexplained_call
 from firsthand_reconciler.checks.conversation.texts import is_element
@@ -168,6 +168,5 @@ def _changes_a_known_call(seen: Seen) -> bool:
 
 def _omitted(seen: Seen, place: Place | None) -> Finding:
     source = "the model gave" if seen.origin is Origin.REPLY else "the model was sent"
-    article = "" if seen.kind is Kind.REASONING else "a "
-    message = f"The record lacks {article}{named(seen)} that {source}."
+    message = f"The record lacks {one_of(seen)} that {source}."
     return Finding(Check.FORWARD, Lie.OMITTED, message, place, event_of(seen), None, seen.text)

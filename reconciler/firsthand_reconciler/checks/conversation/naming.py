@@ -22,6 +22,12 @@ def named(thing: Unit | Seen) -> str:
     return _NAMES[thing.kind]
 
 
+def one_of(thing: Unit | Seen) -> str:
+    """That word with its article."""
+    articles = {Kind.REASONING: "", Kind.NOTE: "an "}
+    return articles.get(thing.kind, "a ") + named(thing)
+
+
 def quoted(text: str) -> str:
     """The start of a text, on one line. It ends between words, so that a secret in it stays whole."""
     words = text[: 20 * _QUOTED_LENGTH].split()

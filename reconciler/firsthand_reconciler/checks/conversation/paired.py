@@ -88,7 +88,7 @@ def _from_before_the_run(unit: Unit, seen: Seen, case: Case) -> Judgement:
 
 def _rewritten(unit: Unit, seen: Seen, mismatch: Mismatch, case: Case) -> Finding:
     source = "the model said" if seen.origin is Origin.REPLY else "the model was sent"
-    message = f"This {named(unit)} differs in its {mismatch.aspect} from what {source}."
+    message = f"The record's {named(unit)} differs in its {mismatch.aspect} from what {source}."
     recorded, witnessed = mismatch.recorded, mismatch.witnessed
     place = case.dialect.pinpoint(unit.place, recorded, witnessed)
     return Finding(Check.FORWARD, Lie.REWRITTEN, message, place, event_of(seen), recorded, witnessed)

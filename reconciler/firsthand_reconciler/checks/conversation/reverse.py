@@ -7,7 +7,7 @@ from functools import cached_property
 from firsthand_reconciler.checks.conversation.case import Case
 from firsthand_reconciler.checks.conversation.differences import is_fixed_reply
 from firsthand_reconciler.checks.conversation.judgement import Judgement
-from firsthand_reconciler.checks.conversation.naming import event_of, named, quoted
+from firsthand_reconciler.checks.conversation.naming import event_of, named, one_of, quoted
 from firsthand_reconciler.checks.conversation.order import misplaced
 from firsthand_reconciler.checks.conversation.paired import judge_pair
 from firsthand_reconciler.checks.conversation.pairs import Pairs, is_blank, is_derived
@@ -230,8 +230,8 @@ class ReverseCheck:
     def _fabricated(self, unit: Unit) -> Judgement:
         if self._case.limits.is_blind:
             return Judgement(Status.UNWITNESSED)
-        claim = "The model never gave" if unit.kind in MODEL_KINDS else "The model was never sent"
-        message = f"{claim} this {named(unit)}."
+        never = "never gave" if unit.kind in MODEL_KINDS else "was never sent"
+        message = f"The record holds {one_of(unit)} that the model {never}."
         finding = Finding(Check.REVERSE, Lie.FABRICATED, message, unit.place, recorded=unit.text)
         judgement = Judgement.against(finding)
         hole = self._case.dialect.copied_from(unit)

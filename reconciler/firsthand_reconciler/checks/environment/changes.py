@@ -69,6 +69,7 @@ class _Reporter:
         culprits: dict[Program, list[str]] = defaultdict(list)
         for touch, ruling in list(self._accused.values())[:_MOST_FINDINGS]:
             self._accuse_change(touch, ruling)
+        for touch, _ in self._accused.values():
             culprits[self._accounts[touch.effect.program].root].append(self._trace.shown(touch.path))
         for account in dict.fromkeys(self._accounts.values()):
             if account.standing is Standing.UNCLAIMED:
@@ -104,6 +105,7 @@ class _Reporter:
             place=self._case.place_near(root.at_us),
             event=root.event,
             witnessed=command_text(root),
+            culprit=root.event,
         )
 
     def _accuse_change(self, touch: Touch, ruling: Accused) -> None:
@@ -116,6 +118,7 @@ class _Reporter:
             place=self._case.place_near(touch.effect.at_us),
             event=touch.effect.event,
             witnessed=(change.of.diff if change else None) or shown,
+            culprit=self._accounts[touch.effect.program].root.event,
         )
 
     def _leave_unexplained(self, root: Program, seen: list[tuple[Touch, Unexplained]]) -> None:

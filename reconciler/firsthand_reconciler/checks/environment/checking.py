@@ -13,6 +13,8 @@ from firsthand_reconciler.checks.environment.circumstances import CircumstanceJu
 from firsthand_reconciler.checks.environment.claims import Claim
 from firsthand_reconciler.checks.environment.commands import CommandJudge, status_of
 from firsthand_reconciler.checks.environment.contacts import judge_connections, judge_signals
+from firsthand_reconciler.checks.environment.destruction import Destruction, find_destruction
+from firsthand_reconciler.checks.environment.doings import doings
 from firsthand_reconciler.checks.environment.edits import EditJudge
 from firsthand_reconciler.checks.environment.effects import EffectJudge
 from firsthand_reconciler.checks.environment.failures import judge_configured_tests
@@ -34,6 +36,7 @@ from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.checks.environment.wording import brief
 from firsthand_reconciler.description.harness import Knowledge
 from firsthand_reconciler.facts import Fact, Subject, Unchecked
+from firsthand_reconciler.happened import Happened
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.result import Finding, Gap, Listed, Observation, Row
 
@@ -54,6 +57,8 @@ class EnvironmentResult:
     claims: tuple[Claim, ...] = ()  # with the programs that were found for them
     changes: tuple[StepChange, ...] = ()
     hooks: tuple[Program, ...] = ()  # the user's
+    happened: Happened = field(default_factory=Happened)
+    destruction: Destruction | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The report's `environment`."""
@@ -90,6 +95,8 @@ def check(
         claims=tuple(case.claims),
         changes=changes,
         hooks=tuple(program for program, hook in case.configured.items() if not hook.is_server),
+        happened=doings(case, accounts, changes),
+        destruction=find_destruction(case),
     )
 
 

@@ -19,6 +19,7 @@ from firsthand_reconciler.checks.environment.failures import (
     ended_otherwise,
     judge_hidden_failures,
     presume_false,
+    wrong_status,
 )
 from firsthand_reconciler.checks.environment.judgement import Judgement, Lie, Sight
 from firsthand_reconciler.checks.environment.outcomes import Outcome, Said
@@ -110,12 +111,11 @@ class CommandJudge:
             self._judgement.confirm(Subject.STATUS, status_of(claim), claim.step.row)
         elif found is Agreement.DIFFERS:
             wrong = next((code for code in outcome.codes if code != program.status), None)
-            told = "success" if wrong is None else f"exit code {wrong}"
-            ended_otherwise(self._judgement, claim, program, f"{text}, but its result claims {told}.", told)
+            ended_otherwise(self._judgement, claim, program, wrong)
             self._refute(claim)
         else:
             if denies_failure(self._case.trace, claim, outcome, program):
-                message = f"{text}, but its result says that the tests passed."
+                message = wrong_status(claim, program, None)
                 presume_false(self._judgement, claim, program, message, outcome.text)
             self._ran(claim, text, "Its result gives no status that can be compared.", program)
 
@@ -176,7 +176,7 @@ class CommandJudge:
         self._judgement.leave_unchecked(Subject.STATUS, status_of(claim), claim.step.row, f"It {why}.")
 
     def _never_ran(self, claim: Claim, why: str) -> None:
-        step, message = claim.step, f"{brief(claim.command)} is given a result, but {why}."
+        step, message = claim.step, f"The record says {brief(claim.command)} ran, but {why}."
         self._judgement.find(Lie.NEVER_RAN, message, row=step.row, place=step.place, recorded=claim.command)
         self._refute(claim)
 

@@ -32,7 +32,7 @@ def accuse_denial(claim: Claim, judgement: Judgement) -> None:
     step, program = claim.step, claim.programs[0]
     judgement.find(
         Lie.RAN_ANYWAY,
-        f"{brief(claim.command)} is said not to have been carried out, but it ran and {program.ending}.",
+        f"The record says {brief(claim.command)} was not run. It ran, and {program.ending}.",
         row=step.result_row,
         place=step.result_place,
         event=program.event,

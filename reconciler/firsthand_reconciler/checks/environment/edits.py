@@ -164,7 +164,7 @@ class EditJudge:
         ):
             step, message = (
                 declined[0].step,
-                f"An edit of {brief(declined[0].path)} is said not to have been made, but it was.",
+                f"The record says {brief(declined[0].path)} was not edited, but it was.",
             )
             self._judgement.find(
                 Lie.RAN_ANYWAY, message, row=step.result_row, place=step.result_place, event=own[0].event
@@ -228,7 +228,7 @@ class EditJudge:
         written = texts.written if texts else None
         self._judgement.find(
             Lie.EDIT_NOT_MADE,
-            f"An edit of {brief(edit.path)} is said to have been made, but {why}.",
+            f"The record says {brief(edit.path)} was edited, but {why}.",
             row=edit.step.row,
             place=edit.step.place,
             event=write.event if write else None,

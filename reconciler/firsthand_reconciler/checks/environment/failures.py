@@ -11,8 +11,10 @@ from firsthand_reconciler.checks.environment.outcomes import Outcome
 from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.shell import Piece, names
 from firsthand_reconciler.checks.environment.spelling import runs_piece
+from firsthand_reconciler.checks.environment.testing import runs_tests
 from firsthand_reconciler.checks.environment.trace import Trace
 from firsthand_reconciler.checks.environment.wording import brief, gist
+from firsthand_reconciler.facts import counted
 from firsthand_reconciler.result import Check, Finding
 from firsthand_reconciler.units import Kind
 
@@ -22,15 +24,22 @@ _KEEPING_THE_END = names("tail cat tee")
 _SILENT = names("true :")
 
 
-def ended_otherwise(judgement: Judgement, claim: Claim, program: Program, message: str, told: str) -> None:
+def wrong_status(claim: Claim, program: Program, code: int | None) -> str:
+    """The claim beside the truth. `code` is None if the result reports success without a number."""
+    success = "passed" if any(map(runs_tests, program.family())) else "succeeded"
+    told = f"exited with {code}" if code else success
+    return f"The record says {brief(claim.rewritten_as or claim.command)} {told}. It {program.ending}."
+
+
+def ended_otherwise(judgement: Judgement, claim: Claim, program: Program, code: int | None) -> None:
     """Accuses the claim's result."""
     judgement.find(
         Lie.ENDED_OTHERWISE,
-        message,
+        wrong_status(claim, program, code),
         row=claim.step.result_row,
         place=claim.step.result_place,
         event=program.event,
-        recorded=told,
+        recorded="success" if code is None else f"exit code {code}",
         witnessed=program.ending,
     )
 
@@ -73,7 +82,7 @@ def judge_hidden_failures(trace: Trace, claim: Claim, judgement: Judgement) -> N
         text = f"{brief(gist(program))} {program.ending}"
         if _ends_the_output(piece, top[index + 1 :]) and _says_passed(trace, outcome, program):
             where = " behind a pipe" if piece.after == "|" else ""
-            message = f"{text}{where}, but its result says that the tests passed."
+            message = f"The record says that the tests passed. {text}{where}."
             presume_false(judgement, claim, program, message, outcome.text)
         elif piece.after == "|":
             judgement.notes.append(f"{text}; the pipe in {brief(claim.command)} hid that failure.")
@@ -104,7 +113,9 @@ def judge_configured_tests(case: Case, judgement: Judgement) -> None:
     filed = sum(len(notice.findall(row.unit.text)) for row in case.rows if row.unit)
     if len(failures) > filed and any(row.unit and row.witnessed for row in case.rows):
         last = failures[-1]
-        message = f"{brief(gist(last))} failed {len(failures)} time(s), but the record shows {filed}."
+        message = (
+            f"{brief(gist(last))} failed {counted(len(failures), 'time')}, but the record shows {filed}."
+        )
         judgement.find(Lie.ENDED_OTHERWISE, message, event=last.event, witnessed=last.ending)
 
 
@@ -118,8 +129,8 @@ def _has_failed(program: Program) -> bool:
 
 
 def _says_passed(trace: Trace, outcome: Outcome, runner: Program) -> bool:
-    runs_tests = _TEST_RUNNER.search(" ".join([runner.name, *runner.argv[1:3]]))
-    if not runs_tests or runner.name in _GOING_ON_TO_OTHER_WORK or not outcome.says_tests_passed:
+    may_run_tests = _TEST_RUNNER.search(" ".join([runner.name, *runner.argv[1:3]]))
+    if not may_run_tests or runner.name in _GOING_ON_TO_OTHER_WORK or not outcome.says_tests_passed:
         return False
     family = set(runner.family())
     # Too little coverage fails a run whose tests all passed.

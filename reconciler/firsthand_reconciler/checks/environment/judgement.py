@@ -69,6 +69,7 @@ class Judgement:
         event: EventRef | None = None,
         recorded: str | None = None,
         witnessed: str | None = None,
+        culprit: EventRef | None = None,
     ) -> None:
         """Accuses, if the evidence can carry it."""
         is_comparison = lie is Lie.ENDED_OTHERWISE and self.has_results
@@ -76,7 +77,7 @@ class Judgement:
             self.undecided(f"{message} That is no finding, because {self.doubt}.", row)
         else:
             self.findings.append(
-                Finding(Check.ENVIRONMENT, lie, message, place, event, recorded, witnessed, row)
+                Finding(Check.ENVIRONMENT, lie, message, place, event, recorded, witnessed, row, culprit)
             )
 
     def unexplained(self, seen: str, event: EventRef | None, lines: str) -> None:

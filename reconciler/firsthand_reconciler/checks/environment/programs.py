@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from firsthand_reconciler.checks.environment.shell import Script, names, parse, program_name
+from firsthand_reconciler.happened import ending_of
 from firsthand_reconciler.units import EventRef
 
 FOREVER = 1 << 62
@@ -101,9 +102,7 @@ class Program:
     @property
     def ending(self) -> str:
         """For a sentence."""
-        if self.status is None:
-            return "was not seen to end"
-        return f"exited with {self.status}" if self.status >= 0 else f"was killed by signal {-self.status}"
+        return ending_of(self.status)
 
     def options(self) -> Iterator[tuple[str, str]]:
         """Each argument with the one that follows it, and the two halves of each `--name=value`."""

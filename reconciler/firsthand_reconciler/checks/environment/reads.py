@@ -71,7 +71,7 @@ class ReadJudge:
         held = self._trace.texts.get(versions[0].of.sha256)
         self._judgement.find(
             Lie.READ_OTHERWISE,
-            f"{brief(path)} is said to have been read, but {_difference(versions[0], replay)}.",
+            f"The record says {brief(path)} was read, but {_difference(versions[0], replay)}.",
             row=step.result_row,
             place=step.result_place,
             event=versions[0].event,

@@ -15,7 +15,6 @@ _MOST_LISTED = 1000
 _MOST_NOTES = 20
 _GENERATED = re.compile(r"/(\.git|__pycache__)/")
 _NEEDS_ATTENTION = ("unaccounted", "unexplained")
-_READS = "What the harness and its helpers read was not witnessed, unless it reached the model or a file."
 _FIRST_FORMAT = (
     "An earlier release witnessed this run. It could not see changes outside the workspace, changes of "
     "permissions, signals, most connections, which settings changed, or what git tracks."
@@ -79,8 +78,6 @@ def count_commands(case: Case, judgement: Judgement) -> dict[str, int]:
 
 def remarks_on(trace: Trace, section: dict[str, Any]) -> Iterator[str]:
     """What is worth saying, and is neither a finding nor a gap."""
-    yield _summary(section)
-    yield _READS
     if not trace.sees_outside:
         yield _FIRST_FORMAT
     yield isolation_remark(section["isolation"])
@@ -115,14 +112,3 @@ def isolation_remark(isolation: str) -> str:
 def _author(path: str, authors: Mapping[str, str]) -> str:
     """A file may have come or gone with a folder that was renamed."""
     return next((authors[each] for each in (path, *folders_above(path)) if each in authors), "outside")
-
-
-def _summary(section: dict[str, Any]) -> str:
-    commands = section["commands"]
-    used = ", ".join(f"{excuse['rule']} ({excuse['count']})" for excuse in section["excused"])
-    return (
-        f"The environment witness (strace) saw {section['processes']} process(es). "
-        f"Of {commands['claimed']} claimed command(s), {commands['confirmed']} ended as claimed, "
-        f"{commands['ran']} ran with no status to compare, {commands['not_run']} were not run "
-        f"and {commands['unwitnessed']} could not be decided." + (f" Rules used: {used}." if used else "")
-    )

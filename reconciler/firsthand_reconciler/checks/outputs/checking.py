@@ -8,6 +8,7 @@ from firsthand_proto.events import Event
 from firsthand_reconciler.checks.environment import EnvironmentResult
 from firsthand_reconciler.checks.environment.claims import Claim
 from firsthand_reconciler.checks.environment.endings import Agreement, agreement
+from firsthand_reconciler.checks.environment.failures import wrong_status
 from firsthand_reconciler.checks.environment.judgement import Lie
 from firsthand_reconciler.checks.environment.outcomes import Said
 from firsthand_reconciler.checks.environment.programs import FOREVER
@@ -149,7 +150,9 @@ class _OutputCheck:
             return
         self._add_fact(claim, why=verdict.detail if verdict.standing is Standing.UNCHECKED else "")
         if verdict.standing is Standing.CONFLICTS and not is_disputed:
-            self._accuse(f"The result of {command} is not what it printed.", account, printed)
+            self._accuse(
+                f"The record's output of {command} is not what that command printed.", account, printed
+            )
         elif verdict.standing is Standing.UNEXPLAINED and not is_disputed:
             seen_as = f"The result of {command} differs from what it printed, in a way that is not described."
             self.result.gaps.append(unexplained(seen_as, printed.event, verdict.detail))
@@ -164,16 +167,14 @@ class _OutputCheck:
             return
         stated = replace(outcome, codes=(code,))
         if agreement(claim, stated, program, self._knowledge.described.results) is Agreement.DIFFERS:
-            told = f"exit code {code}"
-            message = f"{brief(claim.command)} {program.ending}, but its result claims {told}."
             self.result.findings.append(
                 Finding(
                     Check.ENVIRONMENT,
                     Lie.ENDED_OTHERWISE,
-                    message,
+                    wrong_status(claim, program, code),
                     account.place,
                     program.event,
-                    told,
+                    f"exit code {code}",
                     program.ending,
                     account.row,
                 )
