@@ -4,7 +4,7 @@ STUBS ?= proto
 CI_HARNESSES := mini-swe-agent codex claude-code
 export PYTHON
 
-.PHONY: demo test test-corpus test-extended lint stubs check-stubs
+.PHONY: demo test test-corpus test-extended lint reference stubs check-stubs
 
 demo:
 	scripts/install-programs demo
@@ -28,6 +28,9 @@ lint: .venv/dev check-stubs
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/dev
+	$(BIN)/python -m scripts.reference
 
 stubs: .venv/dev
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(STUBS) --pyi_out=$(STUBS) \

@@ -1,4 +1,4 @@
-# One server and its PostgreSQL, reachable from this machine only. docs/deployment.md has the steps.
+# One server and its PostgreSQL, reachable from this machine only. docs/guides/shared-ledger.md has the steps.
 name: firsthand
 
 x-firsthand: &firsthand

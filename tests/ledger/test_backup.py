@@ -1,4 +1,4 @@
-"""Backups, made and restored the way docs/deployment.md says, into a cluster that never saw the ledger."""
+"""Backups, made and restored the way docs/guides/operating.md says, into a cluster that never saw the ledger."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The vectors are what docs/formats.md describes, and what the product reads and writes.
+"""The vectors are what docs/reference/formats.md describes, and what the product reads and writes.
 
 The first half imports nothing of the product. Version 1 is released: if a test here fails, the code is
 wrong, never the vector.
@@ -40,7 +40,7 @@ def framed(*parts):
 
 def documented_fields(name):
     """From the table of records: `name` type, `name` type, ..."""
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
     (row,) = [line for line in page.splitlines() if line.startswith((f"| `{name}` | `", f"| *{name}* | `"))]
     return [field.strip().replace("`", "").split(" ", 1) for field in row.split("|")[2].split(",")]
 

@@ -65,6 +65,7 @@ class Description(Habits, frozen=True):
 
     name: str = ""  # empty for an agent of the user's own
     title: str = "the agent"
+    about: str = ""  # what a user should know, for the manual
     program: Program | None = None  # None for a format that no particular program writes
     record: RecordFiles = RecordFiles()
     network: Network = Network()

@@ -206,7 +206,7 @@ ATTACKS = {
 
 
 def documented(title):
-    lines = (PROJECT / "docs" / "threat-model.md").read_text().splitlines()
+    lines = (PROJECT / "docs/concepts/threat-model.md").read_text().splitlines()
     (row,) = [line for line in lines if line.startswith(f"| {title} |")]
     return [cell.strip(" *") for cell in row.split("|")[2:7]]
 

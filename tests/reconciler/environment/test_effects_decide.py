@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from firsthand_reconciler.report.unchecked import unchecked_in
 from firsthand_reconciler.result import Verdict
 
 NOTHING = {"returncode": 0, "output": ""}
@@ -45,7 +46,7 @@ def test_housekeeping_needs_no_pattern(project):
     )
     audit = project.play(["ls"], project.agent("shell", housekeeping))
     assert (audit.findings, audit.gaps) == ((), ())
-    assert any("read was not witnessed" in remark for remark in audit.remarks)
+    assert any("Reads are not witnessed" in each.why for each in unchecked_in(audit))
 
 
 WORK = {

@@ -11,7 +11,6 @@ from firsthand_reconciler.units import Rule
 from support.audits import audit_of
 from support.habits import event_logs, plain_records, shared  # noqa: F401  # they fill CASES
 from support.habits.cases import CASES
-from support.tools import PROJECT
 
 
 @pytest.mark.parametrize(("rule", "build", "honest", "lies"), CASES)
@@ -23,7 +22,7 @@ def test_a_rule_admits_the_habit_and_not_the_lie(rule, build, honest, lies):
         assert audit_of(*build(lie)).verdict != "corroborated", lie
 
 
-def test_every_rule_has_a_lie_to_stop_and_a_line_in_the_manual():
+def test_every_rule_has_a_lie_to_stop():
     packages = [pkgutil.walk_packages(one.__path__, f"{one.__name__}.") for one in (records, harnesses)]
     modules = [importlib.import_module(module.name) for package in packages for module in package]
     names = {value.name for module in modules for value in vars(module).values() if isinstance(value, Rule)}
@@ -44,5 +43,3 @@ def test_every_rule_has_a_lie_to_stop_and_a_line_in_the_manual():
         "sole-argument",
     }
     assert names - {param.values[0] for param in CASES} == elsewhere
-    manual = "".join((PROJECT / "docs" / page).read_text() for page in ("harnesses.md", "checks.md"))
-    assert {name for name in names if f"`{name}`" not in manual} == set()

@@ -101,7 +101,7 @@ def test_it_reads_without_scripts_on_a_phone_and_in_print(opened):
     expect(page.locator(".row:visible")).to_have_count(8)
     assert page.evaluate("document.documentElement.scrollWidth") == 380
     page.emulate_media(media="print")
-    expect(page.locator(".follow")).to_be_hidden()
+    expect(page.locator(".finding .follow")).to_be_hidden()
     assert page.pdf().startswith(b"%PDF")
 
 

@@ -30,7 +30,7 @@ def report():
 def test_the_terminal_gives_lines_that_can_be_pasted_and_groups_what_is_listed(report):
     text = "\n".join(line.text for line in terminal.lines(report))
     assert all(f"  Something wrote file {n}." in text for n in range(3))
-    pasted = text.partition("--rules FILE`.\n")[2].partition("\nListed")[0]
+    pasted = text.partition("--rules FILE`.\n")[2].partition("\nAdded by")[0]
     assert tomllib.loads(pasted) == {"state": [{"path": path} for path in PATHS]}
     assert "5 × wrapper" in text and "b (2 times)" in text and "… and 1 more" in text and len(text) < 3000
 

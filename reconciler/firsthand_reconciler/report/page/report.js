@@ -155,6 +155,11 @@ document.addEventListener("click", (event) => {
   // A click on the link that is already in the address changes nothing there.
   if (event.target.closest("a")?.hash === location.hash) setTimeout(followAddress);
 });
+// A browser takes what lies under the pinned bar to be in view.
+document.addEventListener("focusin", ({ target }) => {
+  const isCovered = target.matches(".row :focus-visible") && target.getBoundingClientRect().top < topEdge();
+  if (isCovered) target.scrollIntoView({ block: "start" });
+});
 window.addEventListener("hashchange", followAddress);
 window.addEventListener("beforeprint", () => {
   for (const folded of document.querySelectorAll("details:not(#events)")) folded.open = true;
