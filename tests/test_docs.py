@@ -3,25 +3,31 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import click
 import pytest
 
 from firsthand.cli import root
+from scripts.reference.pages import FOLDER, pages
 from support.tools import FIRSTHAND, PROJECT, loopback_only, require
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+README, TUTORIAL = PROJECT / "README.md", PROJECT / "docs" / "tutorial.md"
+MANUAL = sorted((PROJECT / "docs").rglob("*.md"))
+PAGES = [*sorted(PROJECT.glob("*.md")), *MANUAL]
+
+
+def name(page):
+    return str(page.relative_to(PROJECT))
 
 
 def blocks(page, languages):
     return re.findall(rf"^```({languages})\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh|python")], ids=lambda page: page.name
-)
-def test_a_pages_examples_run_in_order(page, home, tmp_path):
+def run_examples(page, programs, tmp_path):
+    """In order, in an empty folder, with the folder `programs` first on the path. Returns what they printed."""
     steps = (
         code if language == "sh" else f"python <<'PYTHON'\n{code}PYTHON\n"
         for language, code in blocks(page, "sh|python")
@@ -29,7 +35,7 @@ def test_a_pages_examples_run_in_order(page, home, tmp_path):
     script, folder = "".join(steps), tmp_path / "project"
     folder.mkdir()
     (folder / "examples").symlink_to(PROJECT / "examples")
-    path = [Path(FIRSTHAND).parent, *([Path(require("grpcurl")).parent] if "grpcurl" in script else [])]
+    path = [programs, *([Path(require("grpcurl")).parent] if "grpcurl" in script else [])]
     environment = {
         **os.environ,
         "HOME": str(tmp_path),
@@ -44,9 +50,34 @@ def test_a_pages_examples_run_in_order(page, home, tmp_path):
         text=True,
     )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:]
+    return result.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "sh|python") and page != TUTORIAL], ids=name
+)
+def test_a_pages_examples_run(page, home, tmp_path):
+    run_examples(page, Path(FIRSTHAND).parent, tmp_path)
+
+
+@pytest.mark.timeout(900)
+def test_the_tutorial_runs_from_a_wheel_outside_the_checkout(tmp_path, monkeypatch):
+    uv, venv = [sys.executable, "-m", "uv", "--quiet", "--system-certs"], tmp_path / "venv"
+    subprocess.run([*uv, "build", "--wheel", "--out-dir", tmp_path, PROJECT], check=True)
+    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
+    install = ["pip", "install", "--python", venv, "--compile-bytecode", "-c", PROJECT / "constraints.txt"]
+    subprocess.run([*uv, *install, *tmp_path.glob("*.whl")], check=True)
+    monkeypatch.setenv("FIRSTHAND_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+    printed = run_examples(TUTORIAL, venv / "bin", tmp_path)
+    for _, shown in blocks(TUTORIAL, "text"):
+        assert re.sub(r" \(\w{12}\)", "", shown).strip() in re.sub(r" \(\w{12}\)", "", printed)
+    assert re.search(r"fix.*return a \+ b", printed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_commands_and_options_that_cannot_be_run_here_at_least_exist(page):
     for _, code in blocks(page, "console"):
         for line in re.findall(r"^(?:\$ )?firsthand ([a-z].*)", code.replace("\\\n", " "), re.MULTILINE):
@@ -58,7 +89,7 @@ def test_commands_and_options_that_cannot_be_run_here_at_least_exist(page):
             assert {word.split("=")[0] for word in words if word.startswith("--")} <= {*known, "--help"}, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -71,4 +102,28 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [name(page) for page in MANUAL if f"({name(page)})" not in README.read_text()] == []
+
+
+def test_the_generated_pages_are_up_to_date():
+    stale = [file for file, text in pages().items() if (FOLDER / file).read_text() != text]
+    assert stale == [], "run `make reference`"
+
+
+def commands(command):
+    yield command
+    context = click.Context(command)
+    for inner in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from commands(command.get_command(context, inner))
+
+
+def test_every_command_and_option_has_help():
+    options = [
+        (each, option)
+        for each in commands(root)
+        for option in each.params
+        if isinstance(option, click.Option)
+    ]
+    bare = [(each.name, option.name) for each, option in options if not option.help]
+    assert bare == []
+    assert [each.name for each in commands(root) if not each.help] == []

@@ -6,9 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from firsthand_reconciler.facts import Fact, Unchecked, counted, sentences
-from firsthand_reconciler.units import EventRef, Place, Task, Unit, Witnessed, task_of
 from firsthand_reconciler.happened import Happened
-from firsthand_reconciler.units import EventRef, Place, Unit, Witnessed
+from firsthand_reconciler.units import EventRef, Place, Task, Unit, Witnessed, task_of
 from firsthand_reconciler.units import Rule as Rule
 
 AUDIT_FORMAT = 1

@@ -9,8 +9,8 @@ from firsthand_reconciler.units import Rule
 from scripts.reference.markdown import table
 
 _OPENING = """\
-Look up here a rule that a report names. A rule is a habit of honest harnesses, and excuses one narrow kind of difference.
-Where it leaves something unchecked, the report says so too. Each harness also has [rules of its own](harnesses.md)."""
+Look up here a rule that a report names. A rule is a habit of honest harnesses, and excuses one narrow kind of
+difference. Each harness also has [rules of its own](harnesses.md)."""
 
 
 def page() -> Iterator[str]:

@@ -13,13 +13,20 @@ import click
 from firsthand.cli.output import Exit, complain
 from firsthand_proto.errors import FirsthandError, VerificationError
 
-_SECTIONS = {
-    "Witness": ["demo", "run", "allow", "doctor"],
-    "Stay on": ["init", "approve", "enable", "disable"],
-    "Audit": ["runs", "usage", "show", "read", "audit", "cite", "examine", "index", "sql"],
-    "Evidence": ["export", "verify", "verify-timestamp", "trust", "anchor", "monitor"],
-    "Provenance": ["mark", "origin"],
-    "Operate": ["serve", "gateway", "writers", "keys", "close", "erase", "upgrade", "bench", "completion"],
+SECTIONS = {
+    "If you run agents": [
+        *("demo", "run", "allow", "doctor", "init", "approve", "enable", "disable", "completion"),
+    ],
+    "If you review code": [
+        *("origin", "mark"),
+    ],
+    "If you audit runs": [
+        *("runs", "audit", "show", "read", "usage", "index", "sql", "cite", "examine"),
+        *("export", "verify", "verify-timestamp", "trust", "monitor"),
+    ],
+    "If you operate a ledger": [
+        *("serve", "gateway", "writers", "keys", "anchor", "close", "erase", "upgrade", "bench"),
+    ],
 }
 _HIDDEN = ("shim",)
 # Those that look for runs, and so follow a project to its ledger.
@@ -33,7 +40,7 @@ class _LazyGroup(click.Group):
     """Imports only the subcommand that was asked for, which keeps start-up short."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _SECTIONS.values() for name in names]
+        return [name for names in SECTIONS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in (*self.list_commands(ctx), *_HIDDEN):
@@ -42,7 +49,7 @@ class _LazyGroup(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in _SECTIONS.items():
+        for title, names in SECTIONS.items():
             commands = ((name, self.get_command(ctx, name)) for name in names)
             with formatter.section(title):
                 formatter.write_dl([(name, c.get_short_help_str(80)) for name, c in commands if c])

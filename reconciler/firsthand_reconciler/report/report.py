@@ -18,7 +18,7 @@ from firsthand_reconciler.facts import Unchecked, counted
 from firsthand_reconciler.openings import Openings
 from firsthand_reconciler.report.unchecked import unchecked_in
 from firsthand_reconciler.report.words import heading
-from firsthand_reconciler.result import Audit, Finding, Listed, Rule, Status
+from firsthand_reconciler.result import Audit, Finding, Listed, Rule, Session, Status, Verdict
 from firsthand_reconciler.secrets import Secrets
 from firsthand_reconciler.secrets.runs import secrets_of
 from firsthand_reconciler.wire import ServiceCall, Tunnel, service_calls, tunnels
@@ -29,6 +29,7 @@ FILED_FORMAT = 1
 _MASKED = (
     "Each `[secret N]` stands for one secret, which --with-secrets shows. The checks compared exact text."
 )
+_WORST_FIRST = (Verdict.CONTRADICTED, Verdict.INCOMPLETE, Verdict.CORROBORATED)
 _SERVICE_FIELDS = ("method", "host", "path", "status", "sent", "received", "writer", "seq")
 _CREDENTIALS = {
     "injected": "The proxy added the provider's key on the way out, in place of a placeholder.",
@@ -164,6 +165,18 @@ class Report:
     @property
     def environment(self) -> dict[str, Any]:
         return dict(self.audit.sections.get("environment") or {})
+
+    @property
+    def session_sentences(self) -> list[str]:
+        """One for each of an agent's tasks, the worst first."""
+        sessions = sorted(self.audit.sessions, key=lambda session: _WORST_FIRST.index(session.verdict))
+        return [self._about(session) for session in sessions]
+
+    def _about(self, session: Session) -> str:
+        labels = ", ".join(f"{name}={value}" for name, value in session.labels.items())
+        title = (session.name or session.id) + (f" ({labels})" if labels else "")
+        worst = causes_of([self.audit.findings[index] for index in session.findings])[:1]
+        return " ".join([f"{title} is {session.verdict}.", *(cause.lead.message for cause in worst)])
 
     @property
     def not_checked(self) -> list[str]:

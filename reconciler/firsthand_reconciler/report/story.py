@@ -24,13 +24,14 @@ class Told(NamedTuple):
 def story(report: Report) -> list[Told]:
     """Only what a witness saw. A part that none could see is left out, and one that was empty says so."""
     happened = report.audit.happened
+    is_one_task = len(report.audit.sessions) <= 1
     parts = [
-        Told("Task", _message(happened.task)),
+        Told("Task", _message(happened.task if is_one_task else None)),
         _some("Model", [_use(model) for model in happened.models]),
         *(_work(report) if "commands" in report.environment else ()),
         *_network(report),
         Told("Last test run", _last_test(report)),
-        Told("Closing message", _message(happened.closing_message)),
+        Told("Closing message", _message(happened.closing_message if is_one_task else None)),
     ]
     return [part for part in parts if part.lines]
 

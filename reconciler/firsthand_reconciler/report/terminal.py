@@ -40,6 +40,7 @@ def lines(report: Report) -> Iterator[Line]:
     if report.dependence:
         yield Line(report.dependence, "yellow")
     yield from _section("What happened", list(_story(report)))
+    yield from _section("Tasks", _first(report.session_sentences, _MOST))
     yield from _findings(report)
     yield from _gaps(report)
     yield from _section("Added by the harness, and explained by a rule", list(_listed(report)))

@@ -51,7 +51,7 @@ def section_of(
         "unwitnessed": judgement.unwitnessed[:_MOST_LISTED],
         "unwitnessed_count": judgement.undecidable,
         "notes": judgement.notes[:_MOST_LISTED],
-        "changes": sorted(changes, key=lambda change: change["by"] == "command")[:_MOST_LISTED],
+        "changes": sorted(changes, key=_importance)[:_MOST_LISTED],
         "changed_files": len(changes),
         "scanned_whole": trace.scanned_whole,
         "sockets": sorted({unmasked(each.address) for each in trace.connections if each.is_unix})[
@@ -107,6 +107,11 @@ def isolation_remark(isolation: str) -> str:
             "The agent ran outside Firsthand, so only its own network kept it from going around the gateway."
         )
     return f"The sandbox was {isolation}, so the harness could have gone around the witnesses."
+
+
+def _importance(change: Mapping[str, Any]) -> tuple[bool, bool]:
+    """The list is cut, so what needs attention comes first, and then what has a diff."""
+    return change["by"] not in (*_NEEDS_ATTENTION, "outside"), not change["diff"]
 
 
 def _author(path: str, authors: Mapping[str, str]) -> str:
