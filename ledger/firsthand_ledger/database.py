@@ -1,5 +1,7 @@
 """Connecting to PostgreSQL."""
 
+import asyncio
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,16 +26,20 @@ _DEFAULTS: dict[str, Any] = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 20_000,
 }
-# An acknowledgement means flushed, on a synchronous standby too, whatever the cluster's default is.
 _SESSION = """
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') <> 'remote_apply';
     SET default_transaction_isolation = 'read committed';
     SET lock_timeout = '20s';
     SET idle_in_transaction_session_timeout = '60s';
     SET work_mem = '32MB';
     SET jit = off
 """
+# It writes no table, so no trigger makes its commit a durable one.
+_CONFIRM = """
+    SELECT pg_logical_emit_message(true, 'firsthand', ''), CASE
+        WHEN current_setting('synchronous_commit') <> 'remote_apply'
+        THEN set_config('synchronous_commit', 'on', true)
+    END"""
+_MISSING_CA = re.compile(r'root certificate file ".*" does not exist|certificate verify failed')
 
 
 def conninfo(url: str, **overrides: Any) -> str:
@@ -50,15 +56,44 @@ def connected(url: str) -> Iterator[Connection]:
     """One autocommit connection, whose errors are the product's."""
     try:
         with psycopg.connect(conninfo(url), autocommit=True) as connection:
+            _refuse_shared_sessions(connection, url)
             connection.execute(_SESSION)
             yield connection
     except psycopg.OperationalError as error:
-        raise UnreachableError(f"cannot use PostgreSQL: {str(error).strip()}") from error
+        raise UnreachableError(f"cannot use PostgreSQL: {_cause(error)}") from error
     except psycopg.errors.InsufficientPrivilege as error:
         raise FirsthandError(
             f"PostgreSQL refused: {error.diag.message_primary}. "
             "Use the login that owns the ledger's database; it needs CREATEROLE."
         ) from error
+
+
+def _refuse_shared_sessions(connection: Connection, url: str) -> None:
+    """Locks, settings and prepared statements last for a session, so a pooler must not pass sessions around."""
+    if _backend(connection) == connection.info.backend_pid:  # a pooler makes up the number that it announces
+        return
+    with psycopg.connect(conninfo(url), autocommit=True) as other:
+        ours, theirs = ({_backend(each), _backend(each)} for each in (connection, other))
+    if len(ours) > 1 or len(theirs) > 1 or ours == theirs:
+        raise FirsthandError(
+            "the database's address leads to a connection pooler, such as PgBouncer, in transaction or statement "
+            "mode, and the ledger needs sessions of its own. "
+            "Connect to PostgreSQL directly, or set pool_mode = session."
+        )
+
+
+def _backend(connection: Connection) -> int:
+    return int(scalar(connection, "SELECT pg_backend_pid()"))
+
+
+def _cause(error: psycopg.OperationalError) -> str:
+    """Of several addresses psycopg leads with the last, which is often one that nobody listens on."""
+    if missing := _MISSING_CA.search(str(error)):
+        return (
+            f"the CA of its TLS certificate is missing on this host ({missing[0]}). "
+            "Name that CA's PEM file with sslrootcert=FILE in the database's URL, or in PGSSLROOTCERT."
+        )
+    return str(error).strip()
 
 
 class _RetryingPool(AsyncConnectionPool[AsyncConnection]):
@@ -71,7 +106,18 @@ class _RetryingPool(AsyncConnectionPool[AsyncConnection]):
                 return await super().getconn(_ASK_AGAIN_SECONDS)
             except PoolTimeout:
                 if time.monotonic() >= deadline:
-                    raise PoolTimeout("no connection could be had") from None
+                    raise PoolTimeout(await self._trouble()) from None
+
+    async def _trouble(self) -> str:
+        """The pool keeps to itself why it could not connect, as when a writer's login is not admitted."""
+        try:
+            async with asyncio.timeout(_ASK_AGAIN_SECONDS):
+                await (await AsyncConnection.connect(str(self.conninfo))).close()
+        except psycopg.OperationalError as error:
+            return _cause(error)
+        except TimeoutError:
+            pass
+        return "no connection could be had"
 
 
 async def open_pool(info: str, size: int) -> Pool:
@@ -119,7 +165,7 @@ async def confirm_durable(connection: AsyncConnection) -> None:
     A commit whose wait for the standby was cut short is visible, though a fail-over could lose it. A
     later commit that is confirmed confirms it too.
     """
-    await connection.execute("SELECT pg_logical_emit_message(true, 'firsthand', '')")
+    await connection.execute(_CONFIRM)
 
 
 def describe(error: Exception) -> str:

@@ -25,12 +25,14 @@ SECTIONS = {
         *("export", "verify", "verify-timestamp", "trust", "monitor"),
     ],
     "If you operate a ledger": [
-        *("serve", "gateway", "writers", "keys", "anchor", "close", "erase", "upgrade", "bench"),
+        *("serve", "gateway", "writers", "keys", "anchor", "close", "erase", "expire", "hold"),
+        *("upgrade", "bench"),
     ],
 }
 _HIDDEN = ("shim",)
 # Those that look for runs, and so follow a project to its ledger.
 _FOLLOW_THE_PROJECT = (
+    *("expire", "hold"),
     *("runs", "show", "audit", "cite", "examine", "export", "verify", "close", "erase", "origin", "doctor"),
     *("usage", "index"),
 )

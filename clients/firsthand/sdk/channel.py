@@ -11,6 +11,7 @@ from typing import Any
 
 import grpc
 
+from firsthand.sdk.handshake import tls_trouble
 from firsthand_ledger.files import read_pem
 from firsthand_proto.errors import FirsthandError, RefusedError, UnreachableError, VerificationError
 from firsthand_proto.text import split_addresses
@@ -59,6 +60,7 @@ class Server:
 
     def __init__(self, address: str) -> None:
         self.address, self._credentials = _target(address)
+        self.uses_tls = self._credentials is not None
         self._channel: grpc.Channel | None = None
         self._making = threading.Lock()
 
@@ -129,8 +131,8 @@ class Servers:
                     raise VerificationError(f"the ledger is damaged: {error.details()}") from None
                 if not is_passing(error):
                     raise StatusError(error) from None
-                failure = unreachable(server, error)
-        raise failure
+                failure = server, error
+        raise unreachable(*failure)
 
     def attempts(self, patience: float) -> Iterator[Server]:
         """Each server at least once, and on until patience runs out. Asking for the next reports a failure."""
@@ -161,7 +163,10 @@ def is_passing(error: grpc.RpcError) -> bool:
 
 
 def unreachable(server: Server, error: grpc.RpcError) -> UnreachableError:
-    cause = (error.details() or "").rpartition("last error: ")[2]
+    details = error.details() or ""
+    if "failed to connect" in details and (trouble := tls_trouble(server.address, server.uses_tls)):
+        return UnreachableError(f"cannot use the ledger at {server.address}, since {trouble}.")
+    cause = details.rpartition("last error: ")[2]
     return UnreachableError(
         f"the ledger at {server.address} is not available ({cause}). "
         "Check that it is running, and FIRSTHAND_SERVER and the FIRSTHAND_TLS_* settings."

@@ -35,6 +35,7 @@ from firsthand_proto.v1 import ledger_pb2 as messages
 
 _NONCE_BYTES = 16
 _RACES_FOR_AN_ANNEX = 20
+_MAY_NOT_ERASE = "only an auditor enrolled with --may-erase can erase a run"
 
 
 def connect(server: str | None = None, home: Home | None = None, *, create: bool = False) -> "Ledger":
@@ -133,14 +134,12 @@ class Ledger(Reader):
             raise RefusedError(
                 f"run {info.id[:12]} is not closed. If it was abandoned, use `firsthand close {info.id[:12]}` first."
             )
-        start = Head(auditor.name, 0, Signed.decode(info.signed_closing).digest)
         for _ in range(_RACES_FOR_AN_ANNEX):
-            head = next((head for head in self.heads(info.id) if head.writer == auditor.name), start)
-            event = _following(head, info.id, auditor, kind, payload)
-            request = messages.AppendRequest(batches=[messages.Batch(run=info.id, events=[event])])
+            batch = self._next_in_annex(info, auditor, kind, payload)
+            request = messages.AppendRequest(batches=[batch])
             try:
                 append_once(self._servers, request.SerializeToString(), auditor.token, PATIENCE_SECONDS)
-                return as_event(info.id, auditor.name, event)
+                return as_event(info.id, auditor.name, batch.events[0])
             except StatusError as error:
                 if error.code is not grpc.StatusCode.ALREADY_EXISTS:
                     raise
@@ -150,13 +149,38 @@ class Ledger(Reader):
         """Records an erasure, which the ledger starts on at once. `finish_erasure` says how it ended."""
         if not reason.strip():
             raise FirsthandError("an erasure needs a reason")
-        record = {"version": 1, "reason": reason, "user": _user(), "traces": list(traces)}
         try:
-            return self.annotate(run, ERASURE, to_json(record))
+            return self.annotate(run, ERASURE, _erasure(reason, traces))
         except StatusError as error:
             if error.code is grpc.StatusCode.PERMISSION_DENIED:
-                raise RefusedError("only an auditor enrolled with --may-erase can erase a run") from error
+                raise RefusedError(_MAY_NOT_ERASE) from error
             raise
+
+    def check_may_erase(self) -> None:
+        """Raises unless this host's auditor has the right to erase."""
+        token = self.credential(Standing.AUDITOR).token
+        if not self._servers.call("GetWriter", messages.GetWriterRequest(), token).may_erase:
+            raise RefusedError(_MAY_NOT_ERASE)
+
+    def erase_together(self, runs: Sequence[RunInfo], reason: str) -> None:
+        """Records the erasure of all these closed runs, or of none. A refusal names the run that caused it."""
+        auditor, record = self.credential(Standing.AUDITOR), _erasure(reason, ())
+        request = messages.AppendRequest(
+            batches=[self._next_in_annex(run, auditor, ERASURE, record) for run in runs]
+        )
+        append_once(self._servers, request.SerializeToString(), auditor.token, PATIENCE_SECONDS)
+
+    def hold(self, run: str, reason: str) -> None:
+        """Keeps the run from being erased."""
+        self._call("HoldRun", messages.HoldRunRequest(run=run, reason=reason))
+
+    def release(self, run: str, *, every: bool = False) -> list[messages.Hold]:
+        """Releases this auditor's holds on the run, or `every` hold. Returns those that remain."""
+        return list(self._call("ReleaseRun", messages.ReleaseRunRequest(run=run, all=every)).holds)
+
+    def holds(self, run: str) -> list[messages.Hold]:
+        """The holds that are in force on the run."""
+        return list(self._call("ListHolds", messages.ListHoldsRequest(run=run)).holds)
 
     def finish_erasure(self, run: str) -> str | None:
         """Returns None once an erased run's text is gone from the disk, and otherwise what is in the way."""
@@ -182,6 +206,11 @@ class Ledger(Reader):
         found = {head.writer: head for head in self.heads(info.id)}
         start = bytes.fromhex(info.id)
         return tuple(found.get(member.name, Head(member.name, 0, start)) for member in info.manifest.writers)
+
+    def _next_in_annex(self, run: RunInfo, auditor: Credential, kind: str, payload: bytes) -> messages.Batch:
+        start = Head(auditor.name, 0, Signed.decode(run.signed_closing).digest)
+        head = next((head for head in self.heads(run.id) if head.writer == auditor.name), start)
+        return messages.Batch(run=run.id, events=[_following(head, run.id, auditor, kind, payload)])
 
     def _is_still_spooled(self, run: str) -> bool:
         return bool(holding(self.home.spool(self.origin), run))
@@ -232,6 +261,10 @@ def _following(head: Head, run: str, writer: Credential, kind: str, payload: byt
     )
     event.signature = writer.key.sign(head_message(event.hash)) if writer.key else b""
     return event
+
+
+def _erasure(reason: str, traces: Sequence[str]) -> bytes:
+    return to_json({"version": 1, "reason": reason, "user": _user(), "traces": list(traces)})
 
 
 def _user() -> str:

@@ -44,6 +44,7 @@ class RunInfo:
     erased: bool
     erasure_unfinished: bool
     team: str = ""
+    held: bool = False
 
     @cached_property
     def manifest(self) -> Manifest:

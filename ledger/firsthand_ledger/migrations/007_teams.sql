@@ -99,7 +99,7 @@ END $$;
 -- A run with a hold that is not released cannot be erased. Released ones stay, as the record of who held it.
 CREATE TABLE firsthand.holds (
     run bytea NOT NULL,
-    reason text NOT NULL CHECK (length(reason) BETWEEN 1 AND 1024),
+    reason text NOT NULL CHECK (length(reason) <= 1024),
     placed_by text COLLATE "C" NOT NULL,
     placed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     released_by text COLLATE "C",
@@ -121,7 +121,7 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE 'an erasure must see the newest holds: use READ COMMITTED' USING ERRCODE = 'FH001';
     ELSIF EXISTS (SELECT FROM firsthand.holds WHERE run = NEW.run AND released_at IS NULL) THEN
-        RAISE 'the run is under a hold' USING ERRCODE = 'FH001';
+        RAISE 'the run is under a hold; `firsthand hold --list` shows whose' USING ERRCODE = 'FH001';
     END IF;
     RETURN NEW;
 END $$;
@@ -140,3 +140,25 @@ CREATE OR REPLACE VIEW firsthand_audit.runs WITH (security_invoker) AS
 CREATE VIEW firsthand_audit.holds WITH (security_invoker) AS
     SELECT encode(run, 'hex') AS run, reason, placed_by, placed_at, released_by, released_at FROM firsthand.holds;
 GRANT SELECT ON firsthand_audit.holds TO PUBLIC;
+
+-- An acknowledgement means flushed, on a synchronous standby too. Each transaction that writes what is
+-- acknowledged or shown sees to that itself, whatever the cluster, the login or the session has set.
+CREATE FUNCTION firsthand.commit_durably() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_catalog.set_config('synchronous_commit', 'on', true);
+    RETURN NULL;
+END $$;
+
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{ledger,writers,runs,events,pending,checkpoints,stamps,erasures,holds}'::text[] LOOP
+        EXECUTE format(
+            $q$CREATE TRIGGER commit_durably BEFORE INSERT OR UPDATE ON firsthand.%I
+            WHEN (current_setting('synchronous_commit') NOT IN ('on', 'remote_apply'))
+            EXECUTE FUNCTION firsthand.commit_durably()$q$,
+            name
+        );
+    END LOOP;
+END $$;

@@ -8,7 +8,7 @@ from typing import NoReturn
 import psycopg
 from grpc import StatusCode
 
-from firsthand_ledger.database import Pool, connected, describe, fetch_one
+from firsthand_ledger.database import Pool, connected, describe, fetch_one, scalar
 from firsthand_ledger.server.callers import Caller
 from firsthand_ledger.server.refusals import Refusal
 from firsthand_ledger.server.runs import run_key
@@ -81,7 +81,7 @@ class Erasures:
 
     def _scrub(self) -> dict[bytes, str]:
         with connected(self._database) as connection:
-            self._backend = connection.info.backend_pid
+            self._backend = scalar(connection, "SELECT pg_backend_pid()")  # a pooler would announce another
             try:
                 return scrub(connection)
             finally:

@@ -19,6 +19,7 @@ from firsthand_ledger.server.appends import AppendStream, Ingest
 from firsthand_ledger.server.attendance import Attendance
 from firsthand_ledger.server.callers import Caller, Callers
 from firsthand_ledger.server.erasures import Erasures
+from firsthand_ledger.server.holds import Holds
 from firsthand_ledger.server.index import Index
 from firsthand_ledger.server.log import Log
 from firsthand_ledger.server.reads import Reads
@@ -57,6 +58,7 @@ class Routes:
         )
         self._sealer, self._erasures = sealer, erasures
         self._index = Index(pool)
+        self._holds = Holds(pool)
         self.ingest = Ingest()
         self.refusals: Counter[str] = Counter()
 
@@ -67,6 +69,9 @@ class Routes:
             "CloseRun": self._private(ledger_pb2.CloseRunRequest, self._runs.close),
             "AttendRuns": self._private(ledger_pb2.AttendRunsRequest, self._runs.attend),
             "FinishErasure": self._private(ledger_pb2.FinishErasureRequest, self._erasures.finish),
+            "HoldRun": self._private(ledger_pb2.HoldRunRequest, self._holds.place),
+            "ReleaseRun": self._private(ledger_pb2.ReleaseRunRequest, self._holds.release),
+            "ListHolds": self._private(ledger_pb2.ListHoldsRequest, self._holds.list),
             "SearchRuns": self._private(ledger_pb2.SearchRunsRequest, self._runs.search),
             "ReadEvents": self._private(ledger_pb2.ReadEventsRequest, self._reads.page),
             "GetHeads": self._private(ledger_pb2.GetHeadsRequest, self._reads.heads),
@@ -138,7 +143,7 @@ class Routes:
                     request = ledger_pb2.AppendRequest.FromString(data)
                     response = await stream.append(request)
                     presence.runs.update(bytes.fromhex(head.run) for head in response.heads)
-                    if caller.audits and _erases(request):
+                    if caller.audits and _erases_one_run(request):
                         await self._erasures.attempt()
                     await context.write(response.SerializeToString())
         except grpc.aio.BaseError:
@@ -181,5 +186,6 @@ class Routes:
         await context.abort(refusal.code, str(refusal), trailers)
 
 
-def _erases(request: ledger_pb2.AppendRequest) -> bool:
-    return any(event.kind == ERASURE for batch in request.batches for event in batch.events)
+def _erases_one_run(request: ledger_pb2.AppendRequest) -> bool:
+    """More usually follow a request that erases many, and all are then finished with one rewrite of each shelf."""
+    return sum(event.kind == ERASURE for batch in request.batches for event in batch.events) == 1

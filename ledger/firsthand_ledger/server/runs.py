@@ -21,8 +21,14 @@ from firsthand_proto.text import now_us, to_us
 from firsthand_proto.v1 import ledger_pb2 as messages
 
 _PAGE_RUNS = 200
-_SELECT = """
-    SELECT id, name, manifest, closing, number, runs.received_at, filed ->> 'verdict', stage, team
+_IS_HELD = "EXISTS (SELECT FROM firsthand.holds WHERE run = id AND released_at IS NULL)"
+_LAST_WRITTEN = """greatest(runs.received_at, (
+    SELECT max(last.received_at) FROM firsthand.chains chain, LATERAL (
+        SELECT received_at FROM firsthand.events WHERE (run, writer, seq) = (id, chain.writer, chain.seq)
+    ) last WHERE chain.run = id AND chain.writer = ANY(writers)
+))"""
+_SELECT = f"""
+    SELECT id, name, manifest, closing, number, runs.received_at, filed ->> 'verdict', stage, team, {_IS_HELD}
     FROM firsthand.runs
     LEFT JOIN firsthand.verdicts ON verdicts.run = id LEFT JOIN firsthand.erasures ON erasures.run = id"""
 
@@ -52,6 +58,7 @@ class Runs:
             await _check_members(connection, manifest, caller.team)
             await _store(connection, signed, manifest, team)
             run = _message(await fetch_one(connection, f"{_SELECT} WHERE id = %s", signed.digest))
+        run.ClearField("held")  # an opener is no auditor, and may open an old run again
         self._attendance.note_opening(signed.digest, caller.name, caller.peer)
         return run
 
@@ -214,7 +221,7 @@ async def _log(connection: AsyncConnection, run: bytes, leaf: bytes) -> None:
 
 
 def search_conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
-    """Each SQL condition with its one parameter, over `runs` joined with `verdicts`."""
+    """Each SQL condition with its one parameter, over `runs` joined with `verdicts` and `erasures`."""
     if not re.fullmatch("[0-9a-fA-F]{0,64}", request.id_prefix):
         raise FormatError("an id prefix is at most 64 hex digits")
     wanted: dict[str, object] = {
@@ -228,6 +235,9 @@ def search_conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
         "coalesce(filed ->> 'verdict', 'none') = %s": request.verdict,
         "filed -> 'findings' @> %s": request.finding_kind and Jsonb([{"kind": request.finding_kind}]),
         "id IN (SELECT run FROM firsthand.events WHERE kind = %s)": request.event_kind,
+        f"{_IS_HELD} = %s": request.held,
+        f"""CASE WHEN stage = 'finished' THEN false
+            ELSE date_part('epoch', {_LAST_WRITTEN}) * 1e6 < %s END""": request.last_written_before_us,
         "number < %s": request.before_number,
     }
     conditions = {condition: value for condition, value in wanted.items() if value}
@@ -241,7 +251,7 @@ def search_conditions(request: messages.SearchRunsRequest) -> dict[str, object]:
 
 
 def _message(row: Any) -> messages.Run:
-    run, name, manifest, closing, number, received_at, verdict, erasure, team = row
+    run, name, manifest, closing, number, received_at, verdict, erasure, team, held = row
     return messages.Run(
         id=run.hex(),
         name=name,
@@ -253,4 +263,5 @@ def _message(row: Any) -> messages.Run:
         erased=erasure is not None,
         erasure_unfinished=erasure not in (None, "finished"),
         team=team,
+        held=held,
     )

@@ -73,7 +73,7 @@ class Head(_message.Message):
     def __init__(self, run: _Optional[str] = ..., writer: _Optional[str] = ..., seq: _Optional[int] = ..., hash: _Optional[bytes] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased", "erasure_unfinished", "team", "chains")
+    __slots__ = ("id", "name", "signed_manifest", "signed_closing", "number", "received_us", "verdict", "erased", "erasure_unfinished", "team", "held", "chains")
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIGNED_MANIFEST_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +84,7 @@ class Run(_message.Message):
     ERASED_FIELD_NUMBER: _ClassVar[int]
     ERASURE_UNFINISHED_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
     CHAINS_FIELD_NUMBER: _ClassVar[int]
     id: str
     name: str
@@ -95,8 +96,9 @@ class Run(_message.Message):
     erased: bool
     erasure_unfinished: bool
     team: str
+    held: bool
     chains: _containers.RepeatedCompositeFieldContainer[EventPage]
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ..., erasure_unfinished: _Optional[bool] = ..., team: _Optional[str] = ..., chains: _Optional[_Iterable[_Union[EventPage, _Mapping]]] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., signed_manifest: _Optional[bytes] = ..., signed_closing: _Optional[bytes] = ..., number: _Optional[int] = ..., received_us: _Optional[int] = ..., verdict: _Optional[str] = ..., erased: _Optional[bool] = ..., erasure_unfinished: _Optional[bool] = ..., team: _Optional[str] = ..., held: _Optional[bool] = ..., chains: _Optional[_Iterable[_Union[EventPage, _Mapping]]] = ...) -> None: ...
 
 class OpenRunRequest(_message.Message):
     __slots__ = ("signed_manifest", "name", "labels", "agent_token")
@@ -156,6 +158,44 @@ class FinishErasureResponse(_message.Message):
     finished: bool
     obstacle: str
     def __init__(self, finished: _Optional[bool] = ..., obstacle: _Optional[str] = ...) -> None: ...
+
+class HoldRunRequest(_message.Message):
+    __slots__ = ("run", "reason")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    reason: str
+    def __init__(self, run: _Optional[str] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class ReleaseRunRequest(_message.Message):
+    __slots__ = ("run", "all")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    all: bool
+    def __init__(self, run: _Optional[str] = ..., all: _Optional[bool] = ...) -> None: ...
+
+class ListHoldsRequest(_message.Message):
+    __slots__ = ("run",)
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    def __init__(self, run: _Optional[str] = ...) -> None: ...
+
+class Hold(_message.Message):
+    __slots__ = ("reason", "placed_by", "placed_us")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    PLACED_BY_FIELD_NUMBER: _ClassVar[int]
+    PLACED_US_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    placed_by: str
+    placed_us: int
+    def __init__(self, reason: _Optional[str] = ..., placed_by: _Optional[str] = ..., placed_us: _Optional[int] = ...) -> None: ...
+
+class Holds(_message.Message):
+    __slots__ = ("holds",)
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    holds: _containers.RepeatedCompositeFieldContainer[Hold]
+    def __init__(self, holds: _Optional[_Iterable[_Union[Hold, _Mapping]]] = ...) -> None: ...
 
 class AppendRequest(_message.Message):
     __slots__ = ("batches",)
@@ -219,7 +259,7 @@ class GetHeadsResponse(_message.Message):
     def __init__(self, heads: _Optional[_Iterable[_Union[Head, _Mapping]]] = ...) -> None: ...
 
 class SearchRunsRequest(_message.Message):
-    __slots__ = ("id_prefix", "name", "harness", "labels", "opened_from_us", "opened_until_us", "closed", "verdict", "finding_kind", "before_number", "limit", "event_kind", "team", "ids", "with_events")
+    __slots__ = ("id_prefix", "name", "harness", "labels", "opened_from_us", "opened_until_us", "closed", "verdict", "finding_kind", "before_number", "limit", "event_kind", "team", "ids", "held", "last_written_before_us", "with_events")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -241,6 +281,8 @@ class SearchRunsRequest(_message.Message):
     EVENT_KIND_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
     IDS_FIELD_NUMBER: _ClassVar[int]
+    HELD_FIELD_NUMBER: _ClassVar[int]
+    LAST_WRITTEN_BEFORE_US_FIELD_NUMBER: _ClassVar[int]
     WITH_EVENTS_FIELD_NUMBER: _ClassVar[int]
     id_prefix: str
     name: str
@@ -256,8 +298,10 @@ class SearchRunsRequest(_message.Message):
     event_kind: str
     team: str
     ids: _containers.RepeatedScalarFieldContainer[str]
+    held: bool
+    last_written_before_us: int
     with_events: bool
-    def __init__(self, id_prefix: _Optional[str] = ..., name: _Optional[str] = ..., harness: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., opened_from_us: _Optional[int] = ..., opened_until_us: _Optional[int] = ..., closed: _Optional[bool] = ..., verdict: _Optional[str] = ..., finding_kind: _Optional[str] = ..., before_number: _Optional[int] = ..., limit: _Optional[int] = ..., event_kind: _Optional[str] = ..., team: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., with_events: _Optional[bool] = ...) -> None: ...
+    def __init__(self, id_prefix: _Optional[str] = ..., name: _Optional[str] = ..., harness: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., opened_from_us: _Optional[int] = ..., opened_until_us: _Optional[int] = ..., closed: _Optional[bool] = ..., verdict: _Optional[str] = ..., finding_kind: _Optional[str] = ..., before_number: _Optional[int] = ..., limit: _Optional[int] = ..., event_kind: _Optional[str] = ..., team: _Optional[str] = ..., ids: _Optional[_Iterable[str]] = ..., held: _Optional[bool] = ..., last_written_before_us: _Optional[int] = ..., with_events: _Optional[bool] = ...) -> None: ...
 
 class SearchRunsResponse(_message.Message):
     __slots__ = ("runs",)

@@ -59,6 +59,21 @@ class LedgerStub:
                 request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureRequest.SerializeToString,
                 response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureResponse.FromString,
                 _registered_method=True)
+        self.HoldRun = channel.unary_unary(
+                '/firsthand.v1.Ledger/HoldRun',
+                request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.HoldRunRequest.SerializeToString,
+                response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.Holds.FromString,
+                _registered_method=True)
+        self.ReleaseRun = channel.unary_unary(
+                '/firsthand.v1.Ledger/ReleaseRun',
+                request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.ReleaseRunRequest.SerializeToString,
+                response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.Holds.FromString,
+                _registered_method=True)
+        self.ListHolds = channel.unary_unary(
+                '/firsthand.v1.Ledger/ListHolds',
+                request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.ListHoldsRequest.SerializeToString,
+                response_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.Holds.FromString,
+                _registered_method=True)
         self.Append = channel.stream_stream(
                 '/firsthand.v1.Ledger/Append',
                 request_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.AppendRequest.SerializeToString,
@@ -122,6 +137,26 @@ class LedgerServicer:
         """Gets the text of a run whose erasure is on record off the database's disk. It answers within about
         20 seconds; with neither field of the answer set, the work is still going on.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HoldRun(self, request, context):
+        """Keeps a run from being erased. These three are for auditors, and answer with the holds then in force.
+        Placing the same hold again is harmless.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseRun(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHolds(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -190,6 +225,21 @@ def add_LedgerServicer_to_server(servicer, server):
                     servicer.FinishErasure,
                     request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureRequest.FromString,
                     response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureResponse.SerializeToString,
+            ),
+            'HoldRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.HoldRun,
+                    request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.HoldRunRequest.FromString,
+                    response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.Holds.SerializeToString,
+            ),
+            'ReleaseRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseRun,
+                    request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.ReleaseRunRequest.FromString,
+                    response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.Holds.SerializeToString,
+            ),
+            'ListHolds': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHolds,
+                    request_deserializer=firsthand__proto_dot_v1_dot_ledger__pb2.ListHoldsRequest.FromString,
+                    response_serializer=firsthand__proto_dot_v1_dot_ledger__pb2.Holds.SerializeToString,
             ),
             'Append': grpc.stream_stream_rpc_method_handler(
                     servicer.Append,
@@ -352,6 +402,87 @@ class Ledger:
             '/firsthand.v1.Ledger/FinishErasure',
             firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureRequest.SerializeToString,
             firsthand__proto_dot_v1_dot_ledger__pb2.FinishErasureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HoldRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/firsthand.v1.Ledger/HoldRun',
+            firsthand__proto_dot_v1_dot_ledger__pb2.HoldRunRequest.SerializeToString,
+            firsthand__proto_dot_v1_dot_ledger__pb2.Holds.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReleaseRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/firsthand.v1.Ledger/ReleaseRun',
+            firsthand__proto_dot_v1_dot_ledger__pb2.ReleaseRunRequest.SerializeToString,
+            firsthand__proto_dot_v1_dot_ledger__pb2.Holds.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHolds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/firsthand.v1.Ledger/ListHolds',
+            firsthand__proto_dot_v1_dot_ledger__pb2.ListHoldsRequest.SerializeToString,
+            firsthand__proto_dot_v1_dot_ledger__pb2.Holds.FromString,
             options,
             channel_credentials,
             insecure,

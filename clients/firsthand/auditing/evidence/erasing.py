@@ -53,7 +53,7 @@ def erase(ledger: "Ledger", info: "RunInfo", reason: str) -> Erased:
     obstacle = ledger.finish_erasure(info.id)
     try_to_seal(ledger)
     if obstacle is None:
-        _check_nothing_is_served(ledger.evidence(info.id))
+        check_nothing_is_served(ledger.evidence(info.id))
     return Erased(record, obstacle)
 
 
@@ -61,7 +61,8 @@ def _recorded(evidence: RunEvidence) -> Event | None:
     return next((event for event in evidence.events(Standing.AUDITOR) if event.kind == ERASURE), None)
 
 
-def _check_nothing_is_served(evidence: RunEvidence) -> None:
+def check_nothing_is_served(evidence: RunEvidence) -> None:
+    """Raises if an erased run still has a payload outside its annexes."""
     for standing in set(Standing) - {Standing.AUDITOR}:
         for event in evidence.events(standing):
             if event.payload is not None:
