@@ -11,6 +11,7 @@ import psycopg
 from google.protobuf.message_factory import GetMessageClass
 
 from firsthand_ledger.admin import Admin
+from firsthand_ledger.binaries import usual_places, versions_in
 from firsthand_ledger.credentials import Credential, login_name, login_password
 from firsthand_ledger.database import connected, conninfo
 from firsthand_proto.events import Standing
@@ -19,7 +20,7 @@ from firsthand_proto.text import now_us
 from firsthand_proto.v1 import ledger_pb2, log_pb2
 from firsthand_proto.v1.ledger_pb2 import AppendRequest, CloseRunRequest, OpenRunRequest
 from support.chains import MemoryChain
-from support.tools import FIRSTHAND, wait_for
+from support.tools import FIRSTHAND, TOOLS, missing, wait_for
 
 EVENT_COLUMNS = "run, writer, seq, kind, time_us, prev, salt, payload, commitment, hash, signature"
 _SERVICES = [*ledger_pb2.DESCRIPTOR.services_by_name.values(), *log_pb2.DESCRIPTOR.services_by_name.values()]
@@ -30,6 +31,12 @@ def run_firsthand(*arguments, **options):
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.run([FIRSTHAND, *map(str, arguments)], **options)
+
+
+def postgres(major):
+    """The folder of that version's programs."""
+    places = [TOOLS / f"postgresql-{major}" / "bin", *usual_places()]
+    return versions_in(places).get(major) or missing(f"PostgreSQL {major}")
 
 
 def new_database(cluster):
@@ -46,9 +53,9 @@ def new_database(cluster):
 class Served:
     """Four writers are enrolled, each named for its standing."""
 
-    def __init__(self, cluster, home: Path, *options):
+    def __init__(self, cluster, home: Path, *options, databases=None):
         self.cluster, self.home, self.options = cluster, home, options
-        self.database, self.owner = new_database(cluster)
+        self.database, self.owner = databases or new_database(cluster)
         self.address, self.process = "127.0.0.1:0", None
         self.log = home.with_name(f"{home.name}.log")
         for standing in Standing:

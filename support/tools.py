@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -24,6 +25,15 @@ def missing(what):
 def require(program):
     """The path of a program, from PATH or from its own environment under TOOLS."""
     return shutil.which(program) or shutil.which(program, path=TOOLS / program / "bin") or missing(program)
+
+
+def certificate(folder, name):
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    pem, key = folder / f"{name}.pem", folder / f"{name}.key"
+    new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
+    names = ["-subj", f"/CN={name}", "-keyout", key, "-out", pem]
+    subprocess.run([require("openssl"), *new.split(), *names], check=True, capture_output=True)
+    return pem, key
 
 
 def loopback_only(argv):

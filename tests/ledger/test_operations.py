@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +18,7 @@ from firsthand_proto.errors import FirsthandError, FormatError, UnreachableError
 from firsthand_proto.events import Standing
 from firsthand_proto.v1.ledger_pb2 import GetWriterRequest
 from support.ledgers import Served, append_request, insert_directly, new_database
-from support.tools import require, wait_for
+from support.tools import certificate, wait_for
 
 
 @pytest.fixture
@@ -27,28 +26,6 @@ def unstarted(cluster, tmp_path):
     served = Served(cluster, tmp_path / "home")
     yield served
     served.stop()
-
-
-def certificate(folder, name):
-    subprocess.run(
-        [
-            *(
-                require("openssl"),
-                "req",
-                "-x509",
-                "-newkey",
-                "ec",
-                "-pkeyopt",
-                "ec_paramgen_curve:P-256",
-                "-nodes",
-            ),
-            *("-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"),
-            *("-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem"),
-        ],
-        check=True,
-        capture_output=True,
-    )
-    return folder / f"{name}.pem", folder / f"{name}.key"
 
 
 def test_mutual_tls_admits_only_the_right_certificates(unstarted, tmp_path, monkeypatch):

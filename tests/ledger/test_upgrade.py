@@ -7,18 +7,12 @@ from pathlib import Path
 import pytest
 
 import firsthand
-from firsthand_ledger.binaries import usual_places, versions_in
 from firsthand_ledger.embedded import upgrade as upgrading
 from firsthand_ledger.embedded.cluster import EmbeddedCluster
 from firsthand_proto.errors import FirsthandError
-from support.tools import TOOLS, missing
+from support.ledgers import postgres
 
 PAYLOAD = bytes(range(256)) * 1000
-
-
-def postgres(major):
-    places = [TOOLS / f"postgresql-{major}" / "bin", *usual_places()]
-    return versions_in(places).get(major) or missing(f"PostgreSQL {major}")
 
 
 def payloads():

@@ -99,7 +99,7 @@ def test_an_auditor_that_the_operator_lets_into_another_team_is_caught(cluster, 
             }
             acts[act]()
         assert command(teams, "blue-auditor", "verify", run)[0] == 1
-        status, said = command(teams, "plain-auditor", "monitor", "--once")
+        status, said = command(teams, "plain-auditor", "monitor")
         assert status == 1 and "another team's" in said
     finally:
         teams.stop()
