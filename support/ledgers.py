@@ -17,13 +17,15 @@ from firsthand_ledger.database import connected, conninfo
 from firsthand_proto.events import Standing
 from firsthand_proto.statements import Closing, Manifest, Signed
 from firsthand_proto.text import now_us
-from firsthand_proto.v1 import ledger_pb2, log_pb2
+from firsthand_proto.v1 import index_pb2, ledger_pb2, log_pb2
 from firsthand_proto.v1.ledger_pb2 import AppendRequest, CloseRunRequest, OpenRunRequest
 from support.chains import MemoryChain
 from support.tools import FIRSTHAND, TOOLS, missing, wait_for
 
 EVENT_COLUMNS = "run, writer, seq, kind, time_us, prev, salt, payload, commitment, hash, signature"
-_SERVICES = [*ledger_pb2.DESCRIPTOR.services_by_name.values(), *log_pb2.DESCRIPTOR.services_by_name.values()]
+_SERVICES = [
+    each for file in (ledger_pb2, log_pb2, index_pb2) for each in file.DESCRIPTOR.services_by_name.values()
+]
 
 
 def run_firsthand(*arguments, **options):

@@ -1,5 +1,6 @@
 """A shared ledger with two teams, writers that have no team, and a gateway that serves them all."""
 
+import json
 import os
 from collections import defaultdict
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from firsthand_proto.events import VERDICT, Standing
 from firsthand_proto.payloads import to_json
 from firsthand_proto.statements import Manifest, Signed
 from firsthand_proto.text import now_us
+from firsthand_proto.v1.index_pb2 import Entry
 from firsthand_proto.v1.ledger_pb2 import OpenRunRequest
 from support.chains import MemoryChain
 from support.ledgers import Served, append_request, run_firsthand
@@ -24,6 +26,13 @@ KINDS = {Standing.MODEL: "model.note", Standing.HARNESS: "note", Standing.ENVIRO
 def private(side):
     """A word that is in every name, label, payload, verdict and hold of that side's runs, and nowhere else."""
     return f"{side}private"
+
+
+def entry(run, word):
+    """For the index, with that word in each part."""
+    rows = json.dumps([dict.fromkeys(("command", "path", "model"), word)])
+    parts = dict.fromkeys(("commands", "files", "model_calls"), rows)
+    return Entry(run=run, format=1, tokens=[7], summary=json.dumps({"task": word}), **parts)
 
 
 class Teams(Served):
@@ -88,6 +97,7 @@ class Teams(Served):
                 ledger.annotate(judged, VERDICT, to_json(verdict))
                 ledger.hold(judged, private(side))
                 ledger.erase(erased, private(side))
+            self.call("StoreEntry", entry(judged, private(side)), f"{side}-auditor")
         return self
 
     def opening(self, names, facts, agent_token=""):

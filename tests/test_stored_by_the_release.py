@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import firsthand
+from firsthand_ledger.database import connected
 from support.ledgers import new_database
 from support.tools import FIRSTHAND, PROJECT, missing
 from support.watermarks import commands, mini_record
@@ -130,6 +132,57 @@ def test_a_shared_ledger_with_its_credentials_and_spool(release, cluster, cli, m
             result = whole(cli)
             assert (result["counts"]["runs"], result["counts"]["open_runs"], spooled()) == (3, 0, [])
             assert (payloads("kept"), payloads("spooled")) == ([bytes(range(256)) * 100], [b"waited"])
+        finally:
+            server.terminate()
+
+
+@pytest.mark.extended
+def test_the_releases_programs_go_on_with_a_migrated_ledger_that_gains_teams(
+    release, cluster, cli, monkeypatch
+):
+    def old(line):
+        return release.run("-m", "firsthand", *line.split())
+
+    def rows():
+        with connected(database) as connection:
+            tables = {"events": "*", "runs": "id, number, manifest, name, labels, received_at, closing"}
+            return [
+                sorted(connection.execute(f"SELECT {columns} FROM firsthand.{table}"))
+                for table, columns in tables.items()
+            ]
+
+    database, owner = new_database(cluster)
+    monkeypatch.setenv("FIRSTHAND_DATABASE", owner)
+    old("writers add box --standing host")
+    old("writers add review --standing auditor --may-erase")
+    server, address = serve([sys.executable, "-m", "firsthand"], "127.0.0.1:0", release.environment())
+    monkeypatch.setenv("FIRSTHAND_SERVER", address)
+    with server:
+        try:
+            release.run("-c", FILL, "demo", "audit demo-honest --file", "erase erased --reason why")
+            old("trust export -o trust.json")
+        finally:
+            server.terminate()
+    stored = rows()
+    server, _ = serve([FIRSTHAND], address, os.environ)
+    with server:
+        try:
+            assert rows() == stored
+            assert "corroborated" in release.run("-m", "firsthand", "sql", "TABLE runs")
+            host = {**os.environ, "FIRSTHAND_CREDENTIALS": "host"}
+            shutil.copytree("home/credentials", "host", ignore=shutil.ignore_patterns("review.json"))
+            assert cli("audit", "demo-honest", env=host).returncode == 0
+            release.run(
+                "-c", FILL, "audit demo-honest --file", "erase erased --reason why", "verify", "monitor"
+            )
+
+            assert (
+                cli("writers", "add", "pay", "--standing=auditor", "--team=pay", "-o", "pay").returncode == 0
+            )
+            assert cli("runs", "--json", env={**os.environ, "FIRSTHAND_CREDENTIALS": "pay"}).stdout == ""
+            release.run("-c", FILL, "demo", "audit demo-honest --file", "export demo-honest -o run.zip")
+            assert cli("verify", "run.zip").returncode == 0
+            assert (whole(cli)["counts"]["runs"], whole(cli)["counts"]["erased_runs"]) == (10, 2)
         finally:
             server.terminate()
 

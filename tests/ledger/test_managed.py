@@ -178,6 +178,7 @@ def test_a_missing_ca_of_postgresql_is_reported_as_that(tmp_path, monkeypatch):
             assert connection.pgconn.ssl_in_use
 
 
+@pytest.mark.extended
 def test_a_missing_ca_of_the_server_is_reported_as_that(cluster, tmp_path, monkeypatch):
     (own, key), (other, _) = certificate(tmp_path, "ledger"), certificate(tmp_path, "other")
     served = Served(cluster, tmp_path / "home").start("--tls-cert", own, "--tls-key", key).use(monkeypatch)

@@ -9,16 +9,20 @@ import pytest
 from firsthand_proto import v1
 from firsthand_proto.events import ERASURE, VERDICT, Standing
 from firsthand_proto.statements import Closing, Head, Signed
+from firsthand_proto.v1 import index_pb2, log_pb2
 from firsthand_proto.v1 import ledger_pb2 as pb
-from firsthand_proto.v1 import log_pb2
 from support.chains import MemoryChain
 from support.ledgers import append_request
-from support.teams import HOST, KINDS, private
+from support.teams import HOST, KINDS, entry, private
 
 ABSENT = "ab" * 32
 OUTSIDERS = [
     *(f"red-{kind}" for kind in (*HOST, "agent", "thin", "auditor")),
     *("plain-harness", "plain-thin"),
+]
+QUICK_OR_EXTENDED = [
+    pytest.param(name, marks=() if name in ("red-harness", "red-auditor") else pytest.mark.extended)
+    for name in OUTSIDERS
 ]
 
 
@@ -52,6 +56,8 @@ ABOUT_A_RUN = {
     "HoldRun": _plain(lambda run: pb.HoldRunRequest(run=run, reason="mine")),
     "ReleaseRun": _plain(lambda run: pb.ReleaseRunRequest(run=run, all=True)),
     "ListHolds": _plain(lambda run: pb.ListHoldsRequest(run=run)),
+    "StoreEntry": _plain(lambda run: entry(run, "mine"), lambda run: index_pb2.Entry(run=run)),
+    "ReadEntries": _plain(lambda run: index_pb2.ReadEntriesRequest(runs=[run], tokens=[7], commands=True)),
     "GetHeads": _plain(lambda run: pb.GetHeadsRequest(run=run)),
     "FollowEvents": _plain(lambda run: pb.FollowEventsRequest(run=run)),
     "ReadEvents": _plain(
@@ -64,6 +70,8 @@ ABOUT_A_RUN = {
     ),
 }
 SEARCHES = {
+    "FindRuns": [index_pb2.FindRunsRequest(tokens=[7]), index_pb2.FindRunsRequest(tokens=[7, 8], any=True)],
+    "ListUnindexed": [index_pb2.ListUnindexedRequest(format=2)],
     "SearchRuns": [
         pb.SearchRunsRequest(**wanted)
         for wanted in (
@@ -97,7 +105,7 @@ def answer(teams, method, request, writer):
 
 
 def stored(teams):
-    tables = ("runs", "chains", "erasures", "verdicts", "holds", "roll_calls")
+    tables = ("runs", "chains", "erasures", "verdicts", "holds", "roll_calls", "index_entries")
     return [teams.sql(f"SELECT t::text FROM firsthand.{table} t ORDER BY 1") for table in tables]
 
 
@@ -110,7 +118,7 @@ def test_no_rpc_is_left_out():
     assert methods == {*ABOUT_A_RUN, *SEARCHES, *ABOUT_NO_RUN, "OpenRun"}
 
 
-@pytest.mark.parametrize("writer", OUTSIDERS)
+@pytest.mark.parametrize("writer", QUICK_OR_EXTENDED)
 def test_another_teams_run_is_one_that_does_not_exist(teams, writer):
     before = stored(teams)
     for method, requests in ABOUT_A_RUN.items():
@@ -121,7 +129,7 @@ def test_another_teams_run_is_one_that_does_not_exist(teams, writer):
     assert stored(teams) == before
 
 
-@pytest.mark.parametrize("writer", OUTSIDERS)
+@pytest.mark.parametrize("writer", QUICK_OR_EXTENDED)
 def test_no_search_and_no_call_of_the_log_shows_another_teams_text(teams, writer):
     found = [answer(teams, method, each, writer) for method in SEARCHES for each in SEARCHES[method]]
     logged = [answer(teams, method, request, writer) for method, request in ABOUT_NO_RUN.items()]
@@ -131,7 +139,7 @@ def test_no_search_and_no_call_of_the_log_shows_another_teams_text(teams, writer
 
 @pytest.mark.parametrize("writer", ["blue-auditor", "plain-auditor"])
 def test_the_same_calls_do_show_it_to_its_own_auditors(teams, writer):
-    for method in ("ListHolds", "FollowEvents", "ReadEvents", "SearchRuns"):
+    for method in ("ListHolds", "FollowEvents", "ReadEvents", "SearchRuns", "ReadEntries"):
         for request in ABOUT_A_RUN[method](teams, writer, teams.runs["blue"]["judged"]):
             assert private("blue") in answer(teams, method, request, writer), method
     for method, requests in SEARCHES.items():

@@ -19,6 +19,8 @@ READABLE = {
         for name in ("runs", "chains", "events", "erasures", "verdicts", "last_verdicts", "holds")
     ),
     *(f"firsthand_audit.{name}" for name in ("runs", "events", "findings", "holds")),
+    *(f"firsthand.{name}" for name in ("index_states", "index_entries")),
+    *(f"firsthand_audit.{name}" for name in ("commands", "files", "model_calls", "unindexed_runs")),
 }
 
 
@@ -68,7 +70,19 @@ def test_a_login_can_call_nothing_with_the_owners_rights_and_change_only_guarded
             f"""SELECT name FROM ({RELATIONS}) r (name) WHERE has_any_column_privilege(name, 'INSERT, UPDATE')
             OR has_table_privilege(name, 'DELETE, TRUNCATE, TRIGGER, REFERENCES')"""
         )
-        assert {name for (name,) in changeable} == {"firsthand.events"}
+        assert {name for (name,) in changeable} == {"firsthand.events", "firsthand.index_entries"}
+
+
+@pytest.mark.parametrize("login", ["red-auditor", "blue-harness"])
+def test_only_its_auditors_change_a_runs_entry_in_the_index(teams, login):
+    run = bytes.fromhex(teams.runs["blue"]["judged"])
+    with teams.connect_as(login) as connection:
+        for change in ("DELETE FROM firsthand.index_entries", "UPDATE firsthand.index_entries SET size = 1"):
+            assert connection.execute(f"{change} WHERE run = %s", [run]).rowcount == 0
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            connection.execute(
+                "INSERT INTO firsthand.index_entries VALUES (%s, 1, 1, '{}', '{}', '[]', '[]', '[]')", [run]
+            )
 
 
 @pytest.mark.parametrize("kind", [VERDICT, ERASURE])

@@ -92,6 +92,7 @@ def test_a_hold_stops_erase_until_each_holder_has_released_it(own, command):
     )
 
 
+@pytest.mark.extended
 def test_a_hold_that_comes_in_mid_expiry_saves_its_run_and_no_other(own):
     runs = [own.play("plain", name) for name in "abc"]
     with own.ledger("plain-auditor") as ledger:
