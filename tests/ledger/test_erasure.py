@@ -276,12 +276,12 @@ def as_before_the_shelves(served, monkeypatch):
         schema.migrate(connection)
     with connected(served.database) as source, connected(superuser) as target:
         target.execute("SET session_replication_role = replica; DELETE FROM firsthand.ledger")
-        tables = (
-            "SELECT tablename FROM pg_tables WHERE schemaname = 'firsthand' AND tablename <> 'migrations'"
-        )
-        for (table,) in target.execute(tables).fetchall():
+        tables = """SELECT tablename, string_agg(attname, ', ' ORDER BY attnum)
+            FROM pg_tables JOIN pg_attribute ON attrelid = to_regclass('firsthand.' || tablename) AND attnum > 0
+            WHERE schemaname = 'firsthand' AND tablename <> 'migrations' GROUP BY 1"""
+        for table, columns in target.execute(tables).fetchall():
             with (
-                source.cursor().copy(f"COPY (TABLE firsthand.{table}) TO STDOUT") as rows,
+                source.cursor().copy(f"COPY (SELECT {columns} FROM firsthand.{table}) TO STDOUT") as rows,
                 target.cursor().copy(f"COPY firsthand.{table} FROM STDIN") as copy,
             ):
                 for row in rows:

@@ -56,7 +56,18 @@ ABOUT_MANY = [
 # These write runs, read only files or the log, or need the database's owner.
 SHOW_NO_RUN = {
     *("demo", "run", "allow", "doctor", "init", "approve", "enable", "disable", "read", "mark", "completion"),
-    *("verify-timestamp", "trust", "anchor", "monitor", "serve", "writers", "keys", "upgrade", "bench"),
+    *(
+        "verify-timestamp",
+        "trust",
+        "anchor",
+        "monitor",
+        "serve",
+        "gateway",
+        "writers",
+        "keys",
+        "upgrade",
+        "bench",
+    ),
 }
 # The log is shared, so it grows for everybody.
 _OF_THE_LOG_OR_THE_CLOCK = re.compile(
