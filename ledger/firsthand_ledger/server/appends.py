@@ -1,6 +1,8 @@
 """The append stream. The server checks what the database cannot, the signatures, and explains refusals."""
 
+import asyncio
 import time
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass
 
 from grpc import StatusCode
@@ -9,7 +11,7 @@ from firsthand_ledger.database import Pool, fetch_all
 from firsthand_ledger.server.bare import append_bare
 from firsthand_ledger.server.callers import Caller, Callers
 from firsthand_ledger.server.refusals import Refusal
-from firsthand_ledger.server.rows import Span
+from firsthand_ledger.server.rows import Rows, Span
 from firsthand_proto.errors import FormatError, VerificationError
 from firsthand_proto.events import check_kind, check_run_id, head_message
 from firsthand_proto.keys import verify_signature
@@ -28,13 +30,53 @@ class Ingest:
     bytes: int = 0
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A request that has passed the server's checks."""
+
+    request: AppendRequest
+    caller: Caller
+    spans: Sequence[Span]
+    rows: Rows | None  # none for bare events, which are chained as they are stored
+    size: int
+
+
 class AppendStream:
     def __init__(self, caller: Caller, callers: Callers, pool: Pool, ingest: Ingest) -> None:
         self._caller, self._callers, self._pool, self._ingest = caller, callers, pool, ingest
         self._identified = time.monotonic()
         self._keys: dict[str, bytes] = {}
 
-    async def append(self, request: AppendRequest) -> AppendResponse:
+    async def prepared(self, requests: AsyncIterator[bytes]) -> AsyncGenerator[Prepared, None]:
+        """Reads and checks the next request while the last one commits. A refusal waits for its turn too."""
+        upcoming = asyncio.create_task(self._prepare_next(requests))
+        try:
+            while prepared := await upcoming:
+                upcoming = asyncio.create_task(self._prepare_next(requests))
+                yield prepared
+        finally:
+            if not upcoming.cancel() and not upcoming.cancelled():
+                upcoming.exception()  # an earlier request has ended the stream, so this one is not answered
+
+    async def commit(self, prepared: Prepared) -> AppendResponse:
+        """Returns once the events are durable."""
+        caller, spans = prepared.caller, prepared.spans
+        if prepared.rows:
+            await caller.login.committer.commit(caller.name, prepared.rows, prepared.size)
+        else:
+            await append_bare(caller, spans)
+        self._ingest.events += sum(len(span.events) for span in spans)
+        self._ingest.bytes += prepared.size
+        lasts = ((span.run.hex(), span.events[-1]) for span in spans)
+        return AppendResponse(
+            heads=[Head(run=run, writer=caller.name, seq=e.seq, hash=e.hash) for run, e in lasts]
+        )
+
+    async def _prepare_next(self, requests: AsyncIterator[bytes]) -> Prepared | None:
+        data = await anext(requests, None)
+        return None if data is None else await self._prepare(AppendRequest.FromString(data))
+
+    async def _prepare(self, request: AppendRequest) -> Prepared:
         if time.monotonic() - self._identified > _RECHECK_TOKEN_SECONDS:
             self._caller = await self._callers.identify(self._caller.token)
             self._identified = time.monotonic()
@@ -51,16 +93,8 @@ class AppendStream:
         spans = [self._checked(batch) for batch in batches]
         size = sum(sum(map(len, span.payloads)) for span in spans)
         caller.spend(count, size)
-        if caller.key or all(span.events[-1].hash for span in spans):
-            await caller.login.committer.commit(caller.name, spans, size)
-        else:
-            await append_bare(caller, spans)
-        self._ingest.events += count
-        self._ingest.bytes += size
-        lasts = ((span.run.hex(), span.events[-1]) for span in spans)
-        return AppendResponse(
-            heads=[Head(run=run, writer=caller.name, seq=e.seq, hash=e.hash) for run, e in lasts]
-        )
+        is_chained = caller.key or all(span.events[-1].hash for span in spans)
+        return Prepared(request, caller, spans, Rows(spans) if is_chained else None, size)
 
     async def _learn_keys(self, runs: set[str]) -> None:
         """A run keeps the key that its manifest names, also after the writer's key is rotated."""

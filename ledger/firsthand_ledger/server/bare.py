@@ -8,7 +8,7 @@ from grpc import StatusCode
 from firsthand_ledger.database import AsyncConnection, confirm_durable, fetch_one
 from firsthand_ledger.server.callers import Caller
 from firsthand_ledger.server.refusals import Refusal
-from firsthand_ledger.server.rows import Span, insert
+from firsthand_ledger.server.rows import Rows, Span, insert
 from firsthand_proto.events import SALT_BYTES, ChainHasher, commit
 from firsthand_proto.text import now_us
 from firsthand_proto.v1.ledger_pb2 import Event
@@ -48,7 +48,7 @@ async def _append(connection: AsyncConnection, writer: str, span: Span) -> None:
         event.commitment = commit(event.salt, payload)
         event.hash = prev = hasher.hash(event.prev, seq, event.time_us, event.commitment, event.kind)
     if resent < len(span.events):
-        await insert(connection, writer, [span.after(resent)])
+        await insert(connection, writer, [Rows([span.after(resent)])])
 
 
 async def _stored_hash(connection: AsyncConnection, run: bytes, writer: str, event: Event) -> bytes:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psycopg
@@ -10,7 +9,7 @@ from grpc import StatusCode
 
 from firsthand_ledger.database import AsyncConnection, Pool, confirm_durable, fetch_all
 from firsthand_ledger.server.refusals import Refusal, refusal_for
-from firsthand_ledger.server.rows import Span, insert
+from firsthand_ledger.server.rows import Rows, Span, insert
 
 _LANES = 2  # fewer than the writer's connections, so that its reads are never starved
 _GROUP_BYTES = 8 << 20
@@ -20,7 +19,7 @@ _RACES_WITH_A_RESEND = 5
 @dataclass(frozen=True)
 class _Request:
     writer: str
-    spans: Sequence[Span]
+    rows: Rows
     size: int
     done: asyncio.Future[None]
 
@@ -33,8 +32,8 @@ class Committer:
         self._waiting: deque[_Request] = deque()
         self._lanes: set[asyncio.Task[None]] = set()
 
-    async def commit(self, writer: str, spans: Sequence[Span], size: int) -> None:
-        request = _Request(writer, spans, size, asyncio.get_running_loop().create_future())
+    async def commit(self, writer: str, rows: Rows, size: int) -> None:
+        request = _Request(writer, rows, size, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         self._lanes = {lane for lane in self._lanes if not lane.done()}
         if len(self._lanes) < _LANES:
@@ -60,7 +59,7 @@ class Committer:
 
 async def _write(connection: AsyncConnection, group: list[_Request]) -> None:
     try:
-        await insert(connection, group[0].writer, [span for request in group for span in request.spans])
+        await insert(connection, group[0].writer, [request.rows for request in group])
     except psycopg.Error:
         if connection.closed:
             raise
@@ -79,7 +78,7 @@ async def _write(connection: AsyncConnection, group: list[_Request]) -> None:
 
 async def _write_what_is_new(connection: AsyncConnection, request: _Request) -> None:
     async with connection.transaction():
-        for span in request.spans:
+        for span in request.rows.spans:
             try:
                 await _write_span(connection, request.writer, span)
             except (psycopg.Error, Refusal) as error:
@@ -104,7 +103,7 @@ async def _write_span(connection: AsyncConnection, writer: str, span: Span) -> N
             return None
         try:
             async with connection.transaction():
-                return await insert(connection, writer, [span.after(len(stored))])
+                return await insert(connection, writer, [Rows([span.after(len(stored))])])
         except psycopg.errors.UniqueViolation:
             continue
     raise Refusal(StatusCode.UNAVAILABLE, "another connection keeps appending to this chain")

@@ -7,6 +7,7 @@ gets INVALID_ARGUMENT.
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from hashlib import sha256
 from typing import Any, NoReturn
 
@@ -139,13 +140,13 @@ class Routes:
                 await self._sealer.seal_identities()
             stream = AppendStream(caller, self._callers, self._pool, self.ingest)
             with self.attendance.present(caller.name, caller.peer) as presence:
-                async for data in requests:
-                    request = ledger_pb2.AppendRequest.FromString(data)
-                    response = await stream.append(request)
-                    presence.runs.update(bytes.fromhex(head.run) for head in response.heads)
-                    if caller.audits and _erases_one_run(request):
-                        await self._erasures.attempt()
-                    await context.write(response.SerializeToString())
+                async with aclosing(stream.prepared(aiter(requests))) as checked:
+                    async for prepared in checked:
+                        response = await stream.commit(prepared)
+                        presence.runs.update(bytes.fromhex(head.run) for head in response.heads)
+                        if caller.audits and _erases_one_run(prepared.request):
+                            await self._erasures.attempt()
+                        await context.write(response.SerializeToString())
         except grpc.aio.BaseError:
             return  # the client hung up
         except Exception as error:

@@ -12,6 +12,7 @@ from firsthand_ledger.database import AsyncConnection
 from firsthand_proto.v1.ledger_pb2 import Event
 
 _BYTEA, _TEXT, _BIGINT = 17, 25, 20
+_ELEMENT_TYPES = (_BYTEA, _BIGINT, _TEXT, _BIGINT, *[_BYTEA] * 6)
 _ARRAY_HEADER = struct.Struct(">iiIii").pack
 _LENGTH = struct.Struct(">i").pack
 _INTEGER = struct.Struct(">q").pack
@@ -54,40 +55,48 @@ class _ArrayDumper(Dumper):
         return obj.data
 
 
-async def insert(connection: AsyncConnection, writer: str, spans: Sequence[Span]) -> None:
-    events = [event for span in spans for event in span.events]
-    cursor = connection.cursor()
-    if len(events) == 1:
-        span, one = next(span for span in spans if span.events), events[0]
+class Rows:
+    """One request's events, with each column's values in PostgreSQL's binary form."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        self.spans = spans
+        events = [event for span in spans for event in span.events]
+        self.count = len(events)
+        self.columns = (
+            _elements([span.run for span in spans for _ in span.events]),
+            _elements([_INTEGER(event.seq) for event in events]),
+            _elements([event.kind.encode() for event in events]),
+            _elements([_INTEGER(event.time_us) for event in events]),
+            _elements([event.prev for event in events]),
+            _elements([event.commitment for event in events]),
+            _elements([event.hash for event in events]),
+            _elements([event.signature for event in events]),
+            _elements([event.salt for event in events]),
+            _elements([payload for span in spans for payload in span.payloads]),
+        )
+
+
+async def insert(connection: AsyncConnection, writer: str, requests: Sequence[Rows]) -> None:
+    count, cursor = sum(rows.count for rows in requests), connection.cursor()
+    if count == 1:
+        span = requests[0].spans[0]
+        one = span.events[0]
         hashes = (one.prev, one.commitment, one.hash, one.signature, one.salt)
         row = (span.run, writer, one.seq, one.kind, one.time_us, *hashes, span.payloads[0])
         await cursor.execute(_INSERT_ONE, row, prepare=True)
         return
     cursor.adapters.register_dumper(_Array, _ArrayDumper)
-    columns = (
-        _byte_array([span.run for span in spans for _ in span.events]),
-        writer,
-        _integer_array([event.seq for event in events]),
-        _byte_array([event.kind.encode() for event in events], _TEXT),
-        _integer_array([event.time_us for event in events]),
-        _byte_array([event.prev for event in events]),
-        _byte_array([event.commitment for event in events]),
-        _byte_array([event.hash for event in events]),
-        _byte_array([event.signature for event in events]),
-        _byte_array([event.salt for event in events]),
-        _byte_array([payload for span in spans for payload in span.payloads]),
+    runs, *others = (
+        _Array(
+            b"".join([_ARRAY_HEADER(1, 0, element, count, 1), *(rows.columns[place] for rows in requests)])
+        )
+        for place, element in enumerate(_ELEMENT_TYPES)
     )
-    await cursor.execute(_INSERT_MANY, columns, prepare=True)
+    await cursor.execute(_INSERT_MANY, (runs, writer, *others), prepare=True)
 
 
-def _byte_array(values: list[bytes], element: int = _BYTEA) -> _Array:
-    header, lengths = _ARRAY_HEADER(1, 0, element, len(values), 1), set(map(len, values))
+def _elements(values: list[bytes]) -> bytes:
+    lengths = set(map(len, values))
     if len(lengths) == 1:
-        return _Array(_LENGTH(lengths.pop()).join([header, *values]))
-    elements = chain.from_iterable(zip(map(_LENGTH, map(len, values)), values, strict=True))
-    return _Array(b"".join([header, *elements]))
-
-
-def _integer_array(values: list[int]) -> _Array:
-    header = _ARRAY_HEADER(1, 0, _BIGINT, len(values), 1)
-    return _Array(_LENGTH(8).join([header, *map(_INTEGER, values)]))
+        return _LENGTH(lengths.pop()).join([b"", *values])
+    return b"".join(chain.from_iterable(zip(map(_LENGTH, map(len, values)), values, strict=True)))
