@@ -21,6 +21,7 @@ from firsthand_proto.statements import Closing, Head, Manifest, Member, Receipt,
 from firsthand_proto.v1 import ledger_pb2 as api
 from firsthand_proto.v1 import log_pb2
 from firsthand_proto.v1.conventions import MAX_MESSAGE_BYTES, MAX_REQUEST_EVENTS
+from firsthand_proto.v1.ledger_pb2_grpc import LedgerStub
 from support.chains import MemoryChain
 from support.ledgers import append_request, insert_directly
 from support.tools import require
@@ -90,6 +91,23 @@ def test_simultaneous_resends_store_each_event_once(common):
         answers = list(pool.map(lambda _: common.call("Append", requests, "harness"), range(6)))
     assert {answer[-1].heads[0].seq for answer in answers} == {100}
     assert common.count() == before + 100
+
+
+@pytest.mark.parametrize(
+    "change", [{"signature": bytes(64)}, {"payload": b"other"}], ids=["server", "database"]
+)
+def test_a_refusal_comes_after_the_answers_before_it_and_what_follows_is_not_written(common, change):
+    (chain,), (other,) = common.open_by_hand("harness"), common.open_by_hand("harness")
+    good, (bad,), before = noted(chain, 500), noted(chain, 1), common.count()
+    requests = [append_request(part) for part in (good, [bad._replace(**change)], noted(other, 1))]
+    token = [("authorization", f"Bearer {common.credential('harness').token}")]
+    with grpc.insecure_channel(common.address) as channel:
+        answers = LedgerStub(channel).Append(iter(requests), metadata=token)
+        assert next(answers).heads[0].seq == 500
+        with pytest.raises(grpc.RpcError) as caught:
+            next(answers)
+    assert caught.value.code() == StatusCode.INVALID_ARGUMENT
+    assert common.count() == before + 500
 
 
 def test_bad_batches_get_their_status_and_write_nothing(common):
