@@ -40,7 +40,8 @@ from firsthand_reconciler.wire import exchanges
 _NO_EXCHANGE = Gap(
     "no_exchange",
     "No exchange with a model was witnessed. Start the harness with `firsthand run`, and see that it sends its"
-    " requests to FIRSTHAND_PROXY_URL or to the base URL in its environment, not to one in its own settings.",
+    " requests to FIRSTHAND_PROXY_URL or to the base URL in its environment, not to one in its own settings."
+    " At a gateway, give the model client the run's base URL.",
 )
 _NO_RECORD = Gap(
     "no_record", "The run has no record to check. Name it with --record, to `firsthand run` or to `audit`."

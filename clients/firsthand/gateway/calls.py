@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 
@@ -12,12 +12,10 @@ from firsthand.gateway.run_secrets import scrubbed
 from firsthand.gateway.stored import StoredState
 from firsthand.gateway.upstreams import Upstream, default_upstream
 from firsthand.run.witness.proxy.connection import Connection
-from firsthand.run.witness.proxy.messages import Refusal, end_to_end
+from firsthand.run.witness.proxy.messages import Refusal, TooLarge
 from firsthand.run.witness.proxy.recording import Asked, decoded
 from firsthand.run.witness.proxy.websocket import wants_websocket
 from firsthand.run.witness.proxy.witnessing import Witness
-
-RefusalCounter = Callable[[int, str], None]  # given the status and the peer
 
 _ARRIVAL_SECONDS = 120
 _LARGEST_SCREENED_HERE = 1 << 20  # a larger body would hold up the other runs
@@ -27,71 +25,100 @@ _NO_MODEL_PATH = (
 )
 
 
-class ModelCalls:
-    """A refused request is recorded too, since the agent's report may hold the prompt that it tried to send."""
+@dataclass(frozen=True)
+class Terms:
+    """What the gateway allows one run's calls, and how they are counted."""
 
-    def __init__(
-        self, witness: Witness, upstreams: Mapping[str, Upstream], max_bytes: int, on_refusal: RefusalCounter
-    ) -> None:
-        self._witness, self._upstreams, self._max_bytes = witness, upstreams, max_bytes
-        self._on_refusal = on_refusal
+    upstreams: Mapping[str, Upstream]
+    max_bytes: int
+    admit: Callable[[], None]  # counts a call, or raises Refusal
+    on_refusal: Callable[[int, str], None]  # given the status and the peer
+
+
+class _Screen:
+    """A message on a WebSocket is a call like any other, so the same limits hold for it."""
+
+    def __init__(self, state: StoredState, terms: Terms) -> None:
+        self._state, self._terms = state, terms
+
+    def sent(self, message: bytes) -> bytes:
+        try:
+            if len(message) > self._terms.max_bytes:
+                raise TooLarge(self._terms.max_bytes)
+            self._terms.admit()
+            self._state.check(message)
+        except Refusal as refusal:
+            self._terms.on_refusal(refusal.status, "")
+            raise
+        return scrubbed(message)
+
+    def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
+        self._state.learn(headers, piece)
+
+
+class ModelCalls:
+    """A request that its screening refuses is recorded too, so that an auditor sees what was tried."""
+
+    def __init__(self, witness: Witness, terms: Terms) -> None:
+        self._witness, self._terms = witness, terms
         self._own: defaultdict[str, set[str]] = defaultdict(set)  # ids of stored state, at each upstream
 
     async def serve(self, request: web.Request, path: str) -> web.StreamResponse:
         """`path` is what follows the run's base URL, not decoded."""
+        self._terms.admit()
         upstream, path, endpoint = self._route(request, path)
-        headers = end_to_end(request.headers)
-        # The body is forwarded and stored as it was screened.
-        encoding = ",".join(headers.popall("Content-Encoding", []))
-        headers.popall("Content-Length", None)
-        api = _speaks(endpoint, request.headers) if endpoint else None
-        outgoing = upstream.outgoing(api, path, request.rel_url.raw_query_string, headers)
+        api = _speaks(endpoint, request) if endpoint else None
+        outgoing = upstream.outgoing(api, path, request.rel_url.raw_query_string, request.headers)
         asked = Asked(request.method, outgoing, b"", Connection.of(request).accepted_us)
         if endpoint and request.method == "POST" and not endpoint.stored:
-            asked = await self._with_body(asked, request, encoding)
+            asked = await self._with_body(asked, request)
         try:
             asked = replace(asked, screen=await self._screen(asked, endpoint, upstream))
         except Refusal as refusal:
             asked = replace(asked, refusal=refusal)
         if asked.refusal:
-            self._on_refusal(asked.refusal.status, request.remote or "")
+            self._terms.on_refusal(asked.refusal.status, request.remote or "")
         return await self._witness.relay(request, asked)
 
     def _route(self, request: web.Request, path: str) -> tuple[Upstream, str, Endpoint | None]:
         """A path may begin with an upstream's name."""
+        upstreams = self._terms.upstreams
         method = WEBSOCKET if wants_websocket(request) else request.method
         name, _, rest = path.removeprefix("/").partition("/")
-        if name in self._upstreams and (endpoint := find_endpoint(method, f"/{rest}")):
-            return self._upstreams[name], f"/{rest}", endpoint
+        if name in upstreams and (endpoint := find_endpoint(method, f"/{rest}")):
+            return upstreams[name], f"/{rest}", endpoint
         endpoint = find_endpoint(method, path)
-        api = _speaks(endpoint, request.headers) if endpoint else None
-        return default_upstream(self._upstreams, api), path, endpoint
+        return default_upstream(upstreams, _speaks(endpoint, request) if endpoint else None), path, endpoint
 
-    async def _with_body(self, asked: Asked, request: web.Request, encoding: str) -> Asked:
+    async def _with_body(self, asked: Asked, request: web.Request) -> Asked:
+        """The body goes on as it is screened, as plain JSON, so that no provider can read it otherwise."""
+        limit, encoding = self._terms.max_bytes, request.headers.get("Content-Encoding")
         async with asyncio.timeout(_ARRIVAL_SECONDS):
-            sent = await self._witness.read_body(request, asked.outgoing, self._max_bytes)
-        body = await asyncio.to_thread(decoded, sent, encoding, self._max_bytes) if encoding else sent
+            sent = await self._witness.read_body(request, asked.outgoing, limit)
+        body = await asyncio.to_thread(decoded, sent, encoding, limit) if encoding else sent
         if body is None:
-            message = f"the request does not decompress, or is then over {self._max_bytes} bytes"
+            message = f"the request does not decompress, or is then over {limit} bytes"
             return replace(asked, refusal=Refusal(400, message))
+        asked.outgoing.headers["Content-Type"] = "application/json"
         return replace(asked, body=scrubbed(body))
 
-    async def _screen(self, asked: Asked, endpoint: Endpoint | None, upstream: Upstream) -> StoredState:
+    async def _screen(self, asked: Asked, endpoint: Endpoint | None, upstream: Upstream) -> _Screen:
         if endpoint is None:
             raise Refusal(403, _NO_MODEL_PATH)
-        screen = StoredState(endpoint.api, self._own[upstream.name])
-        screen.require("the path", endpoint.stored)
+        state = StoredState(endpoint.api, self._own[upstream.name])
+        state.require("the path", endpoint.stored)
         if len(asked.body) > _LARGEST_SCREENED_HERE:
-            await asyncio.to_thread(screen.sent, asked.body)
+            await asyncio.to_thread(state.check, asked.body)
         elif asked.body:
-            screen.sent(asked.body)
-        return screen
+            state.check(asked.body)
+        return _Screen(state, self._terms)
 
 
-def _speaks(endpoint: Endpoint, headers: Mapping[str, str]) -> Api:
+def _speaks(endpoint: Endpoint, request: web.Request) -> Api:
     """Every provider has a list of models, so there the client's headers tell whose is meant."""
-    if endpoint.api is Api.STATELESS and "anthropic-version" in headers:
+    lists_models = endpoint.api is Api.STATELESS and request.method == "GET"
+    if lists_models and "anthropic-version" in request.headers:
         return Api.MESSAGES
-    if endpoint.api is Api.STATELESS and "x-goog-api-key" in headers:
+    if lists_models and "x-goog-api-key" in request.headers:
         return Api.GEMINI
     return endpoint.api

@@ -102,7 +102,6 @@ class HttpService:
         if path == KEEP_PATH:
             return web.json_response({})
         if not inbox.serves(path):
-            self._runs.admit_call(run)
             return await run.call_model(request, path)
         async with asyncio.timeout(_REPORT_SECONDS):
             response = await inbox.serve(run.inbox, request, path)

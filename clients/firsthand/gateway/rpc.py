@@ -1,4 +1,4 @@
-"""The gateway over gRPC: `gateway.proto`, and the standard health check."""
+"""The gateway over gRPC: `gateway.proto`, and the standard health and reflection services."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2
+from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from firsthand.gateway.http import bearer_token, described
 from firsthand.gateway.runs import Runs
@@ -38,7 +39,16 @@ class RpcService:
             "CloseRun": self._handler(messages.CloseGatewayRunRequest, self._close),
         }
         checks = {"Check": self._handler(health_pb2.HealthCheckRequest, self._check)}
+        names = [_SERVICE, "firsthand.v1.Ledger", health.SERVICE_NAME]
+        describing: Any = grpc.stream_stream_rpc_method_handler(
+            reflection.aio.ReflectionServicer(names).ServerReflectionInfo,
+            reflection_pb2.ServerReflectionRequest.FromString,
+            reflection_pb2.ServerReflectionResponse.SerializeToString,
+        )
         return [
+            grpc.method_handlers_generic_handler(
+                reflection.SERVICE_NAME, {"ServerReflectionInfo": describing}
+            ),
             grpc.method_handlers_generic_handler(_SERVICE, gateway),
             grpc.method_handlers_generic_handler(health.SERVICE_NAME, checks),
         ]

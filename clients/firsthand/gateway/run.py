@@ -2,17 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from enum import StrEnum
 
 from aiohttp import web
 
-from firsthand.gateway.calls import ModelCalls, RefusalCounter
+from firsthand.gateway.calls import ModelCalls, Terms
 from firsthand.gateway.run_secrets import scrubbed
-from firsthand.gateway.upstreams import Upstream
 from firsthand.run.witness.inbox.inbox import Inbox
 from firsthand.run.witness.proxy.journal import Journal
+from firsthand.run.witness.proxy.messages import Refusal
 from firsthand.run.witness.proxy.outward import Outward
 from firsthand.run.witness.proxy.witnessing import Witness
 from firsthand.sdk.chain import ChainWriter
@@ -20,6 +19,8 @@ from firsthand.sdk.opened import OpenRun
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import GAP, Standing
 from firsthand_proto.payloads import to_json
+
+_MAX_CALLS_AT_ONCE = 256
 
 
 class Ending(StrEnum):
@@ -57,26 +58,19 @@ class _Scrubbing:
 class ServedRun:
     """The agent's reports reach only `inbox`, which has only the harness's chain."""
 
-    def __init__(
-        self,
-        opened: OpenRun,
-        agent: str,
-        token: str,
-        outward: Outward,
-        upstreams: Mapping[str, Upstream],
-        max_request_bytes: int,
-        on_refusal: RefusalCounter,
-    ) -> None:
+    def __init__(self, opened: OpenRun, agent: str, token: str, outward: Outward, terms: Terms) -> None:
         self.id, self.agent, self.token = opened.id, agent, token
         self.inbox = Inbox(_Scrubbing(opened.chain(Standing.HARNESS)))
         self.opened_at = self.heard_at = time.monotonic()
         self.calls: set[asyncio.Task[object]] = set()  # to a model, and under way
         self._opened = opened
         self._witness = Witness(Journal(opened.chain(Standing.MODEL)), outward, (), None, None)
-        self._model = ModelCalls(self._witness, upstreams, max_request_bytes, on_refusal)
+        self._model = ModelCalls(self._witness, terms)
 
     async def call_model(self, request: web.Request, path: str) -> web.StreamResponse:
         """Serves a request for a path under the run's base URL."""
+        if len(self.calls) >= _MAX_CALLS_AT_ONCE:
+            raise Refusal(429, f"a run may have at most {_MAX_CALLS_AT_ONCE} model calls under way")
         task = asyncio.current_task()
         assert task is not None
         self.calls.add(task)

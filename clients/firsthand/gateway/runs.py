@@ -13,6 +13,7 @@ from typing import NoReturn, TypeVar
 import grpc
 from aiohttp import web
 
+from firsthand.gateway.calls import Terms
 from firsthand.gateway.ledger import GatewayLedger
 from firsthand.gateway.run import Ending, ServedRun
 from firsthand.gateway.run_secrets import digest, new_secret, scrubbed_text
@@ -28,8 +29,6 @@ from firsthand_proto.statements import MAX_TEXT_CHARACTERS
 from firsthand_proto.v1.conventions import ATTEND_SECONDS
 
 log = logging.getLogger(__name__)
-
-MAX_CALLS_AT_ONCE = 256  # in one run
 
 _THREADS = 64  # a closing waits for its time stamp, so these mostly sleep
 _LOOK_SECONDS = 0.5
@@ -77,7 +76,13 @@ class Runs:
         self.closed: Counter[Ending] = Counter()
         self.refusals: Counter[int] = Counter()
         self.model_calls = 0
-        self.ledger_is_up = self.is_stopping = False
+        self.is_stopping = False
+        self._trouble: type[FirsthandError] | None = None  # with the ledger
+
+    @property
+    def ledger_is_up(self) -> bool:
+        """Whether it answered at the last check, and accepted the gateway's credentials."""
+        return self._trouble is None
 
     @property
     def is_serving(self) -> bool:
@@ -109,13 +114,6 @@ class Runs:
             )
         run.heard_at = time.monotonic()
         return run
-
-    def admit_call(self, run: ServedRun) -> None:
-        """Counts a model call, or refuses it. Reports have no such limit, since a refused one is a lost step."""
-        if len(run.calls) >= MAX_CALLS_AT_ONCE:
-            raise Busy(f"a run may have at most {MAX_CALLS_AT_ONCE} model calls under way")
-        self._spend(run.agent)
-        self.model_calls += 1
 
     async def close(self, secret: str) -> bool:
         """For the agent. Returns whether the ledger has the whole run yet."""
@@ -152,10 +150,14 @@ class Runs:
                 if await asyncio.to_thread(self._ledger.identify, token) is None:
                     for key in [key for key, run in self.open_runs.items() if run.token == token]:
                         self._end(key, Ending.REVOKED)
-            self.ledger_is_up = True
         except FirsthandError as error:
-            log.warning("no run can be opened", extra={"cause": str(error)})
-            self.ledger_is_up = False
+            if self._trouble is not type(error):
+                log.warning("no run can be opened", extra={"cause": str(error)})
+            self._trouble = type(error)
+        else:
+            if self._trouble:
+                log.info("the ledger is back")
+            self._trouble = None
 
     async def keep_tidying(self) -> NoReturn:
         """Delivers what an outage or a dead gateway left behind."""
@@ -193,9 +195,10 @@ class Runs:
         except BaseException:
             self._held[agent] -= 1
             raise
-        run = ServedRun(
-            opened, agent, token, self._outward, self._upstreams, self.limits.request_bytes, self.note_refusal
+        terms = Terms(
+            self._upstreams, self.limits.request_bytes, lambda: self._admit_call(agent), self.note_refusal
         )
+        run = ServedRun(opened, agent, token, self._outward, terms)
         secret = new_secret()
         self.open_runs[digest(secret)] = run
         log.info("opened", extra={"run": run.id, "agent": agent})
@@ -212,6 +215,11 @@ class Runs:
                 403, f"an agent's credential is of harness standing, and {writer.name}'s is {writer.standing}"
             )
         return writer.name
+
+    def _admit_call(self, agent: str) -> None:
+        """Reports have no such limit, since a refused one is a lost step."""
+        self._spend(agent)
+        self.model_calls += 1
 
     def _spend(self, agent: str) -> None:
         allowance = self._allowances[agent]

@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from firsthand.gateway.http import HttpService
 from firsthand.gateway.ledger import GatewayLedger
@@ -55,10 +54,7 @@ def tls_context(certificate: Path, key: Path, client_roots: Path | None) -> ssl.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1", "h2"])  # in this order, only gRPC clients get HTTP/2
     try:
-        # OpenSSL reads a key only from a file, and not from every file that an editor saves.
-        with NamedTemporaryFile(buffering=0) as both:
-            both.write(read_pem(certificate) + b"\n" + read_pem(key))
-            context.load_cert_chain(both.name, password="")
+        context.load_cert_chain(certificate, key, password="")
         if client_roots:
             context.load_verify_locations(cadata=read_pem(client_roots).decode())
             context.verify_mode = ssl.CERT_REQUIRED
@@ -97,7 +93,7 @@ async def _serve(settings: Settings, listener: socket.socket, ledger: GatewayLed
         await runs.check_in()
         url = await _listen(settings, listener, runs, stack)
         chores = [runs.keep_closing_abandoned(), runs.keep_checking_in(), runs.keep_tidying()]
-        tasks = [asyncio.create_task(chore) for chore in chores]
+        tasks: list[asyncio.Task[object]] = [asyncio.create_task(chore) for chore in chores]
         gc.freeze()  # collections need not walk all that was imported
         for each in settings.upstreams.values():
             facts = {
@@ -110,11 +106,13 @@ async def _serve(settings: Settings, listener: socket.socket, ledger: GatewayLed
         log.info(
             "listening", extra={"address": address, "url": url, "ledger": ledger.origin, "metrics": metrics}
         )
-        await stop.wait()
+        tasks.append(asyncio.create_task(stop.wait()))
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         log.info("stopping")
         for task in tasks:
             task.cancel()
         await runs.stop(settings.grace_seconds)
+        ended.pop().result()  # a chore ends only by a fault, which must not pass unseen
 
 
 async def _listen(settings: Settings, listener: socket.socket, runs: Runs, stack: AsyncExitStack) -> str:

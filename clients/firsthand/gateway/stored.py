@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from firsthand.gateway.endpoints import Api
-from firsthand.gateway.run_secrets import scrubbed
 from firsthand.run.witness.proxy.messages import Refusal
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire.compression import Decoder
@@ -22,7 +21,7 @@ _NO_REFERENCE = (None, "", "auto")
 
 
 class StoredState:
-    """The screen of one request. `own` holds the ids that the run may name, and grows with each reply."""
+    """For one request and its reply. `own` holds the ids that the run may name, and grows with each reply."""
 
     def __init__(self, api: Api, own: set[str]) -> None:
         self._api, self._own = api, own
@@ -39,18 +38,17 @@ class StoredState:
                 "stored for another, so send the earlier messages themselves, without their ids",
             )
 
-    def sent(self, message: bytes) -> bytes:
-        """A request's body or a WebSocket's message, as it may pass."""
-        message = scrubbed(message)
-        if self._api in _SIGNS:
-            request = _parsed(message)
-            for fields in (request, as_object(request.get("response"))):  # some WebSockets wrap a request
-                for what, reference in _references(self._api, fields):
-                    self.require(what, reference)
-                self._brought.update(_ids(as_list(fields.get("input"))))
-        return message
+    def check(self, body: bytes) -> None:
+        """Refuses a request that names anything but this run's own state."""
+        if self._api not in _SIGNS:
+            return
+        request = _parsed(body)
+        for fields in (request, as_object(request.get("response"))):  # some WebSockets wrap a request
+            for what, reference in _references(self._api, fields):
+                self.require(what, reference)
+            self._brought.update(_ids(as_list(fields.get("input"))))
 
-    def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
+    def learn(self, headers: Mapping[str, str], piece: bytes) -> None:
         """Learns ids from where a provider puts them. Elsewhere in a reply the agent could have put one."""
         if self._api not in _SIGNS:
             return

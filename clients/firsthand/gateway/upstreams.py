@@ -13,7 +13,6 @@ from firsthand.run.launch import providers
 from firsthand.run.witness.proxy.credentials import (
     Outgoing,
     ProviderKey,
-    is_harmless_header,
     is_harmless_parameter,
     prepare,
 )
@@ -30,6 +29,11 @@ _KNOWN = {
 }
 _NAMED = re.compile(r"(?P<name>[A-Za-z][\w-]{0,39})(?:=(?P<url>.*))?", re.ASCII | re.DOTALL)
 _KEY = re.compile(r"[!-~]{1,8192}")
+_FORWARDED = re.compile(
+    r"""accept(-encoding)? | user-agent | anthropic-(version|beta) | openai-beta | x-goog-api-client | x-title
+    | x-stainless-[\w-]+ | x-(client-)?request-id""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _PLACEHOLDER = "firsthand-gateway-key"  # what the agent reads where an error quotes the key
 _OWN_APIS = {Api.MESSAGES: "anthropic", Api.GEMINI: "gemini"}
 _KEY_HEADERS = {Api.MESSAGES: "x-api-key", Api.GEMINI: "x-goog-api-key"}
@@ -47,10 +51,10 @@ class Upstream:
     def outgoing(self, api: Api | None, path: str, query: str, headers: Mapping[str, str]) -> Outgoing:
         """A request as it leaves. It gets the key only if it speaks an `api`.
 
-        An agent's header or parameter could choose another account, method or host, so only known ones pass.
+        An agent's header or parameter could choose another account, method, host or session, so only known ones pass.
         """
         kept = CIMultiDict(
-            (name, scrubbed_text(value)) for name, value in headers.items() if is_harmless_header(name)
+            (name, scrubbed_text(value)) for name, value in headers.items() if _FORWARDED.fullmatch(name)
         )
         pairs = [pair for pair in re.split("[&;]", query) if is_harmless_parameter(pair.partition("=")[0])]
         url = under(self.url, scrubbed_text(path) or "/", scrubbed_text("&".join(pairs)))

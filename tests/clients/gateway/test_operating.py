@@ -1,7 +1,6 @@
 """Load, restarts, outages, limits and TLS."""
 
 import json
-import os
 import ssl
 import subprocess
 import threading
@@ -10,7 +9,6 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPException
-from pathlib import Path
 
 import grpc
 import pytest
@@ -21,7 +19,6 @@ from firsthand_ledger.admin import Admin
 from firsthand_ledger.database import connected
 from firsthand_proto.events import Standing
 from support.gateways import KEY, do_task, send
-from support.harnesses.install import installed_once
 from support.streams import question
 from support.tools import require, wait_for
 
@@ -149,7 +146,7 @@ def test_limits(site):
         "--max-open-runs=2",
         "--max-requests-per-second=1",
         "--max-request-bytes=1000",
-        "--max-run-seconds=8",
+        "--max-run-seconds=12",
     ]
     gateway = site.gateway(*limits)
     token, endless = site.served.credential("harness").token, site.open(gateway)
@@ -163,7 +160,11 @@ def test_limits(site):
                 break
             hasty.unit("model_text", json.loads(answer)["choices"][0]["message"]["content"])
         assert b"1 requests a second" in answer
-    assert site.verdict(hasty.id) != "contradicted"
+        time.sleep(2)
+        hasty.unit("user_text", "something else")
+        answer = send(f"{hasty.base_url}/chat/completions", question("something else"))[1]
+        hasty.unit("model_text", json.loads(answer)["choices"][0]["message"]["content"])
+    assert site.verdict(hasty.id) == "corroborated", site.audits(hasty.id)[0].audit.findings
     wait_for(lambda: send(f"{endless.base_url}/chat/completions", question("x" * 1000))[0] == 413)
     wait_for(lambda: gateway.endings().get(endless.id) == "too_long")
 
@@ -205,41 +206,3 @@ def test_tls_with_client_certificates(site, tmp_path, monkeypatch):
 def test_it_does_not_serve_in_the_clear_off_loopback(cli):
     refused = cli("gateway", "--upstream=own=http://127.0.0.1:1", "--listen=0.0.0.0:0")
     assert refused.returncode == 2 and "--allow-plaintext" in refused.stderr
-
-
-@pytest.mark.extended
-def test_the_official_clients_need_only_the_base_url(site):
-    here = Path(__file__).parent
-    python = (
-        installed_once("official-clients", here / "official_clients" / "requirements.txt") / "bin" / "python"
-    )
-    upstreams = [f"openai={site.model.url}/v1", f"anthropic={site.model.url}"]
-    gateway = site.gateway(upstreams=upstreams, ANTHROPIC_API_KEY="sk-ant-0123456789abcdefghij")
-    ways = [
-        "chat",
-        "chat-stream",
-        "responses",
-        "responses-stream",
-        "responses-socket",
-        "messages",
-        "messages-stream",
-    ]
-    runs = {way: site.open(gateway) for way in ways}
-    argv = [
-        python,
-        here / "official_clients" / "agent.py",
-        json.dumps({way: runs[way].base_url for way in ways}),
-    ]
-    subprocess.run(argv, env={"PATH": os.environ["PATH"]}, check=True)
-    assert [report.audit.verdict for report in site.audits(*(run.id for run in runs.values()))] == [
-        "corroborated"
-    ] * 7
-    keys = {
-        (each.path, each.headers.get("Authorization"), each.headers.get("x-api-key"))
-        for each in site.model.received
-    }
-    assert keys == {
-        ("/v1/chat/completions", f"Bearer {KEY}", None),
-        ("/v1/responses", f"Bearer {KEY}", None),
-        ("/v1/messages", None, "sk-ant-0123456789abcdefghij"),
-    }

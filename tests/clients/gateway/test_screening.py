@@ -69,6 +69,8 @@ def test_the_agent_cannot_choose_another_account_or_host(site, gateway, shared_r
         "Cookie",
         "X-HTTP-Method-Override",
         "X-Custom-Host",
+        "X-Session-Id",
+        "Content-Type",
     ]
     headers = dict.fromkeys(chosen, "the-agents") | {
         "OpenAI-Beta": "kept",
@@ -146,9 +148,9 @@ def test_a_refused_call_contradicts_no_honest_agent(site, gateway):
     ],
 )
 def test_each_way_to_name_stored_state(api, body):
-    assert StoredState(api, {"X"}).sent(body.encode()) == body.encode()
+    StoredState(api, {"X"}).check(body.encode())
     with pytest.raises(Refusal, match="did not receive"):
-        StoredState(api, {"Y"}).sent(body.encode())
+        StoredState(api, {"Y"}).check(body.encode())
 
 
 @pytest.mark.parametrize(
@@ -164,7 +166,7 @@ def test_each_way_to_name_stored_state(api, body):
 )
 def test_a_request_that_a_provider_could_read_otherwise_is_refused(body):
     with pytest.raises(Refusal):
-        StoredState(Api.RESPONSES, set()).sent(body)
+        StoredState(Api.RESPONSES, set()).check(body)
 
 
 def test_history_from_an_earlier_run_may_be_sent_whole():
@@ -178,8 +180,8 @@ def test_history_from_an_earlier_run_may_be_sent_whole():
     body = json.dumps({"input": items, "tools": tools, "previous_response_id": None}).encode()
     own = set()
     screen = StoredState(Api.RESPONSES, own)
-    assert screen.sent(body) == body
-    screen.heard({}, json.dumps({"id": "cmp_1", "output": items}).encode())  # compaction hands the input back
+    screen.check(body)
+    screen.learn({}, json.dumps({"id": "cmp_1", "output": items}).encode())  # compaction hands the input back
     assert own == {"cmp_1"}
 
 
@@ -198,14 +200,14 @@ def test_ids_are_learnt_only_from_their_places_however_a_reply_is_split(streamed
     reply, own = gzip.compress(reply) if packed else reply, set()
     screen = StoredState(Api.RESPONSES, own)
     for start in range(0, len(reply), size):
-        screen.heard({"content-encoding": "gzip" if packed else ""}, reply[start : start + size])
+        screen.learn({"content-encoding": "gzip" if packed else ""}, reply[start : start + size])
     assert own == {"resp_1", "msg_1"}
 
 
 def test_a_container_is_learnt_from_a_stream():
     own = set()
     delta = {"type": "message_delta", "delta": {"container": {"id": "container_1"}}}
-    StoredState(Api.MESSAGES, own).heard({}, b"event: message_delta\r\n" + sse(delta))
+    StoredState(Api.MESSAGES, own).learn({}, b"event: message_delta\r\n" + sse(delta))
     assert own == {"container_1"}
 
 

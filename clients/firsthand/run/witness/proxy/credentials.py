@@ -75,7 +75,9 @@ class Secrets:
         stored: dict[str, str] = {}
         for name, value in headers.items():
             name = self.out_of_text(name).lower()
-            shown = self.out_of_text(value, of_error=of_error) if is_harmless_header(name) else WITHHELD
+            shown = (
+                self.out_of_text(value, of_error=of_error) if _harmless(_HARMLESS_HEADER, name) else WITHHELD
+            )
             stored[name] = f"{stored[name]}, {shown}" if name in stored else shown
         return stored
 
@@ -135,11 +137,6 @@ def public_url(url: str) -> str:
     """The URL without its user, its password or any query value that could be a secret."""
     parsed = http_url(url)
     return str(parsed.origin()) + parsed.raw_path.rstrip("/") + _public_query(parsed)
-
-
-def is_harmless_header(name: str) -> bool:
-    """Whether a header of this name is known to hold no credential."""
-    return _harmless(_HARMLESS_HEADER, name)
 
 
 def is_harmless_parameter(name: str) -> bool:

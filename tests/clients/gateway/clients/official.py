@@ -1,6 +1,7 @@
-"""Has two turns in each API through OpenAI's and Anthropic's own clients. Its argument gives each a base URL."""
+"""Has two turns in each API through OpenAI's and Anthropic's own clients. BASE_URLS has one for each argument."""
 
 import json
+import os
 import sys
 import urllib.request
 
@@ -59,7 +60,7 @@ def messages(url, stream):
         yield reply.content[0].text
 
 
-for way, url in json.loads(sys.argv[1]).items():
+for way, url in zip(sys.argv[1:], os.environ["BASE_URLS"].split(), strict=True):
     api, _, how = way.partition("-")
     ask = {"chat": chat, "responses": responses, "messages": messages}[api]
     replies = list(responses_on_a_socket(url) if how == "socket" else ask(url, how == "stream"))
@@ -69,4 +70,3 @@ for way, url in json.loads(sys.argv[1]).items():
         for kind, text in zip(("user_text", "model_text"), turn, strict=True)
     ]
     urllib.request.urlopen(f"{url}/_firsthand/events", json.dumps(steps).encode())
-    urllib.request.urlopen(f"{url}/_firsthand/close", b"")
