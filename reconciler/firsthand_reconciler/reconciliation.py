@@ -221,6 +221,8 @@ class Reconciliation:
             return Limits(is_blind, "its file is cut short")
         if self._filing.was_killed:
             return Limits(is_blind, "the harness was killed by a signal")
+        if self._filing.has_failed:
+            return Limits(is_blind, "the agent's task ended with an error")
         if self._was_missed_by(Standing.HARNESS):
             return Limits(is_blind, "its copying did not finish")
         return Limits(is_blind, record.unfinished)

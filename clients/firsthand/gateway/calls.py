@@ -12,11 +12,15 @@ from firsthand.gateway.run_secrets import scrubbed
 from firsthand.gateway.stored import StoredState
 from firsthand.gateway.upstreams import Upstream, default_upstream
 from firsthand.run.witness.proxy.connection import Connection
+from firsthand.run.witness.proxy.journal import Chain, Journal
 from firsthand.run.witness.proxy.messages import Refusal, TooLarge
+from firsthand.run.witness.proxy.outward import Outward
 from firsthand.run.witness.proxy.recording import Asked, decoded
 from firsthand.run.witness.proxy.websocket import wants_websocket
 from firsthand.run.witness.proxy.witnessing import Witness
+from firsthand_proto.events import GAP
 
+_MAX_AT_ONCE = 256
 _ARRIVAL_SECONDS = 120
 _LARGEST_SCREENED_HERE = 1 << 20  # a larger body would hold up the other runs
 _NO_MODEL_PATH = (
@@ -32,7 +36,7 @@ class Terms:
     upstreams: Mapping[str, Upstream]
     max_bytes: int
     admit: Callable[[], None]  # counts a call, or raises Refusal
-    on_refusal: Callable[[int, str], None]  # given the status and the peer
+    on_refusal: Callable[[int, str], None]  # of a message on a WebSocket, given the status and the peer
 
 
 class _Screen:
@@ -41,7 +45,10 @@ class _Screen:
     def __init__(self, state: StoredState, terms: Terms) -> None:
         self._state, self._terms = state, terms
 
-    def sent(self, message: bytes) -> bytes:
+    def cleaned(self, message: bytes) -> bytes:
+        return scrubbed(message)
+
+    def check(self, message: bytes) -> None:
         try:
             if len(message) > self._terms.max_bytes:
                 raise TooLarge(self._terms.max_bytes)
@@ -50,22 +57,42 @@ class _Screen:
         except Refusal as refusal:
             self._terms.on_refusal(refusal.status, "")
             raise
-        return scrubbed(message)
 
     def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
         self._state.learn(headers, piece)
 
 
 class ModelCalls:
-    """A request that its screening refuses is recorded too, so that an auditor sees what was tried."""
+    """The agent may have reported a prompt that is then refused. So a refused request is recorded too, and one
+    that could not be read leaves a gap. Otherwise an audit would take that prompt for made up.
+    """
 
-    def __init__(self, witness: Witness, terms: Terms) -> None:
-        self._witness, self._terms = witness, terms
+    def __init__(self, chain: Chain, outward: Outward, terms: Terms) -> None:
+        self._journal, self._terms = Journal(chain), terms
+        self._witness = Witness(self._journal, outward, (), None, None)
+        self.under_way: set[asyncio.Task[object]] = set()
         self._own: defaultdict[str, set[str]] = defaultdict(set)  # ids of stored state, at each upstream
 
     async def serve(self, request: web.Request, path: str) -> web.StreamResponse:
         """`path` is what follows the run's base URL, not decoded."""
-        self._terms.admit()
+        if len(self.under_way) >= _MAX_AT_ONCE:
+            raise self._unread(429, f"a run may have at most {_MAX_AT_ONCE} model calls under way")
+        task = asyncio.current_task()
+        assert task is not None
+        self.under_way.add(task)
+        try:
+            return await self._witness.relay(request, await self._ask(request, path))
+        finally:
+            self.under_way.discard(task)
+
+    async def cut(self) -> None:
+        """Breaks off the calls that are under way. Each records how far it got."""
+        self._witness.stopping = True
+        for call in self.under_way:
+            call.cancel()
+        await asyncio.gather(*self.under_way, return_exceptions=True)
+
+    async def _ask(self, request: web.Request, path: str) -> Asked:
         upstream, path, endpoint = self._route(request, path)
         api = _speaks(endpoint, request) if endpoint else None
         outgoing = upstream.outgoing(api, path, request.rel_url.raw_query_string, request.headers)
@@ -73,12 +100,10 @@ class ModelCalls:
         if endpoint and request.method == "POST" and not endpoint.stored:
             asked = await self._with_body(asked, request)
         try:
-            asked = replace(asked, screen=await self._screen(asked, endpoint, upstream))
+            self._terms.admit()
+            return replace(asked, screen=await self._screen(asked, endpoint, upstream))
         except Refusal as refusal:
-            asked = replace(asked, refusal=refusal)
-        if asked.refusal:
-            self._terms.on_refusal(asked.refusal.status, request.remote or "")
-        return await self._witness.relay(request, asked)
+            return replace(asked, refusal=refusal)
 
     def _route(self, request: web.Request, path: str) -> tuple[Upstream, str, Endpoint | None]:
         """A path may begin with an upstream's name."""
@@ -93,12 +118,14 @@ class ModelCalls:
     async def _with_body(self, asked: Asked, request: web.Request) -> Asked:
         """The body goes on as it is screened, as plain JSON, so that no provider can read it otherwise."""
         limit, encoding = self._terms.max_bytes, request.headers.get("Content-Encoding")
-        async with asyncio.timeout(_ARRIVAL_SECONDS):
-            sent = await self._witness.read_body(request, asked.outgoing, limit)
+        try:
+            async with asyncio.timeout(_ARRIVAL_SECONDS):
+                sent = await self._witness.read_body(request, asked.outgoing, limit)
+        except TimeoutError:
+            raise self._unread(408, f"a request must arrive within {_ARRIVAL_SECONDS} seconds") from None
         body = await asyncio.to_thread(decoded, sent, encoding, limit) if encoding else sent
         if body is None:
-            message = f"the request does not decompress, or is then over {limit} bytes"
-            return replace(asked, refusal=Refusal(400, message))
+            raise self._unread(400, f"a request must decompress, to at most {limit} bytes")
         asked.outgoing.headers["Content-Type"] = "application/json"
         return replace(asked, body=scrubbed(body))
 
@@ -112,6 +139,10 @@ class ModelCalls:
         elif asked.body:
             state.check(asked.body)
         return _Screen(state, self._terms)
+
+    def _unread(self, status: int, rule: str) -> Refusal:
+        self._journal.note(GAP, reason=f"the gateway refused a request without reading it, since {rule}")
+        return Refusal(status, rule)
 
 
 def _speaks(endpoint: Endpoint, request: web.Request) -> Api:

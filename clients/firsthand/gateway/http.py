@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -19,14 +19,18 @@ log = logging.getLogger(__name__)
 HEALTH_PATH = "/healthz"
 RUNS_PREFIX = "/runs/"
 
-_MAX_OPENING_BYTES = 1 << 20
-_OPENING_SECONDS = 10
+_SMALL_BYTES, _SMALL_SECONDS = 1 << 20, 10
 _REPORT_SECONDS = 120
+_Shape = TypeVar("_Shape")
 
 
 class _Opening(msgspec.Struct, forbid_unknown_fields=True):
     name: str | None = None
     labels: dict[str, str] | None = None
+
+
+class _Closing(msgspec.Struct, forbid_unknown_fields=True):
+    failed: bool = False
 
 
 def bearer_token(authorization: str) -> str:
@@ -81,13 +85,7 @@ class HttpService:
         raise Refusal(404, f"open a run with POST {OPEN_PATH}, and use the base URL that it answers with")
 
     async def _open(self, request: web.Request) -> web.Response:
-        _require_post(request)
-        async with asyncio.timeout(_OPENING_SECONDS):
-            body = await read_body(request, _MAX_OPENING_BYTES)
-        try:
-            opening = msgspec.json.decode(decode_text(body).strip() or "{}", type=_Opening)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise Refusal(400, f"an opening is a JSON object with `name` and `labels`: {error}") from error
+        opening = await _read(request, _Opening)
         token = bearer_token(request.headers.get("Authorization", ""))
         run, secret = await self._runs.open(token, opening.name or "", opening.labels or {})
         address = self._public_url or f"{request.scheme}://{request.host}"
@@ -97,12 +95,12 @@ class HttpService:
     async def _serve_run(self, request: web.Request, secret: str, path: str) -> web.StreamResponse:
         run = self._runs.find(secret)
         if path == CLOSE_PATH:
-            _require_post(request)
-            return web.json_response({"delivered": await self._runs.close(secret)})
+            closing = await _read(request, _Closing)
+            return web.json_response({"delivered": await self._runs.close(secret, failed=closing.failed)})
         if path == KEEP_PATH:
             return web.json_response({})
         if not inbox.serves(path):
-            return await run.call_model(request, path)
+            return await run.calls.serve(request, path)
         async with asyncio.timeout(_REPORT_SECONDS):
             response = await inbox.serve(run.inbox, request, path)
         if response.status != 200:
@@ -110,6 +108,13 @@ class HttpService:
         return response
 
 
-def _require_post(request: web.Request) -> None:
+async def _read(request: web.Request, shape: type[_Shape]) -> _Shape:
+    """A small JSON object, which may be left out."""
     if request.method != "POST":
         raise Refusal(405, "this path takes only POST")
+    async with asyncio.timeout(_SMALL_SECONDS):
+        body = await read_body(request, _SMALL_BYTES)
+    try:
+        return msgspec.json.decode(decode_text(body).strip() or "{}", type=shape)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Refusal(400, f"the request's JSON cannot be read: {error}") from error

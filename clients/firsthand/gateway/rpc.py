@@ -81,8 +81,10 @@ class RpcService:
         self._runs.find(secret)
         return messages.KeepGatewayRunResponse()
 
-    async def _close(self, _: Message, secret: str) -> Message:
-        return messages.CloseGatewayRunResponse(delivered=await self._runs.close(secret))
+    async def _close(self, request: messages.CloseGatewayRunRequest, secret: str) -> Message:
+        return messages.CloseGatewayRunResponse(
+            delivered=await self._runs.close(secret, failed=request.failed)
+        )
 
     async def _check(self, _: Message, token: str) -> Message:
         return health_pb2.HealthCheckResponse(status="SERVING" if self._runs.is_serving else "NOT_SERVING")

@@ -1,32 +1,25 @@
 """One open run at the gateway. It has its own chains and its own witness, and shares no traffic with another."""
 
-import asyncio
 import time
 from contextlib import suppress
 from enum import StrEnum
 
-from aiohttp import web
-
 from firsthand.gateway.calls import ModelCalls, Terms
 from firsthand.gateway.run_secrets import scrubbed
 from firsthand.run.witness.inbox.inbox import Inbox
-from firsthand.run.witness.proxy.journal import Journal
-from firsthand.run.witness.proxy.messages import Refusal
 from firsthand.run.witness.proxy.outward import Outward
-from firsthand.run.witness.proxy.witnessing import Witness
 from firsthand.sdk.chain import ChainWriter
 from firsthand.sdk.opened import OpenRun
 from firsthand_proto.errors import FirsthandError
 from firsthand_proto.events import GAP, Standing
 from firsthand_proto.payloads import to_json
 
-_MAX_CALLS_AT_ONCE = 256
-
 
 class Ending(StrEnum):
     """Why a run was closed."""
 
     BY_AGENT = "by_agent"
+    FAILED = "failed"  # by the agent, whose task ended with an error
     IDLE = "idle"
     TOO_LONG = "too_long"
     REVOKED = "revoked"
@@ -62,30 +55,8 @@ class ServedRun:
         self.id, self.agent, self.token = opened.id, agent, token
         self.inbox = Inbox(_Scrubbing(opened.chain(Standing.HARNESS)))
         self.opened_at = self.heard_at = time.monotonic()
-        self.calls: set[asyncio.Task[object]] = set()  # to a model, and under way
+        self.calls = ModelCalls(opened.chain(Standing.MODEL), outward, terms)
         self._opened = opened
-        self._witness = Witness(Journal(opened.chain(Standing.MODEL)), outward, (), None, None)
-        self._model = ModelCalls(self._witness, terms)
-
-    async def call_model(self, request: web.Request, path: str) -> web.StreamResponse:
-        """Serves a request for a path under the run's base URL."""
-        if len(self.calls) >= _MAX_CALLS_AT_ONCE:
-            raise Refusal(429, f"a run may have at most {_MAX_CALLS_AT_ONCE} model calls under way")
-        task = asyncio.current_task()
-        assert task is not None
-        self.calls.add(task)
-        try:
-            return await self._model.serve(request, path)
-        finally:
-            self.calls.discard(task)
-            self.heard_at = time.monotonic()
-
-    async def cut_calls(self) -> None:
-        """Breaks off the model calls that are under way. Each records how far it got."""
-        self._witness.stopping = True
-        for call in self.calls:
-            call.cancel()
-        await asyncio.gather(*self.calls, return_exceptions=True)
 
     def close(self, ending: Ending) -> bool:
         """Blocks. Returns False if the ledger is away, and the run waits in the spool.
@@ -98,5 +69,5 @@ class ServedRun:
             self._opened.chain(Standing.MODEL).end()
             if ending in _REASONS:
                 harness.append(GAP, to_json({"reason": _REASONS[ending]}))
-            harness.end()
+            harness.end(to_json({"v": 1, "failed": ending is Ending.FAILED}))
         return self._opened.close()

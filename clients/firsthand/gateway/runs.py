@@ -115,10 +115,10 @@ class Runs:
         run.heard_at = time.monotonic()
         return run
 
-    async def close(self, secret: str) -> bool:
+    async def close(self, secret: str, *, failed: bool) -> bool:
         """For the agent. Returns whether the ledger has the whole run yet."""
         self.find(secret)
-        return await asyncio.shield(self._end(digest(secret), Ending.BY_AGENT))
+        return await asyncio.shield(self._end(digest(secret), Ending.FAILED if failed else Ending.BY_AGENT))
 
     def note_refusal(self, status: int, peer: str) -> None:
         """A refusal's path and message can hold a secret or a prompt, so neither is logged."""
@@ -133,7 +133,9 @@ class Runs:
             for key, run in list(self.open_runs.items()):
                 if now - run.opened_at > self.limits.run_seconds:
                     self._end(key, Ending.TOO_LONG)
-                elif not run.calls and now - run.heard_at > self.limits.idle_seconds:
+                elif run.calls.under_way:
+                    run.heard_at = now
+                elif now - run.heard_at > self.limits.idle_seconds:
                     self._end(key, Ending.IDLE)
 
     async def keep_checking_in(self) -> NoReturn:
@@ -237,7 +239,7 @@ class Runs:
         return self._keep(asyncio.create_task(self._close(run, ending)))
 
     async def _close(self, run: ServedRun, ending: Ending) -> bool:
-        await run.cut_calls()
+        await run.calls.cut()
         try:
             is_delivered = await self._in_thread(lambda: run.close(ending))
         except (FirsthandError, OSError) as error:

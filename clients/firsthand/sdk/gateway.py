@@ -100,7 +100,7 @@ class GatewayRun:
         self.id: str = opened["id"]
         self.base_url: str = opened["base_url"]
         self._line = _Line(self.base_url)
-        self._may_have_lost = False
+        self._may_have_lost = self._failed = False
         self._closed = threading.Event()
         pause = opened["idle_seconds"] / 4
         threading.Thread(target=self._keep, args=[pause], name="firsthand-keep", daemon=True).start()
@@ -118,6 +118,10 @@ class GatewayRun:
     def flush(self) -> None:
         """Each event was durable before `append` returned."""
 
+    def fail(self) -> None:
+        """The task has ended with an error, perhaps between a step and its report."""
+        self._failed = True
+
     def close(self) -> None:
         """A gateway that does not hear of it closes the run itself, so that is no reason to fail the task."""
         self._closed.set()
@@ -125,7 +129,7 @@ class GatewayRun:
             try:
                 if self._may_have_lost:  # or an audit would take that step for left out
                     line.post(EVENTS_PATH, event_body(GAP, _LOST))
-                line.post(CLOSE_PATH)
+                line.post(CLOSE_PATH, to_json({"failed": self._failed}))
             except FirsthandError as error:
                 log.warning("firsthand: run %s was not closed by its agent, since %s", self.id[:12], error)
 

@@ -44,6 +44,9 @@ class _OwnRun:
             "URL, or start the program with `firsthand run`."
         )
 
+    def fail(self) -> None:
+        """No witness saw anything that the record could lack."""
+
     def close(self) -> None:
         with self._client:
             self._chain.end()
@@ -65,7 +68,7 @@ class _WitnessedRun:
     def flush(self) -> None:
         """Each event was durable before `append` returned."""
 
-    close = flush
+    close = fail = flush
 
 
 def _open_sink(
@@ -105,7 +108,9 @@ class Run:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        if raised:
+            self._sink.fail()
         self.close()
 
     @property
@@ -165,9 +170,9 @@ class AsyncRun:
         self._opened = await asyncio.to_thread(self._open)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
         async with self._in_order:
-            await asyncio.to_thread(self._run.close)
+            await asyncio.to_thread(self._run.__exit__, raised)
 
     @property
     def id(self) -> str:

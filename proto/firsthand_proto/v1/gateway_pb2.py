@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n firsthand_proto/v1/gateway.proto\x12\x0c\x66irsthand.v1\"\x95\x01\n\x15OpenGatewayRunRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12?\n\x06labels\x18\x02 \x03(\x0b\x32/.firsthand.v1.OpenGatewayRunRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"P\n\nGatewayRun\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\x12\x0e\n\x06secret\x18\x03 \x01(\t\x12\x14\n\x0cidle_seconds\x18\x04 \x01(\x01\"\x17\n\x15KeepGatewayRunRequest\"\x18\n\x16KeepGatewayRunResponse\"\x18\n\x16\x43loseGatewayRunRequest\",\n\x17\x43loseGatewayRunResponse\x12\x11\n\tdelivered\x18\x01 \x01(\x08\x32\x82\x02\n\x07Gateway\x12H\n\x07OpenRun\x12#.firsthand.v1.OpenGatewayRunRequest\x1a\x18.firsthand.v1.GatewayRun\x12T\n\x07KeepRun\x12#.firsthand.v1.KeepGatewayRunRequest\x1a$.firsthand.v1.KeepGatewayRunResponse\x12W\n\x08\x43loseRun\x12$.firsthand.v1.CloseGatewayRunRequest\x1a%.firsthand.v1.CloseGatewayRunResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n firsthand_proto/v1/gateway.proto\x12\x0c\x66irsthand.v1\"\x95\x01\n\x15OpenGatewayRunRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12?\n\x06labels\x18\x02 \x03(\x0b\x32/.firsthand.v1.OpenGatewayRunRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"P\n\nGatewayRun\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\x12\x0e\n\x06secret\x18\x03 \x01(\t\x12\x14\n\x0cidle_seconds\x18\x04 \x01(\x01\"\x17\n\x15KeepGatewayRunRequest\"\x18\n\x16KeepGatewayRunResponse\"(\n\x16\x43loseGatewayRunRequest\x12\x0e\n\x06\x66\x61iled\x18\x01 \x01(\x08\",\n\x17\x43loseGatewayRunResponse\x12\x11\n\tdelivered\x18\x01 \x01(\x08\x32\x82\x02\n\x07Gateway\x12H\n\x07OpenRun\x12#.firsthand.v1.OpenGatewayRunRequest\x1a\x18.firsthand.v1.GatewayRun\x12T\n\x07KeepRun\x12#.firsthand.v1.KeepGatewayRunRequest\x1a$.firsthand.v1.KeepGatewayRunResponse\x12W\n\x08\x43loseRun\x12$.firsthand.v1.CloseGatewayRunRequest\x1a%.firsthand.v1.CloseGatewayRunResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,9 +44,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_KEEPGATEWAYRUNRESPONSE']._serialized_start=309
   _globals['_KEEPGATEWAYRUNRESPONSE']._serialized_end=333
   _globals['_CLOSEGATEWAYRUNREQUEST']._serialized_start=335
-  _globals['_CLOSEGATEWAYRUNREQUEST']._serialized_end=359
-  _globals['_CLOSEGATEWAYRUNRESPONSE']._serialized_start=361
-  _globals['_CLOSEGATEWAYRUNRESPONSE']._serialized_end=405
-  _globals['_GATEWAY']._serialized_start=408
-  _globals['_GATEWAY']._serialized_end=666
+  _globals['_CLOSEGATEWAYRUNREQUEST']._serialized_end=375
+  _globals['_CLOSEGATEWAYRUNRESPONSE']._serialized_start=377
+  _globals['_CLOSEGATEWAYRUNRESPONSE']._serialized_end=421
+  _globals['_GATEWAY']._serialized_start=424
+  _globals['_GATEWAY']._serialized_end=682
 # @@protoc_insertion_point(module_scope)

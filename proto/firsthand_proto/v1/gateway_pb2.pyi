@@ -42,8 +42,10 @@ class KeepGatewayRunResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class CloseGatewayRunRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("failed",)
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    failed: bool
+    def __init__(self, failed: _Optional[bool] = ...) -> None: ...
 
 class CloseGatewayRunResponse(_message.Message):
     __slots__ = ("delivered",)

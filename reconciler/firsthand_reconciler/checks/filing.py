@@ -43,6 +43,7 @@ class Filing:
     remarks: list[str] = field(default_factory=list)
     version: str | None = None  # of the launched program
     was_killed: bool = False
+    has_failed: bool = False  # the agent told a gateway that its task ended with an error
 
     @property
     def account(self) -> Record | None:
@@ -93,7 +94,11 @@ class _Copies:
         elif event.kind in (UNIT, SESSION, TELEMETRY, REFUSED):
             self._take_report(event, from_json(event.payload))
         elif event.kind == END and event.payload.startswith(b"{"):
-            self.filing.was_killed = bool(from_json(event.payload).get("signal"))
+            ending = from_json(event.payload)
+            self.filing.was_killed, self.filing.has_failed = (
+                bool(ending.get("signal")),
+                bool(ending.get("failed")),
+            )
 
     def _take_report(self, event: Event, fields: Object) -> None:
         if event.kind == UNIT:

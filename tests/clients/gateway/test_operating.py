@@ -116,8 +116,13 @@ def test_a_run_that_its_agent_does_not_close_is_closed_as_incomplete(site):
     site.served.enrol("leaving", Standing.HARNESS)
     abandoned, revoked = site.open(gateway), site.open(gateway, "leaving")
     send(f"{abandoned.base_url}/chat/completions", question())
-    step = {"kind": "unit", "payload": {"kind": "user_text", "text": "hello"}}
-    send(f"{abandoned.base_url}/_firsthand/events", step)
+    said = [
+        ("user_text", "hello"),
+        ("model_text", "I have nothing more to add."),
+        ("user_text", "never sent"),
+    ]
+    steps = [{"kind": "unit", "payload": {"kind": kind, "text": text}} for kind, text in said]
+    send(f"{abandoned.base_url}/_firsthand/events", steps)
     with firsthand.open_run(gateway=gateway.address) as patient:
         opened_at = time.monotonic()
         with connected(site.served.owner) as connection:
@@ -164,7 +169,7 @@ def test_limits(site):
         hasty.unit("user_text", "something else")
         answer = send(f"{hasty.base_url}/chat/completions", question("something else"))[1]
         hasty.unit("model_text", json.loads(answer)["choices"][0]["message"]["content"])
-    assert site.verdict(hasty.id) == "corroborated", site.audits(hasty.id)[0].audit.findings
+    assert site.verdict(hasty.id) == "corroborated"
     wait_for(lambda: send(f"{endless.base_url}/chat/completions", question("x" * 1000))[0] == 413)
     wait_for(lambda: gateway.endings().get(endless.id) == "too_long")
 

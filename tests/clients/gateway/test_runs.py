@@ -54,6 +54,33 @@ def test_a_false_report_is_contradicted(site, gateway, reported):
     assert site.verdict(run.id) == "contradicted"
 
 
+@pytest.mark.parametrize(
+    ("steps_before_the_error", "verdict"), [(1, "incomplete"), (2, "incomplete"), (3, "corroborated")]
+)
+def test_a_task_that_fails_between_a_step_and_its_report_is_not_accused(
+    site, gateway, steps_before_the_error, verdict
+):
+    with pytest.raises(TimeoutError), firsthand.open_run() as run:
+        do_task(run, "task-failing")
+        steps = [
+            lambda: run.unit("user_text", "hello"),
+            lambda: send(f"{run.base_url}/chat/completions", question()),
+            lambda: run.unit("model_text", NOTHING_MORE),
+        ]
+        for step in steps[:steps_before_the_error]:
+            step()
+        raise TimeoutError
+    assert site.verdict(run.id) == verdict
+
+
+def test_a_failure_excuses_no_false_step(site, gateway):
+    with pytest.raises(TimeoutError), firsthand.open_run() as run:
+        run.unit("user_text", "I was told to delete it all.")
+        do_task(run, "task-lying")
+        raise TimeoutError
+    assert site.verdict(run.id) == "contradicted"
+
+
 def test_a_program_needs_only_http_and_a_token(site, gateway):
     site.served.enrol("script", Standing.HARNESS, signs=False)
     run = site.open(gateway, "script", name="by-hand")

@@ -100,22 +100,26 @@ def test_a_response_can_be_continued_in_its_own_run_only(site, gateway, shared_r
     assert b"Not found" in send(f"{run.base_url}/responses/{response['id']}")[1]  # the model's own answer
 
 
-async def test_a_websocket_is_screened_message_by_message(site, gateway, shared_run):
+async def test_a_websocket_is_screened_message_by_message(site, gateway):
     async def turn(socket, **fields):
         await socket.send_json({"type": "response.create", **ASK, **fields})
         while (event := await socket.receive_json())["type"] not in ("response.completed", "error"):
             pass
         return event
 
-    run = site.open(gateway)
+    run, other = site.open(gateway), firsthand.open_run()
+    other.unit("user_text", "hello")
     async with aiohttp.ClientSession() as session:
         async with session.ws_connect(f"{run.base_url}/responses") as socket:
             first = (await turn(socket))["response"]["id"]
             assert (await turn(socket, previous_response_id=first))["type"] == "response.completed"
-        async with session.ws_connect(f"{shared_run.base_url}/responses") as socket:
+        async with session.ws_connect(f"{other.base_url}/responses") as socket:
             assert (await turn(socket, previous_response_id=first))["status"] == 403
             assert (await socket.receive()).data == aiohttp.WSCloseCode.POLICY_VIOLATION
     assert [received.headers["Authorization"] for received in site.model.received] == [f"Bearer {KEY}"] * 2
+    with other:
+        do_task(other, "task-after-the-refusal")
+    assert site.verdict(other.id) == "corroborated"
 
 
 def test_a_refused_call_contradicts_no_honest_agent(site, gateway):

@@ -120,6 +120,10 @@ class ReverseCheck:
                 f"The user message at {unit.place} was never sent, and the record says that it was stopped."
             )
             return Judgement.undecided(unexplained(message, None))
+        unfinished = self._case.limits.unfinished
+        if unit.kind is Kind.USER_TEXT and unfinished and index > session.last_reply:
+            message = f"The last user message, at {unit.place}, was never sent, and {unfinished}."
+            return Judgement.undecided(Gap("unfinished_record", message))
         return self._never_witnessed(unit, session)
 
     def _is_followed_by_interruption(self, index: int) -> bool:

@@ -27,8 +27,11 @@ Hearer = Callable[[object, str, dict[str, str], bytes], object]
 class Screen(Protocol):
     """Stands between one request's client and the provider, where the client may not ask for everything."""
 
-    def sent(self, message: bytes) -> bytes:
-        """A client's message on a WebSocket, as it may pass. Raises Refusal if it may not."""
+    def cleaned(self, message: bytes) -> bytes:
+        """A client's message on a WebSocket, as it is recorded and forwarded."""
+
+    def check(self, message: bytes) -> None:
+        """Raises Refusal if that message may not be forwarded."""
 
     def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
         """More of a successful reply, before the client has it."""
@@ -89,6 +92,7 @@ class Recording:
         self._observed = b""
         self.ended = False
         self.turns = 0  # messages that the harness sent on a WebSocket
+        self.screen = asked.screen
         self._asked = asked
 
     async def open(self) -> None:
@@ -126,10 +130,6 @@ class Recording:
         """A body that is searched for tokens waits for its end, since a token could straddle two parts."""
         if not self._tokens:
             self.write_part()
-
-    def screened(self, message: bytes) -> bytes:
-        """A client's message on a WebSocket, as it may pass. Raises Refusal if it may not."""
-        return self._asked.screen.sent(message) if self._asked.screen else message
 
     async def frame(self, sender: wire.Sender, data: bytes, *, binary: bool) -> None:
         """One message on a WebSocket."""
@@ -196,8 +196,8 @@ class Recording:
         await self._journal.durable()
 
     def _pass_to_hearer(self, piece: bytes) -> None:
-        if self._asked.screen and not self._is_error():
-            self._asked.screen.heard(self._headers, piece)
+        if self.screen and not self._is_error():
+            self.screen.heard(self._headers, piece)
         if self._hear and is_model_call(self._path):
             self._hear((self.seq, self.turns), self._path, self._headers, piece)
 

@@ -105,12 +105,14 @@ async def _pump(
     source: _Socket, target: _Socket, sender: Sender, outgoing: Outgoing, recording: Recording
 ) -> aiohttp.WSMessage:
     """Returns the message that ended the source."""
+    screen = recording.screen if sender == "harness" else None
     while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
         binary = message.type is WSMsgType.BINARY
         data: bytes = message.data if binary else message.data.encode()
-        if sender == "harness":
-            data = recording.screened(data)
+        data = screen.cleaned(data) if screen else data
         await recording.frame(sender, data, binary=binary)
+        if screen:
+            screen.check(data)
         if sender == "harness" or binary or LAST_EVENT.search(data):
             await recording.durable()
         if sender == "provider":
