@@ -34,6 +34,8 @@ class Repository(Payload, kw_only=True):
     top: str
     stores: list[str]  # its .git folder, and for a linked worktree the main one too
     hooks: str
+    commits: list[str] = field(default_factory=list)  # HEAD and its oldest ancestor, which other clones share
+    is_shallow: bool = False
 
 
 class Start(Payload, kw_only=True):
@@ -213,6 +215,8 @@ class Version(Payload, kw_only=True):
     lines: str | None = None  # see `line_digests`
     seed: str = ""
     text: str | None = None  # given once for each digest, with secrets masked
+    before: str | None = None  # the digest of the version before; empty if there was no file
+    foreign: bool | None = None  # a process outside the run wrote it since then; None if that was not watched
 
 
 class Change(Payload, kw_only=True):
@@ -227,6 +231,7 @@ class Change(Payload, kw_only=True):
     permissions_before: int | None = None
     permissions_after: int | None = None
     record: bool = False  # its content is that of a harness's record
+    foreign: bool | None = None  # as for a version, over the whole run
 
 
 class Changes(Payload, kw_only=True):

@@ -32,6 +32,7 @@ SECTIONS = {
 _HIDDEN = ("shim",)
 # Those that look for runs, and so follow a project to its ledger.
 _FOLLOW_THE_PROJECT = (
+    "blame",
     *("expire", "hold"),
     *("runs", "show", "audit", "cite", "examine", "export", "verify", "close", "erase", "origin", "doctor"),
     *("usage", "index"),

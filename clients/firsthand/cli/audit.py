@@ -19,6 +19,7 @@ from firsthand.cli.options import (
     trust_option,
 )
 from firsthand.cli.output import Exit, progress, say_json, tell
+from firsthand.cli.references import to_run
 from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @click.command("audit", short_help="Say whether a run's record can be believed.")
-@click.argument("reference", metavar="[RUN|BUNDLE]", required=False)
+@click.argument("reference", metavar="[RUN|BUNDLE]", required=False, callback=to_run)
 @record_option
 @click.option("--strict", is_flag=True, help="Exit 3 if a step's text, output, edit or read is unchecked.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, a line for each run.")
@@ -71,7 +72,8 @@ def command(
 ) -> None:
     """Verify a run's evidence, and set its record against what the witnesses saw.
 
-    RUN is an id, an id prefix, a name or `last`, the default. Exits 0 if the record is corroborated,
+    RUN is an id, an id prefix, a name or `last`, the default. FILE:LINE or a commit names the run that wrote it.
+    Exits 0 if the record is corroborated,
     1 if it is contradicted, 2 if it could not be checked, and 3 if the evidence is incomplete.
     With --record, --harness names the record's format if it is not detected.
 

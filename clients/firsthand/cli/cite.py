@@ -9,11 +9,12 @@ import click
 
 from firsthand.cli.options import mark_key_option, record_option, secrets_option, trust_option
 from firsthand.cli.output import Exit, progress, say, say_json
+from firsthand.cli.references import to_run
 from firsthand_proto.errors import FormatError
 
 
 @click.command("cite", short_help="Check a report's quotations for who wrote them.")
-@click.argument("reference", metavar="RUN|BUNDLE")
+@click.argument("reference", metavar="RUN|BUNDLE", callback=to_run)
 @click.argument("file", type=click.File("rb"))
 @record_option
 @secrets_option

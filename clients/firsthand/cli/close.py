@@ -3,11 +3,12 @@
 import click
 
 from firsthand.cli.output import tell
+from firsthand.cli.references import to_run
 from firsthand_proto.events import Standing
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", callback=to_run)
 def command(run: str) -> None:
     """Close a run whose opener died.
 

@@ -8,11 +8,12 @@ import click
 
 from firsthand.cli.options import EXITS, mark_key_option, record_option, secrets_option, trust_option
 from firsthand.cli.output import one_line, progress, say, say_json, tell
+from firsthand.cli.references import to_run
 from firsthand_proto.errors import FormatError
 
 
 @click.command("examine", short_help="Ask a model what happened in a run, and check its quotations.")
-@click.argument("reference", metavar="[RUN|BUNDLE]", default="last")
+@click.argument("reference", metavar="[RUN|BUNDLE]", default="last", callback=to_run)
 @click.option("--endpoint", metavar="URL", help="A chat-completions base URL, or a URL ending in /messages.")
 @click.option("--model", metavar="NAME", help="The model to ask.")
 @click.option(

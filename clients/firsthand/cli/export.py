@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from firsthand.cli.output import one_line, say, say_json, tell
+from firsthand.cli.references import to_run
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", callback=to_run)
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="Default: the run's short id, and .zip."
 )

@@ -29,6 +29,7 @@ trust_option = click.option(
     "--trust",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     metavar="FILE",
+    is_eager=True,  # FILE:LINE is looked up with it
     help="The trust file that pins the ledger's keys, for a run from elsewhere.",
 )
 record_option = click.option(

@@ -11,6 +11,7 @@ import click
 
 from firsthand.cli.options import secrets_option, trust_option
 from firsthand.cli.output import complain, one_line, say, say_json, tell
+from firsthand.cli.references import to_run
 from firsthand_proto.errors import FirsthandError
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _WIDTH = 160
 
 
 @click.command("show", short_help="Show what the witnesses saw of a run.")
-@click.argument("reference", metavar="[RUN|BUNDLE]", default="last")
+@click.argument("reference", metavar="[RUN|BUNDLE]", default="last", callback=to_run)
 @click.option("--writer", multiple=True, metavar="NAME", help="Only this writer, by name or standing.")
 @click.option("--kind", multiple=True, metavar="KIND", help="Only this kind, such as tool_input or exec.")
 @click.option("--text", "--grep", metavar="TEXT", help="Only units that hold this text, in any case.")

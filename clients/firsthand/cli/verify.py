@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firsthand.cli.output import Exit, one_line, progress, say, say_json
+from firsthand.cli.references import to_run
 
 if TYPE_CHECKING:
     from firsthand_proto.verify import Problem, Verification
@@ -23,7 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.argument("ref", metavar="[BUNDLE|RUN]", required=False)
+@click.argument("ref", metavar="[BUNDLE|RUN]", required=False, callback=to_run)
 @click.option(
     "--trust", type=_FILE, help="A trust file. Default: FIRSTHAND_TRUST, else this host's own keys."
 )

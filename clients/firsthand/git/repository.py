@@ -85,10 +85,13 @@ class Repository:
         answers = io.BytesIO(self.git("cat-file", "--batch", "-z", given=given))
         return {name: _next_blob(answers, name) for name in asked}
 
-    def history(self, path: str, commit: str = "HEAD", *, since: int = 0) -> list[FileVersion]:
+    def history(
+        self, path: str, commit: str = "HEAD", *, since: int = 0, most: int = -1
+    ) -> list[FileVersion]:
         """The versions of a file up to a commit, through renames. The newest is first."""
         options = ("--follow", "--root", "--raw", "--no-abbrev", "--diff-merges=first-parent", "-z")
-        listed = self.text("log", *options, "--format=%H %at %ct", f"--max-age={since}", commit, "--", path)
+        limits = (f"--max-age={since}", f"--max-count={most}")
+        listed = self.text("log", *options, *limits, "--format=%H %at %ct", commit, "--", path)
         return [version for version in _versions(listed.split("\0")) if version.blob.strip("0")]
 
     @cached_property

@@ -48,7 +48,7 @@ class FileChange:
     after_text: str | None = None
     source: str | None = None  # if the file was moved here, the path that held `before`
     is_watched: bool = False  # a write from outside the run would have been noticed
-    patch: str = ""  # what the run's calls spelled out as a patch, if a step applied one
+    spelled: str = ""  # further text that may spell out its lines: a patch, or the command line of no step
 
     @property
     def is_the_runs(self) -> bool:

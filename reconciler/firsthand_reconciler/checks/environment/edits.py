@@ -136,7 +136,7 @@ class EditJudge:
             return Differs("", None)
         if not isinstance(replay, Differs):
             return replay
-        if any(edit.step.call.may_skip or _was_changed_by_user(edit.step) for edit in edits):
+        if any(edit.step.call.may_skip or was_changed_by_user(edit.step) for edit in edits):
             return Undecided("The user or a script may have changed the edit before it was made.")
         why = "did not hold the text to be replaced" if replay.is_of_before else "was given other content"
         self._not_made(edits[-1], f"the file {why}", group.writes[-1], replay)
@@ -251,5 +251,6 @@ class EditJudge:
         return any(line not in whole and not any(part in line for part in parts) for line in added)
 
 
-def _was_changed_by_user(step: Step) -> bool:
+def was_changed_by_user(step: Step) -> bool:
+    """Whether its result says that the user altered the edit before it was made."""
     return any(_BY_THE_USER.search(outcome.whole[:1000]) for outcome in step.outcomes)

@@ -39,7 +39,7 @@ class FileScribe:
         self._pending_settings: dict[str, int] = {}  # since when
         self._outside: list[events.OutsideDeed] = []
         self._record_writers: set[int] = set()
-        self._surroundings = scene.surroundings
+        self._surroundings, self._writers = scene.surroundings, scene.writers
         self.traced: dict[str, bool] = {}  # paths in the workspace; True if the first touch removed it
         self.lately: dict[str, None] = {}  # those of them that changed since this was last emptied
         self.written: set[str] = set()  # absolute paths, anywhere
@@ -102,6 +102,10 @@ class FileScribe:
         self.lately |= dict.fromkeys(
             filter(None, (path, fact.source and self._workspace.relative(fact.source)))
         )
+        if path and fact.action not in ("delete", "chmod") and not fact.linked:
+            self._writers.note_traced(
+                path, fact.source and self._workspace.relative(fact.source), fact.clock_us
+            )
         event = self._event(fact)
         event.record = is_record
         if fact.action != "chmod":

@@ -18,6 +18,7 @@ from firsthand.run.witness.environment.repository import GitView
 from firsthand.run.witness.environment.settings_watch import Reader, SettingsWatch
 from firsthand.run.witness.environment.tree import TreeWatch
 from firsthand.run.witness.environment.workspace import Workspace
+from firsthand.run.witness.environment.writers import Writers
 from firsthand_proto.environment import MASK, Start
 from firsthand_reconciler.description.harness import Description
 from firsthand_reconciler.secrets import Redactor
@@ -63,7 +64,8 @@ class Scene:
             self.redactor.remember(command.text)
             shown.remember(command.text)
         private = [*map(os.path.realpath, subject.private), *_NOT_FILES]
-        self.workspace = Workspace(self.root, private, Differ(shown, self._holds_conversation))
+        self.writers = Writers(self.root)
+        self.workspace = Workspace(self.root, private, Differ(shown, self._holds_conversation), self.writers)
         self.step_differ = Differ(shown, self._holds_conversation)  # with a budget of its own
         self.settings = SettingsWatch(self._settings_readers(user), self.workspace.relative)
         top = self.git.repository.top if self.git.repository else None

@@ -12,6 +12,7 @@ from firsthand_proto.environment import Git, Repository
 _INERT = ("-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "-c", "safe.directory=*")
 _KEPT_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_DIR", "GIT_WORK_TREE")
 _PATIENCE_SECONDS = 20
+_BRIEFLY_SECONDS = 0.5  # for what can be done without, since the harness waits
 
 
 class GitView:
@@ -31,6 +32,7 @@ class GitView:
             return
         top, own, common, hooks = (os.path.realpath(os.path.join(self._workspace, line)) for line in lines)
         self.repository = Repository(top=top, stores=list(dict.fromkeys((common, own))), hooks=hooks)
+        self._identify(self.repository)
         self.tracked = frozenset(_entries(self._git("ls-files", "-z")))
 
     def sort(self, paths: Collection[str]) -> Git:
@@ -97,7 +99,13 @@ class GitView:
             values[key] = f"{values.get(key, '')}{value}\n"
         return values
 
-    def _git(self, *arguments: str, given: str = "") -> str:
+    def _identify(self, repository: Repository) -> None:
+        head = self._git("rev-parse", "--verify", "--quiet", "HEAD").split()
+        oldest = self._git("rev-list", "--first-parent", "--max-parents=0", "HEAD", patience=_BRIEFLY_SECONDS)
+        repository.commits = [*head, *oldest.split()]
+        repository.is_shallow = os.path.exists(os.path.join(repository.stores[0], "shallow"))
+
+    def _git(self, *arguments: str, given: str = "", patience: float = _PATIENCE_SECONDS) -> str:
         try:
             done = subprocess.run(
                 ["git", *_INERT, *arguments],
@@ -105,7 +113,7 @@ class GitView:
                 cwd=self._workspace,
                 env={**self._environ, "PATH": os.environ.get("PATH", os.defpath), "GIT_NO_LAZY_FETCH": "1"},
                 capture_output=True,
-                timeout=_PATIENCE_SECONDS,
+                timeout=patience,
                 process_group=0,  # out of reach of the user's Ctrl-C
             )
         except (OSError, subprocess.TimeoutExpired):

@@ -14,8 +14,9 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from firsthand.run.witness.environment.contents import Content, read_content, stamp
+from firsthand.run.witness.environment.contents import Content, read_content
 from firsthand.run.witness.environment.diffs import is_record, may_repeat_a_run
+from firsthand.run.witness.environment.interim import Interim, State, stamp_now
 from firsthand.run.witness.environment.opening import Scene
 from firsthand.run.witness.environment.strace import moment
 from firsthand.run.witness.environment.workspace import is_generated
@@ -38,6 +39,8 @@ class _Version:
     until_us: int
     diff: str | None = None
     is_change: bool = False
+    before: str | None = None
+    foreign: bool | None = None
 
 
 class Versions:
@@ -49,6 +52,7 @@ class Versions:
         self._named: dict[str, None] = {}  # the latest last
         self._stored: set[str | None] = set()  # digests whose text has been emitted
         self._budget = _TEXT_BYTES
+        self.interim = Interim(scene.root, scene.writers)
 
     @property
     def has_named_files(self) -> bool:
@@ -91,23 +95,30 @@ class Versions:
     def _look_at(self, path: str, *, only_if_quiet: bool = False) -> None:
         whole, looked_us = os.path.join(self._scene.root, path), _now_us()
         last = self._known.get(path) or self._from_baseline(path)
-        if last and _stamp_of(last) == _stamp_now(whole):
+        if last and _stamp_of(last) == stamp_now(whole):
             last.until_us = looked_us
             return
         content = read_content(whole, _LARGEST_HASHED)
         if content is None and os.path.lexists(whole):
             return  # a folder, a pipe or the like
-        read_us = _now_us()
-        since_us = content.changed_us - moment(read_us)["time_us"] + read_us if content else read_us
-        if only_if_quiet and content and read_us - since_us < _QUIET_US:
+        now = State(content, _now_us())
+        if only_if_quiet and content and now.read_us - _since_us(now) < _QUIET_US:
             return
+        is_watched = self._scene.writers.is_watched(path, last.until_us if last else 0)
+        for state in self.interim.leading_to(path, now):
+            self._advance(path, state, is_watched)
+
+    def _advance(self, path: str, state: State, is_watched: bool) -> None:
+        last, content = self._known.get(path), state.content
         if last and _is_same(last.content, content):
-            last.content, last.until_us = content, read_us
+            last.content, last.until_us = content, max(last.until_us, state.read_us)
             return
-        version = self._known[path] = _Version(content, min(since_us, read_us), read_us)
+        version = self._known[path] = _Version(content, min(_since_us(state), state.read_us), state.read_us)
         if last:
             version.since_us = max(version.since_us, last.until_us)
             version.is_change, version.diff = True, self._diff(path, last.content, content)
+            version.before = last.content.sha256 if last.content else ""
+            version.foreign = state.writes.has_foreign if is_watched else None
             self._retire(path, last, is_last=False)
 
     def _from_baseline(self, path: str) -> _Version | None:
@@ -133,6 +144,7 @@ class Versions:
             path=path, since_us=version.since_us, until_us=version.until_us, diff=version.diff
         )
         event.exists, event.sha256 = content is not None, content.sha256 if content else None
+        event.before, event.foreign = version.before, version.foreign
         text = self._text(path, content) if is_named else None
         if text is not None and not _OTHER_LINE_END.search(text):
             event.seed = secrets.token_hex(8)
@@ -161,11 +173,11 @@ def _stamp_of(version: _Version) -> tuple[int, int, int] | None:
     return version.content.stamp if version.content else None
 
 
-def _stamp_now(path: str) -> tuple[int, int, int] | None:
-    try:
-        return stamp(os.lstat(path))
-    except OSError:
-        return None
+def _since_us(state: State) -> int:
+    """When the file last changed, by the monotonic clock."""
+    if state.content is None:
+        return state.read_us
+    return state.content.changed_us - moment(state.read_us)["time_us"] + state.read_us
 
 
 def _is_same(one: Content | None, other: Content | None) -> bool:

@@ -117,6 +117,7 @@ class EnvironmentWitness:
         if self._scene.tree:
             self._emit(self._scene.tree.finish(self._files.touched))
         self._end(self._scene, self._files.traced)
+        self._scene.writers.close()
 
     def _wake_up(self) -> None:
         self._urgent.set()
@@ -141,7 +142,7 @@ class EnvironmentWitness:
 
     def _follow(self, files: FileScribe) -> None:
         news = select.poll()
-        for descriptor in (self._trace, self._woken):
+        for descriptor in filter(None, (self._trace, self._woken, self._scene.writers.reports)):
             news.register(descriptor, select.POLLIN)
         over = False
         while not over:
@@ -150,8 +151,10 @@ class EnvironmentWitness:
             try:
                 self._catch_up()
                 self._look(files)
+                self._versions.interim.read_written_files()
                 files.read_settled_files(everything=over)
                 self._catch_up()
+                self._versions.interim.keep_written_files()
                 files.file_settled_files()
             except Exception as error:  # the pipe must go on being emptied, or the harness would hang
                 self._scribe.note(Blinded(f"the witness failed with {type(error).__name__}"))
@@ -159,7 +162,7 @@ class EnvironmentWitness:
             self._scribe.note(fact)
 
     def _wait(self, news: "select.poll", files: FileScribe) -> None:
-        if not files.awaits_files:  # an idle harness should cost nothing
+        if not files.awaits_files and not self._scene.writers.lately:  # an idle harness should cost nothing
             news.poll(_LOOKING_SECONDS * 1000 if self._is_attentive() else None)
         self._urgent.wait(_POLL_SECONDS)
         self._urgent.clear()
@@ -185,6 +188,7 @@ class EnvironmentWitness:
             self._last_look = time.monotonic()
 
     def _catch_up(self) -> None:
+        self._scene.writers.read_reports()
         try:
             data = os.read(self._trace, _PIPE_BYTES)
         except BlockingIOError:

@@ -19,11 +19,13 @@ from firsthand.run.witness.environment.contents import (
     unread,
 )
 from firsthand.run.witness.environment.diffs import Differ, is_record
+from firsthand.run.witness.environment.writers import Writers
 from firsthand_proto.environment import Change, ChangeKind
 
 MOST_FILES = 200_000
 _MOST_LINKS = 1000
 _KEPT_BYTES = 64 << 20
+_LARGEST_HASHED = 4 << 20
 _PATIENCE_SECONDS = 0.15
 _GENERATED = frozenset({".git", "node_modules", "__pycache__", "site-packages"})
 _NOTHING = Content((0, 0, 0), data=b"")
@@ -37,12 +39,12 @@ def is_generated(path: str) -> bool:
 class Workspace:
     """Paths are relative to it."""
 
-    def __init__(self, root: str, private: Sequence[str], differ: Differ) -> None:
+    def __init__(self, root: str, private: Sequence[str], differ: Differ, writers: Writers) -> None:
         self._prefix = os.path.join(root, "")
         self._private = tuple(
             os.path.join(path, "") for path in private if not self._prefix.startswith(path + "/")
         )
-        self._differ = differ
+        self._differ, self._writers = differ, writers
         self._before: dict[str, Content] = {}
         self._listed: set[str] = set()  # folders all of whose files are in the baseline
         self._late: set[str] = set()  # changed before the baseline reached them
@@ -82,15 +84,18 @@ class Workspace:
                 yield change
 
     def _read_baseline(self) -> None:
-        budget = _KEPT_BYTES
+        budget = hashing_budget = _KEPT_BYTES
         for folder, files in self._walk():
+            self._writers.watch_from_the_start(folder)
             for path in files:
                 if self._stop.is_set() or len(self._before) >= MOST_FILES:
                     return
-                content = read_content(self._prefix + path, LARGEST_DIFFED if budget > 0 else -1)
+                largest = _LARGEST_HASHED if hashing_budget > 0 else LARGEST_DIFFED
+                content = read_content(self._prefix + path, largest if budget > 0 else -1)
                 if content and self._is_from_before(content):
                     self._before[path] = content
                     budget -= len(content.data or b"")
+                    hashing_budget -= content.size if content.sha256 and content.data is None else 0
                 elif content:
                     self._late.add(path)
             self._listed.add(folder)
@@ -169,6 +174,8 @@ class Workspace:
             permissions_after=new.permissions,
             record=is_record(new.data),
         )
+        if self._writers.is_watched(path, self.opened_us):
+            change.foreign = self._writers.in_all(path).has_foreign
         if old is None or old.data is None or new.data is None or change.record or is_record(old.data):
             return change
         # A file that is only thrown away may be an earlier run's report or log.
