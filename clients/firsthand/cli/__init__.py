@@ -18,6 +18,7 @@ SECTIONS = {
         *("demo", "run", "allow", "doctor", "init", "approve", "enable", "disable", "completion"),
     ],
     "If you review code": [
+        "blame",
         *("origin", "mark"),
     ],
     "If you audit runs": [
