@@ -11,6 +11,7 @@ import pytest
 
 from firsthand.cli import root
 from scripts.reference.pages import FOLDER, pages
+from support.harnesses import install
 from support.tools import FIRSTHAND, PROJECT, loopback_only, require
 
 README, TUTORIAL = PROJECT / "README.md", PROJECT / "docs" / "tutorial.md"
@@ -63,15 +64,16 @@ def test_a_pages_examples_run(page, home, tmp_path):
 
 @pytest.mark.timeout(900)
 def test_the_tutorial_runs_from_a_wheel_outside_the_checkout(tmp_path, monkeypatch):
-    uv, venv = [sys.executable, "-m", "uv", "--quiet", "--system-certs"], tmp_path / "venv"
-    subprocess.run([*uv, "build", "--wheel", "--out-dir", tmp_path, PROJECT], check=True)
-    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
-    install = ["pip", "install", "--python", venv, "--compile-bytecode", "-c", PROJECT / "constraints.txt"]
-    subprocess.run([*uv, *install, *tmp_path.glob("*.whl")], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, PROJECT], check=True
+    )
+    python = install.environment(
+        tmp_path / "venv", "-c", PROJECT / "constraints.txt", *tmp_path.glob("*.whl")
+    )
     monkeypatch.setenv("FIRSTHAND_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("PYTHONPATH", raising=False)
 
-    printed = run_examples(TUTORIAL, venv / "bin", tmp_path)
+    printed = run_examples(TUTORIAL, python.parent, tmp_path)
     for _, shown in blocks(TUTORIAL, "text"):
         assert re.sub(r" \(\w{12}\)", "", shown).strip() in re.sub(r" \(\w{12}\)", "", printed)
     assert re.search(r"fix.*return a \+ b", printed)

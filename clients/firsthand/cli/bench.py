@@ -12,8 +12,10 @@ _Command = Callable[..., None]
 
 def _measurement(function: _Command) -> click.Command:
     options = (
-        click.option("--json", "as_json", is_flag=True),
-        click.option("--rounds", type=click.IntRange(1), default=5),
+        click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+        click.option(
+            "--rounds", type=click.IntRange(1), default=5, help="Take the median of this many rounds."
+        ),
         database_option_for(
             "Make the scratch database beside this one; needs CREATEDB. Without it, in a private cluster."
         ),
@@ -65,7 +67,7 @@ def latency(database: str | None, events: int, rounds: int, as_json: bool) -> No
 
 @_measurement
 @_events(100_000)
-@click.option("--runs", type=click.IntRange(1), default=200)
+@click.option("--runs", type=click.IntRange(1), default=200, help="Keep this many runs open at once.")
 def fleet(database: str | None, events: int, runs: int, rounds: int, as_json: bool) -> None:
     """Many runs at once, against one."""
     from firsthand.bench import measures, scratch

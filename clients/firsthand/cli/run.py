@@ -1,6 +1,5 @@
 """`firsthand run`."""
 
-import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -121,5 +120,4 @@ def command(
             outcome = witness(plan, options, ledger, remark, support.result())
         print_ending(outcome, ledger, seconds, marking.key_path if marking else None)
     assert outcome.status is not None
-    gc.freeze()  # spares the interpreter its last collection
     exit_as(outcome.status)

@@ -39,16 +39,27 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     envvar="FIRSTHAND_TSA_INTERVAL",
     help="Leave at least this long between two requests to one authority.",
 )
-@click.option("--seal-interval", type=click.FloatRange(0.01, 86_400), default=10, metavar="SECONDS")
+@click.option(
+    "--seal-interval",
+    type=click.FloatRange(0.01, 86_400),
+    default=10,
+    metavar="SECONDS",
+    help="Add what is new to the log this often.",
+)
 @click.option("--tls-cert", type=_FILE, help="The server's certificate chain, in PEM.")
-@click.option("--tls-key", type=_FILE)
+@click.option("--tls-key", type=_FILE, help="The certificate's key, in PEM.")
 @click.option("--tls-client-ca", type=_FILE, help="Require a client certificate from this authority.")
 @click.option("--allow-plaintext", is_flag=True, help="Serve without TLS on an address other than loopback.")
 @click.option(
     "--public-log", is_flag=True, help="Show checkpoints, leaves and proofs to callers without a token."
 )
 @click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here.")
-@click.option("--max-event-bytes", type=click.IntRange(1, MAX_PAYLOAD_BYTES), default=MAX_PAYLOAD_BYTES)
+@click.option(
+    "--max-event-bytes",
+    type=click.IntRange(1, MAX_PAYLOAD_BYTES),
+    default=MAX_PAYLOAD_BYTES,
+    help="Refuse a larger event.",
+)
 @click.option(
     "--max-events-per-second", type=click.IntRange(0), default=0, help="For each writer; 0 is no limit."
 )

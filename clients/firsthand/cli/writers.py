@@ -146,7 +146,11 @@ def rotate(name: str, token_only: bool, folder: Path | None, database: str | Non
 
 @command.command()
 @click.argument("name")
-@click.option("--max-event-bytes", type=click.IntRange(1, MAX_PAYLOAD_BYTES))
+@click.option(
+    "--max-event-bytes",
+    type=click.IntRange(1, MAX_PAYLOAD_BYTES),
+    help="Refuse a larger event from this writer.",
+)
 @click.option("--max-events-per-second", type=_RATE, help="0 is no limit.")
 @click.option("--max-bytes-per-second", type=_RATE, help="0 is no limit.")
 @database_option

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import sys
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn, Self
 
@@ -36,11 +37,15 @@ class HeldSignals:
 
 
 def exit_as(status: int) -> NoReturn:
-    """Exits with a code, or dies by minus that signal, so that the caller cannot tell us from the harness."""
-    if status < 0:
+    """Exits with a code, or dies by minus that signal, so that the caller cannot tell us from the harness.
+
+    It does so at once: an audit that was left behind must neither delay the exit nor change its status.
+    """
+    with suppress(AttributeError, OSError):  # there may be no terminal any more
         sys.stderr.flush()
+    if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would hold the writers' keys
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    sys.exit(status if status >= 0 else 128 - status)
+    os._exit(status if status >= 0 else 128 - status)

@@ -42,9 +42,15 @@ def test_an_honest_run_ends_with_its_verdict(ending):
 
 def test_a_false_record_ends_with_its_findings_masked_and_harmless(ending):
     said = ending(f"\x1b[2J{TOKEN}", "200")
-    assert "CONTRADICTED" in said and len(said.splitlines()) > 2
+    assert "CONTRADICTED" in said and "differs in its text" in said
     assert TOKEN[:16] not in said and "\x1b" not in said
 
 
 def test_an_audit_that_takes_too_long_is_left_for_later(ending):
     assert "CORROBORATED" not in ending("Hello.", "0.001")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("seconds", [str(step / 25) for step in range(1, 16)])
+def test_the_command_ends_wherever_the_time_runs_out(ending, seconds):
+    assert "CONTRADICTED" not in ending("Hello.", seconds)
