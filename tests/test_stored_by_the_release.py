@@ -107,6 +107,8 @@ def test_an_embedded_ledger_with_its_bundle_trust_file_and_anchor(release, cli):
         assert (result["basis"]["receipts"], len(result["basis"]["anchors"])) == (4, 1)
         assert payloads("kept") == [bytes(range(256)) * 100]
         assert cli("audit", "demo-lying").returncode == 1
+        found = cli("runs", "--path", "*.py")
+        assert "demo-honest" in found.stdout and "could not cover 1 run: 1 erased" in found.stderr
         assert cli("erase", "kept", "--reason", "why").returncode == 0
     stranger = {**os.environ, "FIRSTHAND_HOME": "nowhere"}
     audited = cli("audit", "run.zip", "--trust", "trust.json", env=stranger)
