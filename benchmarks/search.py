@@ -38,6 +38,7 @@ COMMON = (
     *("terraform plan -out={n}.plan", "npm install --force", "git diff main", "grep -rn destroy module_{n}"),
 )
 COMMANDS_A_RUN, SEARCHES = 20, 31
+BACKENDS = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 COPIES = """
     WITH copies AS (
         INSERT INTO firsthand.runs (id, manifest, name, harness, labels, opened_us, closing, closing_digest, team)
@@ -65,17 +66,24 @@ def team_among(cluster, folder, size):
             rare = audited.stored_run(team, "rare", steps)
             for (run,) in served.sql(COPIES, [2, size, bytes.fromhex(rare)]):
                 everyone.index.store(pack(run.hex(), generated_entry(chance)))
-            yield team
+            yield served, team
     finally:
         served.stop()
 
 
-def search_seconds(ledger, text):
-    """All that the command does once it has started and connected."""
-    started = time.perf_counter()
+def cpu_seconds(processes):
+    threads = (file for pid in processes for file in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(file.read_text().split()[0]) for file in threads) / 1e9
+
+
+def search_seconds(served, ledger, text):
+    """The time of all that the command does once it has connected, and the CPU of client, server and database."""
+    backends = served.sql(BACKENDS)
+    processes = [served.process.pid, *(pid for (pid,) in backends)]
+    cpu, started = cpu_seconds(processes) + time.process_time(), time.perf_counter()
     rows = Listing(ledger, {}, lambda done, total: None).rows(Query(text), None, None, False, None)
     assert [row["name"] for row in rows] == ["rare"]
-    return time.perf_counter() - started
+    return time.perf_counter() - started, time.process_time() + cpu_seconds(processes) - cpu
 
 
 def main():
@@ -86,12 +94,13 @@ def main():
         stack.callback(cluster.stop)
         ledgers = [stack.enter_context(team_among(cluster, Path(folder, str(size)), size)) for size in sizes]
         for text in RARE:
-            in_turn = [[search_seconds(ledger, text) for ledger in ledgers] for _ in range(SEARCHES)]
-            small, large = map(statistics.median, zip(*in_turn, strict=True))
-            print(
-                f"{text:38} {sizes[0]:,} runs: {small * 1000:.1f} ms  {sizes[1]:,} runs: {large * 1000:.1f} ms  "
-                f"ratio {large / small:.2f}"
-            )
+            in_turn = [[search_seconds(*ledger, text) for ledger in ledgers] for _ in range(SEARCHES)]
+            for place, name in enumerate(("time", "CPU")):
+                small, large = (statistics.median(turn[size][place] for turn in in_turn) for size in (0, 1))
+                print(
+                    f"{text:36} {name:4} {sizes[0]:,} runs: {small * 1000:5.1f} ms  "
+                    f"{sizes[1]:,} runs: {large * 1000:5.1f} ms  ratio {large / small:.2f}"
+                )
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def entry_of(evidence: RunEvidence, audit: Audit, secrets: Secrets) -> Entry:
     summary = replace(
         _places(trace, mask),
         verdict=audit.verdict.value,
-        prompt=mask(_task(audit)).strip()[:_LONGEST_PROMPT] or None,
+        prompt=mask(audit.happened.task or "").strip()[:_LONGEST_PROMPT] or None,
         hosts=tuple(sorted(set(map(mask, _hosts(evidence, trace))))),
         models=tuple(dict.fromkeys(filter(None, names))),
         usage=tuple(_daily(calls)),
@@ -79,11 +79,6 @@ def _contents(trace: Trace) -> Iterator[str | None]:
     yield from (change.of.after for change in trace.changes.values())
     for versions in trace.versions.values():
         yield from (version.of.sha256 for version in versions if version.of.diff)
-
-
-def _task(audit: Audit) -> str:
-    said = (row.witnessed for row in sorted(audit.timeline, key=lambda row: not row.unit) if row.witnessed)
-    return next((each.text for each in said if each.kind == "user_text"), "")
 
 
 def _launched_in(evidence: RunEvidence) -> str | None:
