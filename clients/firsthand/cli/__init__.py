@@ -18,7 +18,7 @@ SECTIONS = {
         *("demo", "run", "allow", "doctor", "init", "approve", "enable", "disable", "completion"),
     ],
     "If you review code": [
-        "blame",
+        *("blame", "check", "attest"),
         *("origin", "mark"),
     ],
     "If you audit runs": [
@@ -33,7 +33,7 @@ SECTIONS = {
 _HIDDEN = ("shim",)
 # Those that look for runs, and so follow a project to its ledger.
 _FOLLOW_THE_PROJECT = (
-    "blame",
+    *("blame", "check", "attest"),
     *("expire", "hold"),
     *("runs", "show", "audit", "cite", "examine", "export", "verify", "close", "erase", "origin", "doctor"),
     *("usage", "index"),

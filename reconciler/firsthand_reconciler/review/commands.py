@@ -28,6 +28,9 @@ _CHOOSING_WHAT_RUNS = names(
 )
 _UNKNOWN_VALUE = "\0"
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
+_LAST_SUBSHELL = re.compile(
+    r"\A[^\n]*\n\(\n( *trap [^\n]*\n)?(?P<text>.*)\n\)\n(?P<status>\w+)=\$\?\nexit \$(?P=status)\Z", re.DOTALL
+)
 _DIGEST_DIGITS = 32
 
 
@@ -114,7 +117,10 @@ class Invocations:
             if each.parent is None or (each in self._harness and each is not program):
                 break
             changed |= _CHOOSING_WHAT_RUNS & each.variables.keys()
-            assigned = self._set_by_parent(each, each.parent) | assigned
+            settings = self._set_by_parent(each, each.parent)
+            if each.inline_text is not None:  # a harness's wrapper hands on its own variables so
+                settings = {name: value for name, value in settings.items() if value != _UNKNOWN_VALUE}
+            assigned = settings | assigned
         return _significant(dict.fromkeys(changed, _UNKNOWN_VALUE) | assigned)
 
     def _set_by_parent(self, program: Program, parent: Program) -> dict[str, str]:
@@ -140,10 +146,12 @@ class Invocations:
 
 
 def _texts(shell: Program) -> Iterator[str]:
-    """Its own text, and one that it evaluates in such a way that a failure would be its own."""
+    """Its own text, and one that it wraps in such a way that a failure would be its own."""
     if shell.inline_text is None:
         return
     yield shell.inline_text.strip()
+    if subshell := _LAST_SUBSHELL.search(shell.inline_text):
+        yield subshell["text"].strip()
     script = shell.inline_script
     for piece in _evaluations(script):
         index = script.pieces.index(piece)

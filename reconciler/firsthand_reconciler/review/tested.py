@@ -70,14 +70,17 @@ def tree_keys(tree: Tree | None) -> set[str]:
     return {tree.started_on, *(each.blob or each.sha256 or "" for each in sightings)} - {""}
 
 
+def steady_trace(evidence: RunEvidence) -> Trace:
+    """By the monotonic clock, as sightings are, also for a run that called no model."""
+    return read_trace(evidence.events(Standing.ENVIRONMENT), Trace(model=ModelClock(is_steady=True)))
+
+
 class RunOnCommit:
     """A verified run's programs, held against a commit's files."""
 
     def __init__(self, evidence: RunEvidence, committed: Committed) -> None:
         self.run = evidence.run
-        # Sightings are by the monotonic clock, also in a run that called no model.
-        chain = evidence.events(Standing.ENVIRONMENT)
-        self._trace = trace = read_trace(chain, Trace(model=ModelClock(is_steady=True)))
+        self._trace = trace = steady_trace(evidence)
         self._programs: dict[Invocation, list[Program]] = defaultdict(list)  # the last to end first
         if trace.tree is None or trace.start.repository is None:
             return
