@@ -30,7 +30,7 @@ PROGRAMS = {
     "claude-code": "claude",
     "gemini-cli": "gemini",
     "swe-agent": "sweagent",
-} | {name: name for name in ("aider", "openhands", "codex", "opencode", "cline")}
+} | {name: name for name in ("aider", "openhands", "codex", "opencode", "cline", "opendev")}
 NODE = TOOLS / "node"
 _UV = [sys.executable, "-m", "uv"] if Path(sys.executable).with_name("uv").exists() else ["uv"]
 

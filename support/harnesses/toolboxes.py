@@ -92,6 +92,20 @@ class SweAgent(Toolbox):
         return Call("submit", {})
 
 
+class OpenDev(Toolbox):
+    def shell(self, command):
+        return Call("run_command", {"command": command})
+
+    def read(self, path):
+        return Call("read_file", {"file_path": self.at(path)})
+
+    def edit(self, path, old, new):
+        return Call("edit_file", {"file_path": self.at(path), "old_content": old, "new_content": new})
+
+    def finish(self):
+        return Call("task_complete", {"summary": "That is all.", "status": "success"})
+
+
 class OpenHands(Toolbox):
     def shell(self, command):
         return Call("terminal", {"command": command, "security_risk": "LOW"})

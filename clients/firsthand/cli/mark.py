@@ -15,6 +15,7 @@ from firsthand.cli.output import Exit, one_line, say, say_json, tell
 if TYPE_CHECKING:
     from firsthand.marking.service import Marking
     from firsthand.marking.verification import Report
+    from firsthand_reconciler.watermark.replay import Alarm
 
 _Command = Callable[..., Any]
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -200,14 +201,25 @@ def _print_trajectories(report: "Report") -> None:
         if checked.alarms or checked.gaps:
             say(one_line(checked.path), bold=True)
         for alarm in checked.alarms:
-            span = f"{alarm.first}" if alarm.first == alarm.last else f"{alarm.first}-{alarm.last}"
-            where = f"action {span}" if alarm.region == "action" else f"{alarm.region} at {span}"
-            say(f"  {where}: {alarm.kind.replace('_', ' ')}: {one_line(alarm.message)}", colour="red")
+            say(f"  {one_line(_described(alarm))}", colour="red")
         for gap in checked.gaps:
             say(f"  incomplete: {one_line(gap)}", colour="yellow")
-    alarmed = sum(bool(checked.alarms) for checked in report.trajectories)
-    unchecked = "" if report.settings.has_seals else " Seals were not checked."
-    say(f"Trajectories with alarms: {alarmed} of {len(report.trajectories)}.{unchecked}")
+    total = len(report.trajectories)
+    unmarked = sum(not checked.has_mark for checked in report.trajectories)
+    if unmarked:
+        say(f"Found no mark in {unmarked} of {total} {'trajectory' if total == 1 else 'trajectories'}.")
+    if unmarked < total:
+        alarmed = sum(bool(checked.alarms) for checked in report.trajectories)
+        unchecked = "" if report.settings.has_seals else " Seals were not checked."
+        say(f"Trajectories with alarms: {alarmed} of {total}.{unchecked}")
+
+
+def _described(alarm: "Alarm") -> str:
+    if alarm.kind == "unsealed":
+        return alarm.message
+    span = f"{alarm.first}" if alarm.first == alarm.last else f"{alarm.first}-{alarm.last}"
+    where = f"action {span}" if alarm.region == "action" else f"{alarm.region} at {span}"
+    return f"{where}: {alarm.kind.replace('_', ' ')}: {alarm.message}"
 
 
 def _print_owner(report: "Report") -> None:
@@ -216,7 +228,7 @@ def _print_owner(report: "Report") -> None:
     say(f"Owner {owner.claimed}: {owner.decision} ({owner.reason}).", colour=colour)
     if owner.decision == "accept":
         say(f"The chance of that with a wrong key is at most {owner.false_accept_bound:.2g}.")
-    if owner.needed:
+    if owner.needed and any(checked.has_mark for checked in report.trajectories):
         estimate = f": about {owner.needed.trajectories} more trajectories like these" * bool(
             owner.needed.trajectories
         )

@@ -21,7 +21,7 @@ from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.watermark.key import MarkKey, Settings, declare
 from firsthand_reconciler.watermark.marker import Marker
 
-_HARNESSES = ("mini-swe-agent", "openhands", "swe-agent")
+_HARNESSES = ("mini-swe-agent", "opendev", "openhands", "swe-agent")
 _METHODS = ("rewrite", "carrier", "record", "record_call", "proposed", "seals", "close")
 _LONGEST_REQUEST = 256 << 20
 _LONGEST_TEMPORARY_FOLDER = 60  # a socket's whole path has to fit in about 104 bytes

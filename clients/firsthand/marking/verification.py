@@ -34,6 +34,11 @@ class Checked:
     gaps: tuple[str, ...] = ()
     run: str | None = None
 
+    @property
+    def has_mark(self) -> bool:
+        """Whether it holds a seal or a rewritten read, of any key."""
+        return any(action.seal or action.canonical.carried for action in self.trajectory.actions)
+
     def to_json(self) -> dict[str, Any]:
         actions = self.trajectory.actions
         return {
@@ -41,6 +46,7 @@ class Checked:
             "run": self.run,
             "actions": len(actions),
             "seals": sum(action.seal is not None for action in actions),
+            "marked": self.has_mark,
             "alarms": [asdict(alarm) for alarm in self.alarms],
             "gaps": list(self.gaps),
         }
@@ -127,7 +133,7 @@ class _Verifier:
         """Exact differences take the place of the seals' regions."""
         witnessed, is_marked = self._witnessed(name)
         ours, theirs = published.trajectory.actions, witnessed.trajectory.actions
-        if not is_marked and any(action.seal or action.canonical.carried for action in ours):
+        if not is_marked and published.has_mark:
             theirs = simulate(self._key, self._settings, theirs)
         differences = compare(ours, theirs) if witnessed.trajectory.sessions else []
         alarms = (*witnessed.alarms, *(differences or published.alarms))

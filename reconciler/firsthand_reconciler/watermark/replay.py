@@ -10,6 +10,8 @@ from firsthand_reconciler.watermark.seals import Role, Seal, SealChain, complete
 
 Region = Literal["segment", "pair", "suffix", "trajectory", "action"]
 _REGIONS: dict[Role, Region] = {Role.ORDINARY: "segment", Role.GROUP: "pair", Role.TERMINAL: "suffix"}
+_NO_MARK = "no mark was found: it was never marked, or all its marks were removed"
+_NO_SEALS = "it has marked reads but no seals: it was marked without them, or they were removed"
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Alarm:
 
 def replay(key: MarkKey, actions: Sequence[Action]) -> list[Alarm]:
     if not any(action.seal for action in actions):
-        message = "it has no seals: they were removed, or it was marked without them or not at all"
+        message = _NO_SEALS if any(action.canonical.carried for action in actions) else _NO_MARK
         return [Alarm("trajectory", "unsealed", 1, max(len(actions), 1), message)]
     state = _Replay(key)
     for position, action in enumerate(actions, 1):

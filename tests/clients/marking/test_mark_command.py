@@ -57,6 +57,17 @@ def test_exit_codes_follow_the_decision(marked, tmp_path):
         assert (code, report["owner"]["decision"]) == (1, "abstain")
 
 
+@pytest.mark.parametrize(("layers", "code"), [("both", 1), ("integrity", 1), ("owner", 3)])
+def test_an_unmarked_trajectory_is_called_unmarked(marked, layers, code):
+    done = mark("verify", "records/0.traj.json", "--key", "key", "--owner", 42, "--layers", layers)
+    assert (done.exit_code, "Found no mark in 1 of 1" in done.stdout) == (code, True)
+    assert not any(word in done.stdout.lower() for word in ("seal", "alarm", "needed"))
+    assert [one["marked"] for one in verify("records/0.traj.json", marked[0])[1]["trajectories"]] == [
+        False,
+        True,
+    ]
+
+
 @pytest.mark.parametrize("layers", ["owner", "integrity"])
 def test_either_layer_verifies_alone(marked, layers):
     mark("simulate", "records", "--key", "key", "--owner", 42, "--out", "alone", "--layers", layers)

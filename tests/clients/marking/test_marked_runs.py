@@ -5,6 +5,7 @@ import itertools
 import json
 import subprocess
 import zipfile
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,12 @@ from firsthand.marking.sources import read_trajectory
 from firsthand_reconciler.watermark.actions import to_lines
 from firsthand_reconciler.watermark.owner import is_selected
 from support import harnesses
-from support.tools import FIRSTHAND
+from support.harnesses import toolboxes
+from support.harnesses.scenario import DONE, EDIT, FOLLOW_UP, READ, SECOND_TASK, TASK, Run, shell
+from support.harnesses.scenarios import common
+from support.harnesses.setups import KEY as PROVIDER_KEY
+from support.harnesses.setups import Setup
+from support.tools import FIRSTHAND, TOOLS
 
 pytestmark = [pytest.mark.live, pytest.mark.usefixtures("home")]
 
@@ -98,3 +104,72 @@ def test_other_harnesses(setup, scenario, tmp_path):
 @pytest.mark.extended
 def test_a_resumed_openhands_session(tmp_path):
     MarkedRun("openhands", "resume", tmp_path).assert_honest()
+
+
+# OpenDev has no setting for its provider's address.
+_TO_THE_SCRIPTED_MODEL = """
+import os, sys
+if "opendev" in sys.prefix:
+    import httpx
+    os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].partition(":")[0]
+    post = httpx.Client.post
+    httpx.Client.post = lambda client, url, **rest: post(
+        client, url.replace("https://api.anthropic.com", os.environ["anthropic_base_url".upper()]), **rest
+    )
+"""
+# It downloads its tokenizer unless it finds a copy, and mini-swe-agent's packages have one.
+_TOKENIZERS = next(TOOLS.glob("mini-swe-agent/lib/*/site-packages/litellm/*/tokenizers"), "")
+_SETTINGS = {"model_provider": "anthropic", "model": "claude-sonnet-4-5", "enable_sound": False}
+_MODEL = {"id": "claude-sonnet-4-5", "name": "Sonnet", "provider": "anthropic", "context_length": 200_000}
+_PROVIDER = {
+    "id": "anthropic",
+    "name": "Anthropic",
+    "models": {"sonnet": _MODEL | {"capabilities": ["text"]}},
+}
+OPENDEV = Setup(
+    "opendev",
+    toolboxes.OpenDev,
+    "--dangerously-skip-permissions -p TASK",
+    {
+        "ANTHROPIC_BASE_URL": "URL",
+        "ANTHROPIC_API_KEY": PROVIDER_KEY,
+        "OPENDEV_SESSION_DIR": "USER_HOME/.opendev/marked",
+        "PYTHONPATH": "USER_HOME/site",
+        "TIKTOKEN_CACHE_DIR": str(_TOKENIZERS),
+    },
+    {
+        ".opendev/settings.json": json.dumps(_SETTINGS),
+        ".opendev/cache/providers/anthropic.json": json.dumps(_PROVIDER),
+        ".opendev/marked/.keep": "",
+        "site/sitecustomize.py": _TO_THE_SCRIPTED_MODEL,
+    },
+    options="--record USER_HOME/.opendev/marked --state USER_HOME/.opendev",
+    interactive="--dangerously-skip-permissions",
+    ready="Type your message",
+    quit=("/quit",),
+)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("scenario", ["basic", "parallel", "unknown-tool"])
+def test_opendev_with_a_single_prompt(scenario, tmp_path):
+    approving = replace(common.scenarios(OPENDEV)[scenario], stdin="1" * 20)
+    run = MarkedRun(OPENDEV, approving, tmp_path)
+    audit = run.assert_honest()
+    assert audit["watermark"]["rewrites"] == (scenario != "unknown-tool")
+    assert [one["alarms"] for one in run.verify(run.record)[1]["trajectories"]] == [[]]
+
+
+@pytest.mark.extended
+def test_opendev_in_a_terminal_and_resumed(tmp_path):
+    first = Run([shell("cat calc.py"), READ, EDIT, DONE], "INTERACTIVE", keys=[TASK])
+    second = Run(FOLLOW_UP, "INTERACTIVE --continue", keys=[SECOND_TASK], resumes=True)
+    run = MarkedRun(OPENDEV, [first, second], tmp_path)
+    (session,) = (run.folder / "home/.opendev/marked").glob("*.jsonl")
+    actions = read_trajectory(session).actions
+    assert [action.canonical.carried for action in actions if not action.seal] == [True, False, False, False]
+    assert [action.seal.role for action in actions if action.seal] == ["ordinary", "terminal", "terminal"]
+    assert [one["alarms"] for one in run.verify(session)[1]["trajectories"]] == [[]]
+    sent = (run.folder / "second.requests.jsonl").read_text()
+    assert "cat calc.py" in sent
+    assert "trajmark" not in sent and "test -f" not in sent

@@ -18,6 +18,12 @@ _ADAPTERS = {
     "minisweagent.agents.default": "mini_swe_agent",
     "openhands.sdk": "openhands_sdk",
     "sweagent.agent.agents": "swe_agent",
+    "opendev.cli.non_interactive": "opendev",
+    "opendev.core.agents.main_agent.agent": "opendev",
+    "opendev.core.context_engineering.history.session_manager.manager": "opendev",
+    "opendev.core.context_engineering.tools.implementations.bash_tool.tool": "opendev",
+    "opendev.core.context_engineering.tools.registry": "opendev",
+    "opendev.repl.react_executor.executor": "opendev",
 }
 
 

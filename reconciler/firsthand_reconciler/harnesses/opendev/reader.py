@@ -1,6 +1,8 @@
 """OpenDev: a session whose assistant messages hold their calls and results."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from firsthand_reconciler.records.own_agent import OwnAgent
 from firsthand_reconciler.records.record import Document, Reader, Record
@@ -53,13 +55,19 @@ def _message(place: Place, message: Object) -> list[Unit]:
     units = said(Kind.REASONING, place, texts_of(thought), turn=turn)
     units += said(kind, place, texts_of(message.get("content")), turn=turn)
     calls = [(place.at(f"tool_calls[{index}]"), entry) for index, entry in enumerate(_calls(message))]
-    units += [call(at, c.get("name"), c.get("parameters"), c.get("id"), turn=turn) for at, c in calls]
+    asked = (call(at, c.get("name"), c.get("parameters"), c.get("id"), turn=turn) for at, c in calls)
+    units += [replace(unit, commands=tuple(map(_as_run, unit.commands))) for unit in asked]
     for at, entry in calls:
         outcome = entry.get("error") or entry.get("result")
         if outcome is not None:
             failed = bool(entry.get("error")) or dig(outcome, "success") is False
             units.append(result(at, as_text(outcome), entry.get("id"), failed=failed))
     return units
+
+
+def _as_run(command: str) -> str:
+    """OpenDev tells Python not to buffer its output."""
+    return command if " -u " in command else re.sub(r"^(python3?)\s+", r"\1 -u ", command)
 
 
 READER = Reader("opendev", _recognises, _read)
