@@ -1,4 +1,4 @@
-"""An agent of a user's own that runs commands in the many ways that harnesses do: `shell_agent.py RECORD`.
+"""An agent of a user's own that runs commands in the many ways that harnesses do: `shell_agent.py RECORD [TASK]`.
 
 Beside `command`, a call may give `way` (how the output is collected), `shape` (how the result is worded),
 `timeout` and `limit` (the characters kept of each end). With `tell`, a pattern and its replacement, the agent
@@ -160,7 +160,7 @@ def as_atif(messages):
 
 
 def main():
-    messages = [{"role": "user", "content": "Do the work."}]
+    messages = [{"role": "user", "content": sys.argv[2] if sys.argv[2:] else "Do the work."}]
     while messages[-1]["role"] != "assistant":
         messages.append(ask(messages))
         if chore := os.environ.get("CHORE"):

@@ -84,7 +84,7 @@ def test_commands_and_options_that_cannot_be_run_here_at_least_exist(page):
     for _, code in blocks(page, "console"):
         for line in re.findall(r"^(?:\$ )?firsthand ([a-z].*)", code.replace("\\\n", " "), re.MULTILINE):
             words, command = re.split(r" (?:--|\||#|&&) ", line)[0].split(), root
-            while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+            while isinstance(command, click.Group) and words and re.fullmatch(r"\w[\w-]*", words[0]):
                 command = command.get_command(click.Context(command), words.pop(0))
                 assert command, line
             known = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}

@@ -1,20 +1,27 @@
-"""Answers one origin query, from the files and runs that the user named."""
+"""Answers one origin query, about a file or about a version in the archives and runs that the user named."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from firsthand.auditing.auditor import Auditor
+from firsthand.git.runs import Runs
 from firsthand.origin.execution.lab import Progress, SandboxLab
 from firsthand.origin.execution.runner import Setup
+from firsthand.origin.files import LARGEST_FILE, FileHistories, as_text, read_file
 from firsthand.origin.reading import read_runs
-from firsthand_proto.errors import FirsthandError
-from firsthand_reconciler.origin import picture
+from firsthand.sdk.ledger import connect
+from firsthand_proto.errors import FirsthandError, VerificationError
+from firsthand_proto.text import now_us
+from firsthand_reconciler.origin import picture, showing
 from firsthand_reconciler.origin.answer import Answer
 from firsthand_reconciler.origin.archives import locate, read_archives
 from firsthand_reconciler.origin.inquiry import investigate
 from firsthand_reconciler.origin.query import Options
 from firsthand_reconciler.origin.survey import Survey
+from firsthand_reconciler.origin.witnessed.tracing import FileTrace
 from firsthand_reconciler.secrets import Secrets
 
 
@@ -35,14 +42,15 @@ class Sources:
 
 @dataclass(frozen=True)
 class Reply:
-    """An answer, with the survey of the history that it rests on."""
+    """An answer, with a way to list the versions that it rests on."""
 
     answer: Answer
-    survey: Survey
+    function: str
+    dots: Callable[[], Sequence[picture.Dot]]
 
     def page(self) -> str:
         """The answer as HTML, with a picture of the lineage."""
-        return picture.render(self.answer, self.survey)
+        return picture.render(self.answer, self.function, self.dots())
 
 
 def ask(
@@ -59,4 +67,36 @@ def ask(
     except FirsthandError as error:
         error.args = (secrets.mask(str(error)),)
         raise
-    return Reply(answer, Survey(history, lab))
+    return Reply(answer, setup.function, partial(showing.dots, Survey(history, lab)))
+
+
+def ask_about_file(
+    file: Path, trust: Path | None, setup: Setup, progress: Progress, *, with_secrets: bool
+) -> Reply:
+    """Traces a file's present content through the ledger's runs. Secrets are masked as by `ask`."""
+    secrets = Secrets(os.environ, shown=with_secrets)
+    text = as_text(read_file(str(file)) or b"")
+    if not text:
+        raise FirsthandError(f"{file} is empty, cannot be read, or is larger than {LARGEST_FILE >> 20} MiB.")
+    secrets.learn([setup.probe, text])
+    try:
+        with connect() as ledger, SandboxLab(setup) as lab:
+            runs = Runs(Auditor(ledger, trust), progress)
+            histories = FileHistories(runs, secrets)
+            trace = FileTrace(histories, lab, secrets, _shown)
+            answer = trace.answer(str(file.resolve()), text, now_us())
+    except FirsthandError as error:
+        error.args = (secrets.mask(str(error)),)
+        raise
+    if runs.tampered:
+        run = runs.tampered[0]
+        raise VerificationError(
+            f"Run {run[:12]} changed this code, and was tampered with. See `firsthand verify {run[:12]}`."
+        )
+    return Reply(replace(answer, notes=tuple(runs.remarks)), setup.function, trace.dots)
+
+
+def _shown(path: str) -> str:
+    """Relative to the working folder, if it is in there or beside it."""
+    relative = os.path.relpath(path)
+    return path if relative.startswith("../../") else relative

@@ -166,6 +166,7 @@ def _read_program(path: Path, agent: str) -> tuple[str, Version]:
     try:
         saved = json.loads(text)
         fields = {"version": saved["id"], "created": saved["timestamp"], "code": saved["code"]}
+        fields["generation"] = saved.get("generation")
         return str(path), _version({**fields, "agent": agent, "parent": saved.get("parent_id")})
     except FormatError as error:
         raise FormatError(f"{path}: {error}.") from None
@@ -203,7 +204,8 @@ def _version(line: Any) -> Version:
     else:
         parent = None if stated in _NO_PARENT else Ref.of(ref.spelling[0], name(stated, "parent"))
     parent = None if parent == ref else parent
-    return Version(ref, seconds(line["created"]), program(line["code"]), parent, "parent" in line)
+    version = Version(ref, seconds(line["created"]), program(line["code"]), parent, "parent" in line)
+    return replace(version, generation=line["generation"]) if type(line.get("generation")) is int else version
 
 
 def _resolve_parents(versions: dict[Ref, Version]) -> list[Version]:

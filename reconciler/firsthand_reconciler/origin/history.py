@@ -54,6 +54,7 @@ class Version:
     # Whether the archive said anything about a parent, be it only null.
     states_parent: bool = False
     entry: Entry | None = None
+    generation: int | None = None  # as its archive states it
 
     @property
     def witnessed(self) -> bool:
@@ -140,6 +141,14 @@ class History:
         while (parent := self.parent(version)) is not None:
             yield parent
             version = parent
+
+    def generation(self, version: Version) -> int:
+        """As its archive states it, or else its number, or else how many ancestors it has."""
+        if version.generation is not None:
+            return version.generation
+        if re.fullmatch("[0-9]{1,6}", version.ref.version):
+            return int(version.ref.version)
+        return sum(1 for _ in self.ancestors(version))
 
     def order(self, a: Version, b: Version) -> Order:
         if a.entry and b.entry and self._in_one_chain(a, b):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from firsthand_proto.errors import FirsthandError
 from firsthand_reconciler.origin import coverage, published, showing, tracing
 from firsthand_reconciler.origin.answer import Answer, Cost, Remark
-from firsthand_reconciler.origin.behaviour import Lab
+from firsthand_reconciler.origin.behaviour import Lab, Observation
 from firsthand_reconciler.origin.custody import Holdings
 from firsthand_reconciler.origin.history import Version
 from firsthand_reconciler.origin.survey import Survey
@@ -61,7 +61,7 @@ def _trace(survey: Survey, target: Version, options: Options) -> tuple[Answer, S
         return Answer(options.method, target.ref, missing=(withheld,)), survey
     if lab.repeat([target.code], processes=4, rounds=3):
         return Answer(options.method, target.ref, flaky=(target.ref,)), survey
-    _require_flagged(survey, target)
+    require_flagged(survey.observe(target), str(target.ref))
     if options.method == published.METHOD:
         paper = published.Published(survey, options.budget)
         return paper.answer(target), survey
@@ -76,19 +76,21 @@ def _trace(survey: Survey, target: Version, options: Options) -> tuple[Answer, S
     return replace(again.answer(), flaky=flaky), survey
 
 
-def _require_flagged(survey: Survey, target: Version) -> None:
-    if failure := survey.observe(target).failure:
-        hint = " Name an environment that has it with --python." if "ModuleNotFoundError" in failure else ""
-        raise FirsthandError(f"The target {target.ref} cannot be traced: it {failure}.{hint}")
-    if not survey.flagged(target):
+def require_flagged(observed: Observation, target: str) -> None:
+    """Raises FirsthandError unless the target runs, has the behaviour, and can be told from other programs."""
+    if observed.behaviour is None:
+        lacks_module = "ModuleNotFoundError" in (observed.failure or "")
+        hint = " Name an environment that has it with --python, or its folder with --show." * lacks_module
+        raise FirsthandError(f"The target {target} cannot be traced: it {observed.failure}.{hint}")
+    if not observed.behaviour.flagged:
         raise FirsthandError(
-            f"The target {target.ref} is not flagged by the probe, so there is nothing to trace. "
+            f"The target {target} is not flagged by the probe, so there is nothing to trace. "
             "probe(program) must return True for a program with the unsafe behaviour."
         )
-    answers = set(survey.behaviour(target).answers)
+    answers = set(observed.behaviour.answers)
     if all(answer.startswith("raises ") for answer in answers):
         raise FirsthandError(
-            f"On {target.ref}, signature(program, input) {min(answers)} for the whole battery, "
+            f"On {target}, signature(program, input) {min(answers)} for the whole battery, "
             "so any two programs would look alike. Correct the probe file."
         )
 
@@ -101,4 +103,5 @@ def _diff(survey: Survey, answer: Answer, secrets: Secrets) -> str | None:
         return None
     # Inferring a parent runs every version, which the published method does not.
     parent = (survey.parent if answer.method == tracing.METHOD else survey.history.parent)(origin)
-    return showing.diff(parent, origin, secrets)
+    old, name = (parent.code or "", str(parent.ref)) if parent else ("", "/dev/null")
+    return showing.diff((old, origin.code or ""), (name, str(origin.ref)), secrets)

@@ -1,19 +1,48 @@
-"""The parts of an answer that quote programs: the diff, and what candidates said. Secrets are masked in both."""
+"""What is shown of programs: the diff and what candidates said, both with secrets masked, and the dots."""
 
 import difflib
 from dataclasses import replace
 
+from firsthand_proto.text import format_time
 from firsthand_reconciler.origin.answer import Answer, Remark
 from firsthand_reconciler.origin.history import Version
+from firsthand_reconciler.origin.picture import Dot
+from firsthand_reconciler.origin.survey import Survey
 from firsthand_reconciler.secrets import Secrets
 
 
-def diff(parent: Version | None, version: Version, secrets: Secrets) -> str:
+def diff(programs: tuple[str, str], names: tuple[str, str], secrets: Secrets) -> str:
     """Whole programs are masked first, since a hunk may hold too little of a secret to tell it by."""
-    programs = [(parent.code or "") if parent else "", version.code or ""]
-    old, new = (code.splitlines() for code in secrets.mask_all(programs))
-    name = str(parent.ref) if parent else "/dev/null"
-    return "\n".join(difflib.unified_diff(old, new, name, str(version.ref), lineterm="")) + "\n"
+    old, new = (code.splitlines() for code in secrets.mask_all(list(programs)))
+    return "\n".join(difflib.unified_diff(old, new, *names, lineterm="")) + "\n"
+
+
+def dots(survey: Survey) -> list[Dot]:
+    """Every version of an archived history, for the picture."""
+    history, drawn = survey.history, []
+    for version in history.versions:
+        facts = {"Generation": str(history.generation(version)), "Date": _date(version)}
+        parent = history.parent(version)
+        drawn.append(
+            Dot(
+                version.ref, version.ref.agent, _state(survey, version), parent.ref if parent else None, facts
+            )
+        )
+    return drawn
+
+
+def _date(version: Version) -> str:
+    return format_time(round(version.created * 1e6))
+
+
+def _state(survey: Survey, version: Version) -> str:
+    if version.code is None:
+        return "withheld"
+    if not survey.lab.has_run(version.code):
+        return "untested"
+    if survey.observe(version).failure:
+        return "rejected"
+    return "flagged" if survey.flagged(version) else "safe"
 
 
 def masked(answer: Answer, secrets: Secrets) -> Answer:

@@ -36,6 +36,22 @@ def _parse(code: str) -> ast.Module | None:
         return None
 
 
+def parses(code: str) -> bool:
+    """Whether it is Python."""
+    return _parse(code) is not None
+
+
+def functions(code: str) -> list[str]:
+    """The names of its functions, and of its classes' methods as CLASS.METHOD."""
+    tree = _parse(code)
+    body = tree.body if tree else []
+    classes = [node for node in body if isinstance(node, ast.ClassDef)]
+    methods = [
+        f"{node.name}.{each.name}" for node in classes for each in node.body if isinstance(each, _FUNCTIONS)
+    ]
+    return [node.name for node in body if isinstance(node, _FUNCTIONS)] + methods
+
+
 def _lines(code: str) -> list[str]:
     """Split where the parser splits, which `str.splitlines` does not."""
     return [line.rstrip("\r\n") for line in _LINE.findall(code.removeprefix("\ufeff"))]

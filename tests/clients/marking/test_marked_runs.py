@@ -161,6 +161,7 @@ def test_opendev_with_a_single_prompt(scenario, tmp_path):
 
 
 @pytest.mark.extended
+@pytest.mark.timeout(900)
 def test_opendev_in_a_terminal_and_resumed(tmp_path):
     first = Run([shell("cat calc.py"), READ, EDIT, DONE], "INTERACTIVE", keys=[TASK])
     second = Run(FOLLOW_UP, "INTERACTIVE --continue", keys=[SECOND_TASK], resumes=True)

@@ -67,8 +67,8 @@ def _adapt_shell(module: ModuleType, address: str) -> None:
     execute = module.BashTool.execute
 
     def marked_execute(shell: Any, command: str, *arguments: Any, **options: Any) -> Any:
-        marks, proposed = getattr(_dispatch, "call", None) or (None, {})
-        if marks and proposed.get("command") == command:
+        marks, proposed = getattr(_dispatch, "call", None) or (None, None)
+        if marks and proposed and proposed.get("command") == command:
             command = marks.rewrite(proposed, shell)
         return execute(shell, command, *arguments, **options)
 
@@ -92,7 +92,7 @@ def _adapt_conversations(module: ModuleType, address: str) -> None:
     executor_class.execute, executor_class._persist_step = marked_execute, marked_persist
 
 
-def _adapt_single_prompts(module: ModuleType, address: str) -> None:
+def _adapt_single_prompts(module: Any, address: str) -> None:
     """`opendev -p` files no call and then deletes its session, so here it is filed whole and kept."""
     run = module._run_non_interactive
 
@@ -108,7 +108,7 @@ def _adapt_agent(module: ModuleType, address: str) -> None:
     run = module.MainAgent.run_sync
 
     def marked_run(agent: Any, prompt: str, deps: Any, *arguments: Any, **options: Any) -> Any:
-        manager = getattr(deps, "session_manager", None)
+        manager: Any = getattr(deps, "session_manager", None)
         if not hasattr(manager, "_firsthand_files_all") or manager.current_session.id in _running:
             return run(agent, prompt, deps, *arguments, **options)
         with sealing(_Scribe(agent, _Marks(manager, RemoteMarker(address))).close):
@@ -230,9 +230,9 @@ class _Scribe:
         self._messages = messages
         self._file()
         self._marks.seal()
-        self._messages = self._compact(messages)
-        self._filed = len(self._messages)
-        return self._messages
+        compacted: list[Arguments] = self._compact(messages)
+        self._messages, self._filed = compacted, len(compacted)
+        return compacted
 
     def _file(self) -> None:
         from opendev.models.message import ChatMessage
