@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STUBS ?= proto
 CI_HARNESSES := mini-swe-agent codex claude-code
+CORPUS := $(or $(FIRSTHAND_TEST_CORPUS),../shared/data)
 export PYTHON
 
 .PHONY: demo test test-corpus test-extended lint reference stubs check-stubs
@@ -18,7 +19,9 @@ test:
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m "not corpus and not extended"
 
 test-corpus: .venv/dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m "corpus and not extended"
+	@if [ -d "$(CORPUS)" ]; then \
+		$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m "corpus and not extended"; \
+	else echo "The corpus was not there, so its tests were not run. FIRSTHAND_TEST_CORPUS names its folder."; fi
 
 test-extended: .venv/dev
 	$(BIN)/pytest -q -m extended

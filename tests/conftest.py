@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from firsthand_ledger.cluster import Cluster
 from firsthand_ledger.embedded.cluster import EmbeddedCluster
 from support.ledgers import Served, run_firsthand
-from support.tools import CORPUS, missing
+from support.tools import CORPUS
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -29,7 +29,7 @@ os.environ["FIRSTHAND_VERDICT_SECONDS"] = "0"  # tests make their own audits
 
 def pytest_runtest_setup(item: pytest.Item):
     if item.get_closest_marker("corpus") and not CORPUS.is_dir():
-        missing("the corpus (FIRSTHAND_TEST_CORPUS)")
+        pytest.skip("the corpus is not there (FIRSTHAND_TEST_CORPUS)")
 
 
 @pytest.fixture(scope="session", autouse=True)

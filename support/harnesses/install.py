@@ -135,12 +135,12 @@ def _node_version():
     return int(subprocess.check_output(["node", "--version"], text=True).lstrip("v").split(".")[0])
 
 
-def from_conda_forge(folder, package):
-    """Installs a package unless that was done before, and returns the folder of its programs."""
+def from_conda_forge(folder, *packages):
+    """Installs packages unless that was done before, and returns the folder of their programs."""
     with _locked(folder.name):
         if not (folder / "bin").is_dir():
             _call(
-                "micromamba", "create", "--quiet", "--yes", "--prefix", folder, "-c", "conda-forge", package
+                "micromamba", "create", "--quiet", "--yes", "--prefix", folder, "-c", "conda-forge", *packages
             )
     return folder / "bin"
 

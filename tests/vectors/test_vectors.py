@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from firsthand_proto import envelope, events, leaves, merkle, note, statements
 from firsthand_proto.bundle import frames, members
 from firsthand_proto.keys import SigningKey
+from support.tools import PROJECT
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -40,7 +41,7 @@ def framed(*parts):
 
 def documented_fields(name):
     """From the table of records: `name` type, `name` type, ..."""
-    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
+    page = (PROJECT / "docs/reference/formats.md").read_text()
     (row,) = [line for line in page.splitlines() if line.startswith((f"| `{name}` | `", f"| *{name}* | `"))]
     return [field.strip().replace("`", "").split(" ", 1) for field in row.split("|")[2].split(",")]
 

@@ -1,5 +1,6 @@
 """What happened in a run, in a few lines for someone who was not there."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -66,7 +67,9 @@ def _last_test(report: Report) -> list[str]:
 
 
 def _some(label: str, lines: Sequence[str]) -> Told:
-    return Told(label, lines[:_MOST], len(lines[_MOST:]))
+    shown = list(Counter(lines).items())[:_MOST]
+    told = [line if times == 1 else f"{line} ({times} times)" for line, times in shown]
+    return Told(label, told, len(lines) - sum(times for _, times in shown))
 
 
 def _message(text: str | None) -> list[str]:

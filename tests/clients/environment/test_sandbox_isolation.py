@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from firsthand.run.sandbox import Sandbox, places
-from support.tools import FIRSTHAND, wait_for
+from support.tools import FIRSTHAND, PROJECT, wait_for
 from support.witnessed import AS_ORDINARY_USER, AS_ROOT, Witnessed, as_program
 
 USERS = pytest.mark.parametrize("user", [AS_ROOT, AS_ORDINARY_USER], ids=["root", "ordinary user"])
@@ -95,7 +95,7 @@ def test_hidden_places_and_installed_code_can_be_neither_changed_nor_swapped(wor
         do $try < /dev/null > /dev/null 2>&1 && echo "$try"; done
     """
     program = f"""if True:
-        import sys; sys.path += [{str(package)!r}, {str(Path(__file__).parents[2])!r}]
+        import sys; sys.path += [{str(package)!r}, {str(PROJECT)!r}]
         from pathlib import Path
         from support.witnessed import Witnessed
         Witnessed(Path.cwd(), hidden=[Path("deep/state"), Path("mark.key")]).shell({script!r})

@@ -3,12 +3,11 @@
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from firsthand_reconciler.harnesses.naming import harness_running
-from support.tools import wait_for
+from support.tools import PROJECT, wait_for
 from support.workstation import INDEX_PORT, last_report
 
 MODEL = """
@@ -71,7 +70,7 @@ with http.server.HTTPServer(("127.0.0.1", 1455), http.server.SimpleHTTPRequestHa
 def model(_station):
     station = _station[0]
     url = station.folder / "model"
-    station.serve(f"env PYTHONPATH={Path(__file__).parents[2]} python -c {shlex.quote(MODEL)} {url}")
+    station.serve(f"env PYTHONPATH={PROJECT} python -c {shlex.quote(MODEL)} {url}")
     return wait_for(lambda: url.exists() and url.read_text())
 
 

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +17,7 @@ from firsthand_proto import environment as events
 from firsthand_proto.output import UNTAPPED
 from support import shell_agent
 from support.printing import MODES, outputs, own_taps, results, tapped
-from support.tools import wait_for
+from support.tools import PROJECT, wait_for
 from support.witnessed import AS_ORDINARY_USER, Witnessed
 
 KINDS = "for n in 1 2; do test -t $n; echo $?; stat -L -c %F /proc/$$/fd/$n; done"
@@ -90,7 +89,7 @@ def test_it_needs_no_root(workspace):
         "    print([data for _, data in outputs(tapped(sys.argv[1], *calls, mode=mode))])"
     )
     argv = [*AS_ORDINARY_USER, sys.executable, "-c", code, workspace]
-    done = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(argv, cwd=PROJECT, capture_output=True, text=True)
     assert done.stdout.splitlines() == [str([b"hi\n"] * 3)] * 2, done.stderr
 
 

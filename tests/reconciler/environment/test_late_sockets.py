@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from firsthand_reconciler.checks.environment import EnvironmentFeed
-from support.tools import wait_for
+from support.tools import PROJECT, wait_for
 from support.witnessed import AS_ORDINARY_USER, AS_ROOT
 
 PRELUDE = """import ctypes, os, socket, time
@@ -106,7 +106,7 @@ def test_a_server_that_guards_its_memory_as_ssh_agent_does_is_still_the_runs_own
     command = script_in(folder, f"{guarded(0)}; s = serve('a'); {guarded(1)}; connect('a')")
     program = f"""if True:
         import sys
-        sys.path.append({str(Path(__file__).parents[2])!r})
+        sys.path.append({str(PROJECT)!r})
         from support.witnessed import Witnessed
         run = Witnessed(".").shell({command!r})
         print(run.status, run.units("socket"))

@@ -88,7 +88,7 @@ SCENARIOS = {
             prints="(?i)budget",
         ),
         "resume-after-api-error": [
-            Run([FAILING, step("The request is bad.", status=400)], exits=1),
+            Run([FAILING, *[step("The request is bad.", status=400)] * 2], exits=1, may_fail=True),
             resumed("USUAL --continue"),
         ],
         "resume-after-agent": [
