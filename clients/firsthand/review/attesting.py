@@ -67,12 +67,12 @@ def attest(span: Range, auditor: Auditor, progress: Callable[[int, int], None]) 
 def _commands(witnessed: Witnessed, salt: str) -> tuple[CommandResult, ...]:
     """Which of them are the tests is for the reviewer to say."""
     named = (each for run in witnessed.on_head for each in run.commands()[:_MOST_COMMANDS_OF_A_RUN])
-    results = []
-    for command in dict.fromkeys(named):
-        endings = filter(None, (run.ending(command) for run in witnessed.on_head))
-        last = max(endings, key=lambda ending: ending.time_us, default=None)
-        if last and MASK not in "".join([*command.words, command.text]):
-            results.append(CommandResult(command.digest(salt), last.run, last.exit_code, last.time_us))
+    results = [
+        CommandResult(command.digest(salt), last.run, last.exit_code, last.time_us)
+        for command in dict.fromkeys(named)
+        if MASK not in "".join([*command.words, command.text])
+        for last in witnessed.endings(command)
+    ]
     return tuple(sorted(results, key=lambda result: result.command))
 
 

@@ -9,18 +9,15 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
+from firsthand.git.files import has_lines
 from firsthand.git.repository import GitError, Repository
 from firsthand_proto.errors import FirsthandError
+from firsthand_reconciler.lines.alignment import differences
+from firsthand_reconciler.lines.fitting import Text
 from firsthand_reconciler.review.statement import FileChange, Hunk, Version
 
 _SUBMODULE = "160000"
-_HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _LFS_POINTER = re.compile(rb"version \S+\noid sha256:([0-9a-f]{64})\nsize \d+\n")
-# No setting or attribute may hide a line, or make two clones count differently.
-_PLAIN_DIFF = (
-    *("--unified=0", "--inter-hunk-context=0", "--text", "--no-color", "--no-ext-diff", "--no-textconv"),
-    *("--diff-algorithm=histogram", "--indent-heuristic"),
-)
 _DEEPEN = "This clone is shallow; `git fetch --unshallow` gets the rest."
 
 
@@ -89,15 +86,13 @@ class Range:
         return contents
 
     def _change(self, before: Version, after: Version) -> FileChange:
+        """The lines are compared as `blame` compares them, so no setting or attribute of git's can hide one."""
         old, new = (self._contents.get(each.blob, b"") for each in (before, after))
-        if after.mode == _SUBMODULE or b"\0" in new:
+        if after.mode == _SUBMODULE or not has_lines(new):
             return FileChange(before, after, is_binary=True)
-        if old == new:
-            return FileChange(before, after)
-        if not old or not new:
-            return FileChange(before, after, (Hunk(1, _count_lines(old), 1, _count_lines(new)),))
-        diff = self.repository.git("diff", *_PLAIN_DIFF, before.blob, after.blob)
-        return FileChange(before, after, tuple(_hunk(*numbers) for numbers in _HUNK.findall(diff)))
+        holes = differences(Text(old).lines if has_lines(old) else [], Text(new).lines)
+        hunks = (Hunk(lost.start + 1, len(lost), got.start + 1, len(got)) for lost, got in holes)
+        return FileChange(before, after, tuple(hunks))
 
 
 class Snapshot:
@@ -173,12 +168,3 @@ def _commit(repository: Repository, name: str) -> str:
         return commit
     advice = _DEEPEN if repository.is_shallow else "Give a range such as origin/main..HEAD."
     raise FirsthandError(f"{name} is no commit in this repository. {advice}")
-
-
-def _count_lines(data: bytes) -> int:
-    return data.count(b"\n") + (not data.endswith(b"\n")) if data else 0
-
-
-def _hunk(old: bytes, removed: bytes, new: bytes, added: bytes) -> Hunk:
-    """For a side without lines, git gives the line before it."""
-    return Hunk(int(old) + (removed == b"0"), int(removed or 1), int(new) + (added == b"0"), int(added or 1))

@@ -15,7 +15,6 @@ from firsthand.review.ranges import Range, Snapshot, differing
 from firsthand_proto.errors import FormatError, VerificationError
 from firsthand_proto.evidence import RunEvidence
 from firsthand_reconciler.index.tokens import token
-from firsthand_reconciler.result import Verdict
 from firsthand_reconciler.review.commands import Invocation, wanted
 from firsthand_reconciler.review.review import Review, ReviewedFile, ReviewedRun
 from firsthand_reconciler.review.statement import FileChange
@@ -42,6 +41,7 @@ class Witnessed:
         self._runs = Runs(auditor, progress=progress)
         self._blamer = Blamer(self._runs, span.repository)
         self._tampered: list[str] = []
+        self._unproven: set[str] = set()
         self._remarks: list[str] = []
         self._evidence: dict[str, RunEvidence] = {}
 
@@ -80,12 +80,20 @@ class Witnessed:
             loaded = load(run, self._auditor.trust, self._ledger)
             if loaded.verification.problems:
                 self._tampered.append(run)
-            elif gaps := loaded.verification.audit_gaps:
+                continue
+            if gaps := loaded.verification.audit_gaps:
+                self._unproven.add(run)
                 self._remarks.append(f"The commands of run {run[:12]} do not count. {gaps[0].message}")
-            else:
-                self._evidence[run] = loaded.evidence
-                runs.append(RunOnCommit(loaded.evidence, snapshot))
+            self._evidence[run] = loaded.evidence
+            runs.append(RunOnCommit(loaded.evidence, snapshot))
         return runs
+
+    def endings(self, command: Invocation) -> list[Ending]:
+        """Its last on the head's files, if any. A run with a gap proves nothing, but its failure ends a pass."""
+        found = filter(None, (run.ending(command) for run in self.on_head))
+        telling = [ending for ending in found if ending.exit_code or ending.run not in self._unproven]
+        last = sorted(telling, key=lambda ending: ending.time_us)[-1:]
+        return [ending for ending in last if ending.run not in self._unproven]
 
     def _candidates(self) -> Iterator[str]:
         keys = self._tree_keys()
@@ -119,29 +127,22 @@ class Witnessed:
         witnessed = self._runs.load(run)
         report = witnessed.report.masked(os.environ)
         self._evidence[run], audit = report.evidence, report.audit
-        reasons = (each.message for each in (*audit.findings, *audit.gaps))
-        reason = "" if audit.verdict is Verdict.CORROBORATED else next(reasons)
-        named = (
-            report.secrets.mask(each or "") for each in (witnessed.name, witnessed.harness, witnessed.model)
-        )
-        return ReviewedRun(run, audit.verdict, *named, reason=reason)
+        reasons = [each.message for each in audit.findings] + [each.message for each in audit.gaps]
+        named = (witnessed.name, witnessed.harness, witnessed.model)
+        name, harness, model = (report.secrets.mask(each or "") for each in named)
+        return ReviewedRun(run, audit.verdict, name, harness, model, reasons[0] if reasons else "")
 
     def _tests(self, command: str) -> Tested:
-        tests = judge_tests(command, self._span.folder, self._endings)
+        tests = judge_tests(command, self._span.folder, self.endings)
         if tests.ending:
             return tests
         folders = dict.fromkeys((self._span.folder, "."))
-        missing = [
-            part for folder in folders for part in wanted(command, folder) if not any(self._endings(part))
-        ]
+        missing = [part for folder in folders for part in wanted(command, folder) if not self.endings(part)]
         for explain in (RunOnCommit.why_not, RunOnCommit.nearest):
             for run in self.on_head:
                 if reason := next(filter(None, (explain(run, part) for part in missing)), None):
                     return replace(tests, reason=self._secrets(run.run).mask(reason))
         return replace(tests, reason=f"To witness it: firsthand run -- {command}")
-
-    def _endings(self, part: Invocation) -> Iterator[Ending]:
-        return filter(None, (run.ending(part) for run in self.on_head))
 
     def _secrets(self, run: str) -> Secrets:
         return secrets_of(self._evidence[run], os.environ)

@@ -312,3 +312,18 @@ def test_the_action_finds_a_forks_notes(team):
     team.project.shell("git push -q origin :refs/notes/firsthand")
     assert action(team).returncode == 3
     assert action(team, FORK=str(team.project.top)).returncode == 0
+
+
+@pytest.mark.extended
+def test_a_later_failure_on_the_same_files_ends_a_pass(team):
+    flag, tests = team.folder / "flag", ("--tests", "ls ../flag")
+    flag.touch()
+    assert team.firsthand("run", "--", "ls", "../flag").returncode == 0
+    attest(team)
+    clone = team.clone()
+    assert team.offline(clone, *tests).returncode == 0
+    flag.unlink()
+    assert team.firsthand("run", "--", "ls", "../flag").returncode == 2
+    assert team.firsthand("check", "main..HEAD", *tests).returncode == 1
+    attest(team)
+    assert team.offline(clone, *tests).returncode == 1

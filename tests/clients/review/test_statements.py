@@ -90,7 +90,7 @@ def test_no_attribute_or_setting_hides_a_ranges_lines(tmp_path):
     changes = Range.named("HEAD^", tmp_path).changes
     assert {each.after.path: each.added_lines for each in changes} == {
         ".gitattributes": [1],
-        "a": [1, 4, 5],
+        "a": [1, 4],
         "c": [],
         "d": [],
     }

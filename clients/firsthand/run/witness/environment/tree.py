@@ -22,6 +22,7 @@ from firsthand.run.witness.environment.contents import (
     stamp,
 )
 from firsthand.run.witness.environment.diffs import is_record
+from firsthand.run.witness.environment.places import RecordPaths
 from firsthand.run.witness.environment.repository import GitView
 from firsthand.run.witness.environment.strace import moment
 from firsthand.run.witness.environment.workspace import MOST_FILES
@@ -44,7 +45,7 @@ class _File:
 class TreeWatch:
     """Paths are relative to the repository's top, unless they are said to be absolute."""
 
-    def __init__(self, git: GitView, top: str, private: Sequence[str], own: Container[str]) -> None:
+    def __init__(self, git: GitView, top: str, private: Sequence[str], own: RecordPaths) -> None:
         """`private` folders are never read. `own` has the absolute paths of the run's record and state."""
         self._git, self._top, self._own = git, top, own
         self._prefix = os.path.join(top, "")
@@ -85,7 +86,8 @@ class TreeWatch:
         at_end, changed = self._unignored(), set(self._inside(touched))
         if not at_end or len(at_end) > MOST_FILES:
             return unread
-        rest, listed = {}, {}
+        rest: dict[str, tuple[str, str]] = {}
+        listed: dict[str, TreeFile] = {}
         for path in sorted(self._at_start | at_end | self._vanished_or_hidden(changed - at_end, touched)):
             if time.thread_time() > deadline or len(listed) > _MOST_LISTED:
                 return unread
