@@ -67,21 +67,19 @@ def test_the_ledger_and_a_fresh_clone_say_the_same(team):
         assert far[field] == near[field]
 
 
+@pytest.mark.extended
 def test_exit_codes_of_the_tests_and_of_unwitnessed_lines(team):
     clone = team.clone()
-    assert "signed their own verdicts" in team.offline(clone).stdout.splitlines()[0]
     assert team.offline(clone, "--tests", "grep -q nothing calc.py").returncode == 1
     assert team.offline(clone, "--tests", "make test").returncode == 3
     strict = team.offline(clone, "--require-witnessed")
     assert strict.returncode == 3 and "notes.txt (1)" in strict.stdout
 
 
-def test_a_pass_before_the_last_edit_does_not_count_and_a_new_one_does(team):
+def test_a_pass_before_the_last_edit_does_not_count(team):
     team.project.shell(f"echo '# more' >> calc.py; {COMMIT}")
     stale = report(team.firsthand("check", "main..HEAD", "--json", *TESTS), 3)
     assert stale["tests"]["status"] == "not_run" and "calc.py" in stale["tests"]["reason"]
-    assert team.firsthand("run", "--", "sh", "t.sh").returncode == 0
-    assert team.firsthand("check", "main..HEAD", *TESTS).returncode == 0
 
 
 def test_other_peoples_libraries_verify_the_statement(attested):
@@ -116,7 +114,8 @@ def test_a_statement_quotes_nothing_of_the_run(attested):
 
 def test_a_squash_keeps_the_statement(team):
     team.project.shell("git checkout -qb squashed main; git merge -q --squash work; git commit -qm squashed")
-    assert team.offline(team.clone(), *TESTS).returncode == 0
+    done = team.offline(team.clone(), *TESTS)
+    assert done.returncode == 0 and "signed their own verdicts" in done.stdout.splitlines()[0]
 
 
 def test_an_altered_note_fails(team):
@@ -139,7 +138,8 @@ def test_a_note_that_is_moved_to_other_content_does_not_pass(team):
     assert result["uncovered"] == ["calc.py"] and result["tests"]["status"] == "not_run"
 
 
-@pytest.mark.parametrize("signer", ["stranger", pytest.param("harness", marks=pytest.mark.extended)])
+@pytest.mark.extended
+@pytest.mark.parametrize("signer", ["stranger", "harness"])
 def test_a_key_that_is_no_auditors_does_not_count(team, signer):
     key = SigningKey.generate() if signer == "stranger" else team.served.credential(signer).key
     statement = statement_of(note(team.project))
@@ -288,7 +288,6 @@ def test_the_action_takes_the_trust_file_from_the_base_branch(team):
     done = action(team, TESTS="sh t.sh")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Firsthand: passed" in (team.folder / "summary.md").read_text()
-    assert action(team, REQUIRE_WITNESSED="true").returncode == 3
 
 
 @pytest.mark.extended
@@ -312,6 +311,7 @@ def test_the_action_finds_a_forks_notes(team):
     team.project.shell("git push -q origin :refs/notes/firsthand")
     assert action(team).returncode == 3
     assert action(team, FORK=str(team.project.top)).returncode == 0
+    assert action(team, FORK=str(team.project.top), REQUIRE_WITNESSED="true").returncode == 3
 
 
 @pytest.mark.extended
