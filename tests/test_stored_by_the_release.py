@@ -12,7 +12,9 @@ import pytest
 
 import firsthand
 from firsthand_ledger.database import connected
+from support.blamed import COMMIT, SHELL_AGENT, Project, replies
 from support.ledgers import new_database
+from support.scripted_model import ScriptedModel
 from support.tools import FIRSTHAND, PROJECT, missing
 from support.watermarks import commands, mini_record
 
@@ -197,3 +199,29 @@ def test_marks_and_their_key(release, cli, tmp_path):
     release.run("-m", "firsthand", "mark", "simulate", "records", "--key=key", "--owner=42", "--out=marked")
     result = cli("mark", "verify", "marked", "--key", "key", "--owner", 42, "--json")
     assert (result.returncode, json.loads(result.stdout)["owner"]["decoded"]) == (0, 42)
+
+
+@pytest.mark.extended
+def test_blame_finds_the_lines_of_its_runs(release, cli, tmp_path):
+    project = Project(tmp_path / "project", "printf 'one = 1\\ntwo = 2\\n' > a.py")
+    commands = ["sed -i s/2/22/ a.py", "seq 2 > new.txt", "echo 'last = 3' >> a.py"]
+    record = tmp_path / "record.json"
+    with ScriptedModel({"": replies(commands)}) as model:
+        options = ["--name", "old", "--upstream", model.url, "--record", record]
+        run = [
+            sys.executable,
+            "-m",
+            "firsthand",
+            "run",
+            *options,
+            "--",
+            sys.executable,
+            "-IS",
+            SHELL_AGENT,
+            record,
+        ]
+        subprocess.run(run, cwd=project.folder, env=release.environment(), check=True)
+    project.person(f"echo 'mine = 4' >> a.py; {COMMIT}")
+    printed = "".join(cli("blame", f"project/{path}", "--json").stdout for path in ("a.py", "new.txt"))
+    steps = [(row["name"], row["step"]) for row in map(json.loads, printed.splitlines())]
+    assert steps == [(None, None), ("old", 1), ("old", 3), (None, None), ("old", 2), ("old", 2)]

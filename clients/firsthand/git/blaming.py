@@ -66,11 +66,11 @@ class _Evidence:
     """What the runs did to one file."""
 
     runs: dict[str, WitnessedRun]
-    names: dict[tuple[str, str], str]  # in this repository, of each run's paths
+    names: dict[str, dict[str, str]]  # in this repository, of each run's paths
     changes: list[FileChange]
 
     def name_of(self, change: FileChange) -> str:
-        return self.names[change.run, change.path]
+        return self.names[change.run][change.path]
 
 
 class Blamer:
@@ -79,6 +79,7 @@ class Blamer:
     def __init__(self, runs: Runs, repository: Repository | None) -> None:
         self._runs, self._repository, self._places = runs, repository, Places(repository)
         self._blob = cache(repository.blob) if repository else lambda _: None
+        self._names_in = cache(self._names_of)
 
     def lines(self, path: str, commit: str | None = None) -> list[BlamedLine]:
         """Of the file in a commit, or else on the disk."""
@@ -110,7 +111,8 @@ class Blamer:
         before, after = (None if data is None else Text(data) for data in sides)
         earlier = self._repository.history(old_path or path, old, most=1) if old else []
         since = earlier[0].authored if earlier else 0
-        until = int(self._repository.text("show", "--no-patch", "--format=%ct", new, "--")) + 1
+        stated = int(self._repository.text("show", "--no-patch", "--format=%ct", new, "--"))
+        until = self._repository.made_at(new, stated) + 1
         evidence = self._evidence(names, after)
         drafts = [
             draft
@@ -121,15 +123,14 @@ class Blamer:
 
     def _evidence(self, names: set[str], text: Text | None) -> _Evidence:
         runs = self._runs.proposed(self._places, sorted(names), text)
-        named = {
-            (change.run, change.path): name
-            for run in runs
-            for change in run.changes
-            if (name := self._places.name_in(run.start, change.path))
-        }
-        ours = [change for run in runs for change in run.changes if (change.run, change.path) in named]
-        changes = related(ours, lambda change: named[change.run, change.path] in names, text)
+        named = {run.id: self._names_in(run) for run in runs}
+        ours = [change for run in runs for change in run.changes if named[run.id][change.path]]
+        changes = related(ours, lambda change: named[change.run][change.path] in names, text)
         return _Evidence({run.id: run for run in runs}, named, changes)
+
+    def _names_of(self, run: WitnessedRun) -> dict[str, str]:
+        """Empty for a path outside this repository."""
+        return {change.path: self._places.name_in(run.start, change.path) or "" for change in run.changes}
 
     def _marks(
         self, source: Source, names: set[str], now: Text, evidence: _Evidence, drafts: Sequence[Draft]
@@ -164,6 +165,9 @@ class Blamer:
         if self._repository is None:
             return []
         since = since_us // SECOND_US
-        histories = (self._repository.history(path, commit, since=since) for commit, path in source.parents)
+        starts = source.ancestry.items()
+        histories = (
+            self._repository.history(path or source.path, commit, since=since) for commit, path in starts
+        )
         versions = dict.fromkeys(version for history in histories for version in history)
         return [(each.committed * SECOND_US, Text(self._blob(each.blob) or b"")) for each in versions]

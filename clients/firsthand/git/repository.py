@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +16,12 @@ _INERT = (
     *("--literal-pathspecs", "--no-replace-objects"),
     *("-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "-c", "log.showSignature=false"),
 )
+_MADE_HERE = re.compile(
+    r"^(\w+) (\d+) (?:commit|am|revert|cherry-pick|rebase \((?!start|finish|abort)|merge .*: Merge made)",
+    re.MULTILINE,
+)
+_MOST_LOGGED = 2000
+_SLOWEST_COMMIT_SECONDS = 60
 
 
 class GitError(FirsthandError):
@@ -68,11 +76,12 @@ class Repository:
 
     def commit(self, revision: str) -> str | None:
         """The id of the commit that a revision names, if it names one."""
-        try:
-            named = self.text("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
-            return self.text("rev-parse", "--verify", "--quiet", f"{named}^{{commit}}")
-        except GitError:
-            return None
+        named = self._object(revision)
+        return named and self._object(f"{named}^{{commit}}")
+
+    def made_at(self, commit: str, stated: int) -> int:
+        """In seconds. It is the committer's date, unless the commit was made here and given an earlier one."""
+        return self._backdated.get(commit, stated)
 
     def blob(self, name: str) -> bytes | None:
         """By its id, or as COMMIT:PATH. None if that is no file."""
@@ -81,23 +90,27 @@ class Repository:
     def blobs(self, names: Iterable[str]) -> dict[str, bytes | None]:
         """As `blob`, with one process for all."""
         asked = list(dict.fromkeys(names))
-        given = b"".join(os.fsencode(name) + b"\0" for name in asked)
-        answers = io.BytesIO(self.git("cat-file", "--batch", "-z", given=given))
-        return {name: _next_blob(answers, name) for name in asked}
+        lines = (name if name.isprintable() else self._object(name) or "" for name in asked)
+        answers = io.BytesIO(
+            self.git("cat-file", "--batch", given=os.fsencode("".join(f"{each}\n" for each in lines)))
+        )
+        return {name: _next_blob(answers) for name in asked}
 
     def history(
         self, path: str, commit: str = "HEAD", *, since: int = 0, most: int = -1
     ) -> list[FileVersion]:
         """The versions of a file up to a commit, through renames. The newest is first."""
         options = ("--follow", "--root", "--raw", "--no-abbrev", "--diff-merges=first-parent", "-z")
-        limits = (f"--max-age={since}", f"--max-count={most}")
+        limits = (f"--max-age={0 if self._backdated else since}", f"--max-count={most}")
         listed = self.text("log", *options, *limits, "--format=%H %at %ct", commit, "--", path)
-        return [version for version in _versions(listed.split("\0")) if version.blob.strip("0")]
+        versions = (version for version in _versions(listed.split("\0")) if version.blob.strip("0"))
+        dated = (replace(each, committed=self.made_at(each.commit, each.committed)) for each in versions)
+        return [version for version in dated if version.committed >= since]
 
     @cached_property
     def worktrees(self) -> list[Path]:
         """This one first."""
-        entries = self.text("worktree", "list", "--porcelain", "-z").split("\0")
+        entries = self.text("worktree", "list", "--porcelain").split("\n")
         listed = (Path(entry.removeprefix("worktree ")) for entry in entries if entry.startswith("worktree "))
         return list(dict.fromkeys([self.top, *listed]))
 
@@ -111,12 +124,30 @@ class Repository:
         """The commits without parents, which all clones share."""
         return self.text("rev-list", "--max-parents=0", "--exclude=refs/notes/*", "--all").split()
 
+    @cached_property
+    def _backdated(self) -> dict[str, int]:
+        """As by `git rebase --committer-date-is-author-date`. Until git packs such a commit, its file has the time."""
+        objects = self.top / self.text("rev-parse", "--git-path", "objects")
+        entries = self.text(
+            "log", "--walk-reflogs", "--all", f"--max-count={_MOST_LOGGED}", "--format=%H %ct %gs"
+        )
+        times: dict[str, int] = {}
+        for commit, stated in _MADE_HERE.findall(entries):
+            with suppress(OSError):
+                written = int((objects / commit[:2] / commit[2:]).stat().st_mtime)
+                times |= {commit: written} if written > int(stated) + _SLOWEST_COMMIT_SECONDS else {}
+        return times
 
-def _next_blob(answers: io.BytesIO, name: str) -> bytes | None:
+    def _object(self, name: str) -> str | None:
+        try:
+            return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        except GitError:
+            return None
+
+
+def _next_blob(answers: io.BytesIO) -> bytes | None:
     header = answers.readline()
     if not header.rstrip().rpartition(b" ")[2].isdigit():  # it repeats the name, and says that it is missing
-        for _ in range(name.count("\n")):
-            answers.readline()
         return None
     _, kind, size = header.split()
     data = answers.read(int(size) + 1)[:-1]
@@ -133,3 +164,5 @@ def _versions(fields: Sequence[str]) -> Iterator[FileVersion]:
         *_, blob, status = field.split()
         paths = [next(rest) for _ in range(2 if status[0] in "RC" else 1)]
         yield FileVersion(header[0], int(header[1]), int(header[2]), paths[-1], blob)
+        if status[0] == "C":
+            return  # git would go on with the file that this one was copied from

@@ -28,9 +28,14 @@ class Source:
     text: Text
     authored_us: int
     committed_us: int
-    parents: list[tuple[str, str]]  # each with the file's path there
+    ancestry: dict[str, str | None]  # each parent, and the file's path there if it has the file
     lines: list[tuple[int, int]] = field(default_factory=list)  # the index now, and the index in this version
     added: frozenset[int] = frozenset()  # all that it did not take over from a parent
+
+    @property
+    def parents(self) -> list[tuple[str, str]]:
+        """Those that have the file, each with its path."""
+        return [(parent, path) for parent, path in self.ancestry.items() if path]
 
 
 class Sources:
@@ -99,8 +104,8 @@ class Sources:
     def _on_disk(self, path: str, text: Text) -> Source:
         """git is not given this file, since it would run filters on it. A merge may be under way."""
         heads = filter(None, map(self._repository.commit, ("HEAD", "MERGE_HEAD")) if self._repository else ())
-        parents = [(head, name) for head in heads if (name := path_in(self._git, head, path, text))]
-        return Source(None, path, text, now_us(), now_us(), parents)
+        ancestry = {head: path_in(self._git, head, path, text) for head in heads}
+        return Source(None, path, text, now_us(), now_us(), ancestry)
 
     def _version(self, commit: str, path: str) -> Source:
         """As of the last commit that changed it."""
@@ -113,9 +118,10 @@ class Sources:
             parent: path if blobs[f"{parent}:{path}"] is not None else self._renamed(parent, last, path)
             for parent in parents
         }
-        times = int(authored) * SECOND_US, int(committed) * SECOND_US
+        made = self._git.made_at(last, int(committed))
+        times = (made if authored == committed else int(authored)) * SECOND_US, made * SECOND_US
         text = Text(blobs[f"{last}:{path}"] or b"")
-        return Source(last, path, text, *times, [(parent, name) for parent, name in paths.items() if name])
+        return Source(last, path, text, *times, paths)
 
     def _renamed(self, parent: str, commit: str, path: str) -> str | None:
         options = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")

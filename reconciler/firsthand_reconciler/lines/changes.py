@@ -47,7 +47,7 @@ class FileChange:
     before_text: str | None = None  # None if the evidence does not give it whole
     after_text: str | None = None
     source: str | None = None  # if the file was moved here, the path that held `before`
-    is_watched: bool = False  # a write from outside the run would have been noticed
+    is_watched: bool = False  # a write from outside the run would have been noticed, or cannot have lasted
     spelled: str = ""  # further text that may spell out its lines: a patch, or the command line of no step
 
     @property

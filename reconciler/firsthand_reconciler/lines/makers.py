@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from firsthand_reconciler.checks.environment import rules, steps
 from firsthand_reconciler.checks.environment.case import Case
@@ -45,6 +45,7 @@ class Makers:
         self._case, self._timeline = case, timeline
         self._accounts = accounts_of(case)
         self._steps = {step: self._shown(number, step) for number, step in enumerate(case.steps, 1)}
+        self._passing_on = cache(self._may_pass_on_from_git)
         self._edits: dict[str, list[steps.Step]] = defaultdict(list)  # by the file's name
         for edit in edits_of(case.steps):
             self._edits[posixpath.basename(edit.path)].append(edit.step)
@@ -61,7 +62,7 @@ class Makers:
             is_patch = not _APPLYING.isdisjoint((program.name, *program.argv[1:]))
             return Hand(frozenset({Maker.GIT}), shown, self._patch_lines if is_patch else "")
         makers = {Maker.STEP if found else Maker.HARNESS}
-        makers |= {Maker.GIT} if self._may_pass_on_from_git(program) else set()
+        makers |= {Maker.GIT} if self._passing_on(program) else set()
         makers |= {Maker.PERSON} if any(map(was_changed_by_user, _edits_among(found))) else set()
         return Hand(frozenset(makers), shown, "" if found else command_text(program))
 

@@ -21,6 +21,8 @@ from firsthand_reconciler.result import Audit
 from firsthand_reconciler.wire.headers import REQUEST
 
 _MOST_NAMES = 8  # through which one content is followed back
+_AT_ONCE_US = 1_000_000
+_EDITING_IN_PLACE = ("sed", "perl")
 _A_PERSON = Hand(frozenset({Maker.PERSON}))
 _A_MOVE = frozenset({Maker.MOVE})
 
@@ -98,7 +100,7 @@ class _Reader:
             diff=span.diff,
             before_text=self._text(span.before),
             after_text=self._text(span.after),
-            is_watched=span.foreign is not None,
+            is_watched=span.foreign is not None or _is_made_at_once(span, writes),
             spelled="\n".join(dict.fromkeys(hand.spelled for hand in origin.hands)),
         )
         return self._as_move(change, origin.source) if origin.source else change
@@ -168,6 +170,15 @@ class _Reader:
     def _was_prepared(self, source: str, target: Span) -> bool:
         """Whether the run made a file in order to put it in the place of another."""
         return target.before != ABSENT and self._spans[source][0].before == ABSENT
+
+
+def _is_made_at_once(span: Span, writes: Sequence[Effect]) -> bool:
+    """Whether one command made the file from nothing. An editor in place starts from what somebody put there."""
+    if span.before != ABSENT or not writes or writes[0].action not in ("replace", "rename"):
+        return False
+    first = writes[0].program
+    is_edited = first.name in _EDITING_IN_PLACE and writes[0].action == "rename"
+    return not is_edited and writes[-1].at_us - writes[0].at_us < _AT_ONCE_US
 
 
 def _makes_anew(writes: Sequence[Effect]) -> bool:

@@ -6,7 +6,7 @@ that cannot be ruled out, only those that a step spells out.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from firsthand_reconciler.lines.changes import ABSENT, FileChange, Maker, Step
+from firsthand_reconciler.lines.changes import FileChange, Maker, Step
 from firsthand_reconciler.lines.sliding import Hole
 from firsthand_reconciler.lines.words import Spelling, is_telling
 
@@ -17,7 +17,7 @@ def written(
     change: FileChange, holes: Sequence[Hole], old: Mapping[int, str], new: Mapping[int, str]
 ) -> Iterator[tuple[int, Step | None]]:
     """The indices of the run's lines among `new`. The step is None if there is none, or it is not known which."""
-    is_certain = change.is_the_runs and (change.is_watched or change.before == ABSENT)
+    is_certain = change.is_the_runs and change.is_watched
     is_one_hand = len(change.steps) <= 1 and len(change.makers) == 1
     if is_certain and is_one_hand:
         step = next(iter(change.steps), None)

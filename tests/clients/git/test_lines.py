@@ -75,6 +75,7 @@ def test_what_a_person_types_again_is_theirs(project):
     assert project.blame("a.py") == "- A - - A A A A - - - - -"
     assert set(project.blame("copy.py").split()) == {"-"}
     project.person(f"{COMMIT}; sed -i 2d a.py; {COMMIT}; sed -i '1a x = 1' a.py")
+    assert set(project.blame("copy.py").split()) == {"-"}
     assert project.blame("a.py") == "- - - - A A A A - - - - -"
 
 
@@ -131,9 +132,11 @@ def test_of_two_attempts_the_one_that_was_taken_gets_the_lines_they_share(projec
 @extended
 def test_a_run_cannot_have_written_what_was_committed_before_it(project):
     project.person("echo 'four = 4' >> a.py; GIT_COMMITTER_DATE='2020-01-01T00:00Z' git commit -qam fix")
-    project.person("git worktree add -q ../old HEAD~")
+    project.person("sleep 1; git worktree add -q ../old HEAD~")
     project.agent("A", "echo 'four = 4' >> a.py", inside="../old")
     assert (project.blame("a.py"), project.blame("../old/a.py")) == ("- - - -", "- - - A")
+    project.person("cd ../old; GIT_COMMITTER_DATE='2020-01-01T00:00Z' git commit -qam backdated")
+    assert project.blame("../old/a.py") == "- - - A"
 
 
 @extended
