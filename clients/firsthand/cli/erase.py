@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firsthand.cli.output import Exit, complain, progress, say, say_json, tell
-from firsthand.cli.references import to_run
+from firsthand.cli.references import to_run_for_good
 
 if TYPE_CHECKING:
     from firsthand.auditing.evidence.erasing import Erased
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("run", callback=to_run)
+@click.argument("run", callback=to_run_for_good)
 @click.option("--reason", required=True, help="Why. This is kept for ever, so put no secret in it.")
 @click.option(
     "--with-resumed/--only",

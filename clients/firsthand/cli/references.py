@@ -1,6 +1,7 @@
 """The argument RUN, for which FILE:LINE or a commit may stand."""
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from firsthand.git.runs import WitnessedRun
 
 _WIDTH = 200
+_LIKE_A_NAME = re.compile(r"(?!HEAD$|[0-9a-f]{7,}$)[\w./-]+")
 
 
 def to_run(context: click.Context, parameter: click.Parameter, reference: str | None) -> str | None:
@@ -25,6 +27,11 @@ def to_run(context: click.Context, parameter: click.Parameter, reference: str | 
         return reference
     _explain(reference, named.run, named.line)
     return named.run.id
+
+
+def to_run_for_good(context: click.Context, parameter: click.Parameter, reference: str | None) -> str | None:
+    """For what cannot be undone. A run's mistyped name must not be taken for a branch or a tag."""
+    return reference if _LIKE_A_NAME.fullmatch(reference or "") else to_run(context, parameter, reference)
 
 
 def _explain(reference: str, run: "WitnessedRun", line: "BlamedLine | None") -> None:

@@ -8,14 +8,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from firsthand_reconciler.lines.diffs import with_texts
-from firsthand_reconciler.lines.fitting import Text
-from firsthand_reconciler.lines.words import MASKED
-
 from firsthand.git.places import Places
 from firsthand.git.repository import GitError, Repository
 from firsthand.git.runs import Runs
 from firsthand_reconciler.lines.changes import FileChange
+from firsthand_reconciler.lines.diffs import with_texts
+from firsthand_reconciler.lines.fitting import Text
+from firsthand_reconciler.lines.words import MASKED
 from firsthand_reconciler.origin.witnessed.activity import Activity
 from firsthand_reconciler.origin.witnessed.states import Commit, Run
 from firsthand_reconciler.secrets import Secrets

@@ -1,6 +1,7 @@
 """What a line's own text says about where it came from."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
 
@@ -11,6 +12,7 @@ MASKED = "[secret]"  # as the witness's diffs have it
 _WORD = re.compile(r"\w+")
 _ESCAPE = re.compile(r"\\+[nrt]")
 _TOKEN = re.compile(r"\w+|[^\w\s\\'\"]")  # without quotes and backslashes, which a shell adds and removes
+_SUBSTITUTION = re.compile(r"(?<![a-z_])s([/|#])(.{1,200}?)\1(.{0,200}?)\1")  # as for sed
 _COMMON = names(
     "return none null nil true false pass break continue else end done fi esac do then begin try finally except "
     "catch raise throw default yield if err error e self this ok exception as div 0 1"
@@ -28,15 +30,22 @@ class Spelling:
 
     def __init__(self, text: str) -> None:
         self._tokens = _joined(_tokens(text))
+        self._substitutions = _SUBSTITUTION.findall(text)
 
-    def gives(self, line: str, replaced: str | None) -> bool:
-        """Whether it holds the line, or else what was changed in the line that this one replaced."""
+    def gives(self, line: str, replaced: Iterable[str]) -> bool:
+        """Whether it holds the line, or else what makes it out of one of those that it may have replaced."""
         new = _tokens(line)
-        if self._holds(new):
-            return True
-        if replaced is None:
-            return False
-        old = _tokens(replaced)
+        return self._holds(new) or any(
+            self._substitutes(old, line) or self._alters(_tokens(old), new) for old in replaced
+        )
+
+    def _substitutes(self, old: str, new: str) -> bool:
+        results = (
+            old.replace(taken, given, times) for _, taken, given in self._substitutions for times in (1, -1)
+        )
+        return old != new and new in results
+
+    def _alters(self, old: list[str], new: list[str]) -> bool:
         head = _shared(old, new)
         tail = _shared(old[head:][::-1], new[head:][::-1])
         taken, given = old[head : len(old) - tail], new[head : len(new) - tail]

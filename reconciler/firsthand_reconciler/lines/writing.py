@@ -25,9 +25,14 @@ def written(
         return
     spellers = _spellers(change)
     for went, came in holes:
-        replaced = dict(zip(came, map(old.get, went), strict=True)) if len(went) == len(came) else {}
+        replaced = {at: [old[i] for i in _counterparts(at, went, came) if i in old] for at in came}
         spelled = _spelled(came, new, replaced, spellers)
         yield from ((at, spelled.get(at)) for at in came if is_certain or at in spelled)
+
+
+def _counterparts(at: int, went: range, came: range) -> set[int]:
+    """The lines that stood as far from the top of the hole, or from its bottom."""
+    return {index for index in (went.start + at - came.start, went.stop + at - came.stop) if index in went}
 
 
 def _spellers(change: FileChange) -> list[_Speller]:
@@ -38,13 +43,13 @@ def _spellers(change: FileChange) -> list[_Speller]:
 
 
 def _spelled(
-    block: range, new: Mapping[int, str], replaced: Mapping[int, str | None], spellers: Sequence[_Speller]
+    block: range, new: Mapping[int, str], replaced: Mapping[int, list[str]], spellers: Sequence[_Speller]
 ) -> dict[int, Step | None]:
     """A common line is in any call, so it goes with the telling lines around it."""
     telling = [at for at in block if is_telling(new.get(at, ""))]
     spelled: dict[int, Step | None] = {}
     for at in telling:
-        givers = [step for step, spelling in spellers if spelling.gives(new[at], replaced.get(at))]
+        givers = [step for step, spelling in spellers if spelling.gives(new[at], replaced[at])]
         spelled |= {at: givers[0]} if givers else {}
     for above, below in zip([None, *telling], [*telling, None], strict=True):
         around = [at for at in (above, below) if at is not None]

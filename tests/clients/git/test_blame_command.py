@@ -56,7 +56,7 @@ def test_a_line_leads_to_its_run_and_its_step(work, cli):
 def test_commits_names_erasure_and_bad_input(work, cli):
     here = {"cwd": work.project.folder}
     work("one", "echo 'one = 1' >> calc.py")
-    work.project.person(COMMIT)
+    work.project.person(f"{COMMIT}; git branch side")
     work("main", "echo 'two = 2' >> calc.py")
     work("three", "echo 'three = 3' >> calc.py")
     work.project.person(f"{COMMIT}; printf '\\0' > data.bin")
@@ -65,6 +65,7 @@ def test_commits_names_erasure_and_bad_input(work, cli):
     refusals = {
         ("show", "HEAD"): "several runs wrote",
         ("show", "HEAD~2"): "no witnessed run wrote anything",
+        ("erase", "side", "--reason", "a test"): "no run has the name",
         ("export", "calc.py:1"): "no witnessed run wrote line 1",
         ("audit", "calc.py:9"): "has no line 9",
         ("blame", "calc.py", "-L", "3,2"): "must not come after",
@@ -76,7 +77,7 @@ def test_commits_names_erasure_and_bad_input(work, cli):
     for arguments, message in refusals.items():
         done = cli(*arguments, **here)
         assert (done.returncode, message in done.stderr) == (2, True), done.stderr
-    assert cli("erase", "calc.py:4", "--reason", "a test", "--yes", **here).returncode == 0
+    assert cli("erase", "calc.py:4", "--reason", "a test", **here).returncode == 0
     after = cli("blame", "calc.py", "--json", **here)
     assert [row["name"] for row in rows(after)] == [None, None, "one", None, "three"]
     assert "1 erased" in after.stderr

@@ -62,8 +62,9 @@ def test_a_new_function_does_not_take_the_ending_of_the_one_above():
         ("echo 'x = 10' >> f", "x = 1", None, False),
         ("sed -i s/-/+/ f", "return a + b", "return a - b", True),
         ("sed -i s/-/+/ f", "return a * b", "return a - b", False),
+        ("sed -i s/old/new/g f", "new_name = new_value", "old_name = old_value", True),
         ("sed -i 2d f", "limit = 2", "limit = 1", False),
     ],
 )
 def test_a_call_spells_out_a_line_or_what_changed_in_it(call, line, replaced, is_given):
-    assert Spelling(call).gives(line, replaced) is is_given
+    assert Spelling(call).gives(line, [replaced] if replaced else []) is is_given
