@@ -83,7 +83,8 @@ def test_the_tutorial_runs_from_a_wheel_outside_the_checkout(tmp_path, monkeypat
 def test_commands_and_options_that_cannot_be_run_here_at_least_exist(page):
     for _, code in blocks(page, "console"):
         for line in re.findall(r"^(?:\$ )?firsthand ([a-z].*)", code.replace("\\\n", " "), re.MULTILINE):
-            words, command = re.split(r" (?:--|\||#|&&) ", line)[0].split(), root
+            unquoted = re.sub(r"\".*?\"|'.*?'", "TEXT", line)
+            words, command = re.split(r" (?:--|\||#|&&) ", unquoted)[0].split(), root
             while isinstance(command, click.Group) and words and re.fullmatch(r"\w[\w-]*", words[0]):
                 command = command.get_command(click.Context(command), words.pop(0))
                 assert command, line

@@ -122,7 +122,8 @@ class _Player:
         lines = [json.dumps(asdict(request)) + "\n" for request in requests]
         (self._folder / f"{name}.requests.jsonl").write_text("".join(lines))
         output = (self._folder / f"{name}.log").read_text(errors="replace")
-        told = [task for task in (TASK, SECOND_TASK) if task in str(run.keys or run.prompt)]
+        typed = f"{run.keys} {self._desk.fill(run.arguments, TASK=run.prompt)}" if run.keys else run.prompt
+        told = [task for task in (TASK, SECOND_TASK) if task in typed]
         return {
             "name": name,
             "run": self._run_name(name),
