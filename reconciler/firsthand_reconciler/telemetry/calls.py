@@ -129,7 +129,7 @@ def _read(call: ModelCall, limit: int | None) -> ModelCall:
         call.sent = []
         call.lack = Lack.CUT if isinstance(error, CutContentError) else Lack.CONTENT
         return call
-    if not sent:
+    if not sent or (call.sent and not any(item.text for item in (*call.sent, *call.reply))):
         call.sent, call.reply, call.lack = [], [], Lack.CONTENT
     elif not reply and not call.span.has_failed:
         call.lack = Lack.REPLY

@@ -65,7 +65,8 @@ class Conversations:
         units = _units(sent, place)
         if _has_failed(call):
             units = [replace(unit, unsent=unit.unsent or FAILED_REQUEST) for unit in units]
-        reply = _units(call.reply, call.span.place.at(OUTPUT), f"{call.span.id} {len(self._sessions)}")
+        calls_last = sorted(call.reply, key=lambda item: item.kind == "tool_input")
+        reply = _units(calls_last, call.span.place.at(OUTPUT), f"{call.span.id} {len(self._sessions)}")
         units += [replace(unit, response_id=call.response_id) for unit in reply]
         self.units += [replace(unit, session=session) for unit in units]
         self._learn([*tail, *call.reply])

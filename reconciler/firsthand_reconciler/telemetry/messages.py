@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from firsthand_reconciler.records.values import canonical_arguments, parsed
 from firsthand_reconciler.wire.types import Item, ItemKind
 from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
 
@@ -17,6 +18,7 @@ _TEXT_KINDS: dict[str, ItemKind] = {
     **dict.fromkeys(("tool", "function"), "tool_result"),
 }
 _TEXTS = ("text", "input_text", "output_text", "refusal")
+_REASONING = ("reasoning", "thinking")
 _ATTACHMENTS = ("blob", "file", "uri", "binary", "image", "audio", "video", "document", "input_")
 _WRAPPERS = ("message", "tool_call", "message_content")
 _WITHHELD = ("__REDACTED__", "[Scrubbed due to ")
@@ -87,9 +89,24 @@ def _message(message: Object, role: str) -> Iterator[Item]:
         return
     if content is None and kind != "model_text":
         raise NoContentError
-    for part in parts:
-        yield from _part(part if isinstance(part, dict) else {"type": "text", "content": part}, kind)
-    yield from map(_call, map(as_object, _listed(message.get("tool_calls"))))
+    parts = [part if isinstance(part, dict) else {"type": "text", "content": part} for part in parts]
+    items = [item for part in parts for item in _part(part, kind)]
+    items += map(_call, map(as_object, _listed(message.get("tool_calls"))))
+    yield from _without_dumped_blocks(items)
+
+
+def _without_dumped_blocks(items: list[Item]) -> Iterator[Item]:
+    """An instrumentation may write an API's block that it does not know as a text that holds its JSON."""
+    calls = {(item.call_id, item.tool): item for item in items if item.kind == "tool_input"}
+    for item in items:
+        may_be_block = item.kind == "opaque" or (item.kind == "model_text" and item.text.startswith("{"))
+        block = as_object(parsed(item.text)) if may_be_block else {}
+        call = calls.get((as_name(block.get("call_id") or block.get("id")), as_name(block.get("name"))))
+        arguments = as_text(block.get("arguments", block.get("input")))
+        if block and call and canonical_arguments(arguments) == canonical_arguments(call.text):
+            continue
+        is_reasoning = block.get("type") in _REASONING and not block.keys().isdisjoint(("summary", "signature"))
+        yield Item("opaque", item.text) if is_reasoning else item
 
 
 def _whole_result(message: Object, content: Any) -> Item:
@@ -107,13 +124,11 @@ def _part(part: Object, kind: ItemKind) -> Iterator[Item]:
     named = as_text(part.get("type")) or "text"
     if named in _TEXTS:
         yield Item(kind, _words(part))
-    elif named in ("reasoning", "thinking"):
+    elif named in _REASONING:
         yield Item("reasoning", _text(part.get("content") or part.get("text") or part.get("thinking")))
     elif named == "tool_call":
         yield _call(part)
     elif named == "tool_call_response":
-        if "response" not in part and "result" not in part:
-            raise NoContentError
         text = _text(part.get("response", part.get("result")))
         yield Item("tool_result", text, call_id=as_name(part.get("id")))
     elif not named.startswith(_ATTACHMENTS):

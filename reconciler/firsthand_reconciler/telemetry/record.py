@@ -11,12 +11,13 @@ from firsthand_reconciler.telemetry.calls import INPUT, Lack, ModelCall, length_
 from firsthand_reconciler.telemetry.conversations import Conversations, as_logged, with_id
 from firsthand_reconciler.telemetry.retellings import Retellings
 from firsthand_reconciler.telemetry.spans import Span
-from firsthand_reconciler.telemetry.spelling import plain_spelling
+from firsthand_reconciler.telemetry.spelling import is_sent_in_field, plain_spelling
 from firsthand_reconciler.units import Kind, Rule, Task, Unit, task_of
 from firsthand_reconciler.wire.types import Exchange, Item
 from firsthand_reconciler.wire.values import Object, as_text
 
 NAME = "opentelemetry"
+IN_FIELD = Rule("result-in-field", "The result was sent as an object's one field, `error` or `return_value`.")
 
 _NO_CALLS = (
     "The telemetry holds no call to a model. Instrument the model's client as well, "
@@ -61,8 +62,11 @@ class Telemetry(Dialect):
         return rules.NOT_FILED.get(seen.kind)
 
     def differs(self, unit: Unit, seen: Seen) -> Rule | None:
-        is_result = unit.kind is Kind.TOOL_RESULT
-        return rules.AS_JSON if is_result and plain_spelling(unit.text) == plain_spelling(seen.text) else None
+        if unit.kind is not Kind.TOOL_RESULT:
+            return None
+        if plain_spelling(unit.text) == plain_spelling(seen.text):
+            return rules.AS_JSON
+        return IN_FIELD if is_sent_in_field(unit.text, seen.text) else None
 
     def resent(self, seen: Seen) -> Rule | None:
         if seen.origin is Origin.OPENING and seen.kind is Kind.REASONING:

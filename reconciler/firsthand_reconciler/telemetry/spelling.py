@@ -1,6 +1,7 @@
 """One value in the spellings that frameworks give it: JSON, Python's own, or blocks of text."""
 
 import ast
+import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,6 +12,7 @@ from firsthand_reconciler.wire.values import as_object, as_text
 
 _LONGEST_LITERAL = 1 << 20
 _MOST_QUOTINGS = 3
+_ENVELOPE_KEYS = ("content", "data", "kwargs", "args", "input", "inputs", "output", "result", "text")
 _WORD = re.compile(r"-?\w+")
 _JSON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
@@ -41,9 +43,16 @@ def value_in(text: str) -> Any:
 
 
 def is_wrapped(value: str, wrapping: str) -> bool:
-    """Whether a value stands whole inside a structure, such as a framework's message object."""
+    """Whether a value is the content of an envelope, such as a framework's message object."""
     wanted = plain_spelling(value)
-    return any(plain_spelling(_spelled("", node)) == wanted for node in _nodes(value_in(wrapping)))
+    return any(plain_spelling(_spelled("", node)) == wanted for node in _contents(value_in(wrapping)))
+
+
+def is_sent_in_field(value: str, sent: str) -> bool:
+    """Whether what was sent is an object whose one field holds a value, as frameworks send a tool's error."""
+    fields = as_object(parsed(sent))
+    is_sole = len(fields) == 1 and fields.keys() <= {"error", "return_value"}
+    return is_sole and plain_spelling(as_text(*fields.values())) == plain_spelling(value)
 
 
 def is_printed(structure: str, printed: str) -> bool:
@@ -51,7 +60,7 @@ def is_printed(structure: str, printed: str) -> bool:
     if not isinstance(value_in(structure), dict | list) or value_in(printed) is not None:
         return False
     words = (_JSON_WORDS.get(word, word) for word in _WORD.findall(printed))
-    wanted = _WORD.findall(plain_spelling(structure))
+    wanted = _WORD.findall(json.dumps(value_in(structure), ensure_ascii=False, skipkeys=True, default=str))
     return bool(wanted) and all(word in words for word in wanted)
 
 
@@ -70,13 +79,10 @@ def _spelled(text: str, value: Any) -> str:
         return text
 
 
-def _nodes(value: Any) -> Iterator[Any]:
+def _contents(value: Any) -> Iterator[Any]:
     pending = [value]
     while pending:
-        node = pending.pop()
-        if isinstance(node, dict | list):
-            children = [
-                each for each in (node.values() if isinstance(node, dict) else node) if each is not None
-            ]
-            yield from children
-            pending += children
+        envelope = as_object(pending.pop())
+        contents = [envelope[key] for key in _ENVELOPE_KEYS if envelope.get(key) is not None]
+        yield from contents
+        pending += contents
