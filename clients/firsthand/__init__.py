@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from firsthand.auditing.results import AuditResult, VerifyResult
     from firsthand.origin.recorder import Lineage
     from firsthand.sdk.client import Client, connect
-    from firsthand.sdk.run import AsyncRun, Run, open_async_run, open_run
+    from firsthand.sdk.run import AsyncRun, Run, open_async_run, open_run, span_processor
     from firsthand.sdk.spool import SpoolFullError
     from firsthand_proto.errors import FirsthandError, FormatError, RefusedError, UnreachableError
     from firsthand_proto.events import Event
@@ -30,6 +30,7 @@ __all__ = [
     "connect",
     "open_async_run",
     "open_run",
+    "span_processor",
     "verify",
 ]
 
@@ -39,7 +40,7 @@ _DEFINED_IN = {
     "firsthand.auditing.results": ("AuditResult", "VerifyResult"),
     "firsthand.origin.recorder": ("Lineage",),
     "firsthand.sdk.client": ("Client", "connect"),
-    "firsthand.sdk.run": ("AsyncRun", "Run", "open_async_run", "open_run"),
+    "firsthand.sdk.run": ("AsyncRun", "Run", "open_async_run", "open_run", "span_processor"),
     "firsthand.sdk.spool": ("SpoolFullError",),
     "firsthand_proto.errors": ("FirsthandError", "FormatError", "RefusedError", "UnreachableError"),
     "firsthand_proto.events": ("Event",),

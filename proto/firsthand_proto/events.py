@@ -16,6 +16,7 @@ END = "end"  # a writer's last event; without it the chain may have been cut
 GAP = "gap"  # the writer knows that it missed something; JSON with a `reason`
 UNIT = "unit"  # an agent's own account of one step
 SESSION = "record.session"  # one task of an agent's: JSON with its `id`, `name` and `labels`
+SESSION_ATTRIBUTE = "firsthand.session"  # on a span: the id of the session in which it was started
 TELEMETRY = "record.otlp"  # an export of OpenTelemetry's traces or logs, in OTLP's JSON encoding
 REFUSED = "record.refused"  # a report of the agent's was past a limit; JSON with a `reason`
 VERDICT = "audit.verdict"

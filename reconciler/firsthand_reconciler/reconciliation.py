@@ -44,8 +44,9 @@ _NO_EXCHANGE = Gap(
     " At a gateway, give the model client the run's base URL.",
 )
 _NO_RECORD = Gap(
-    "no_record", "The run has no record to check. Name it with --record, to `firsthand run` or to `audit`, or have the agent"
-    " report its steps or export OpenTelemetry's GenAI spans."
+    "no_record",
+    "The run has no record to check. Name it with --record, to `firsthand run` or to `audit`, or have the agent"
+    " report its steps or export OpenTelemetry's GenAI spans.",
 )
 _OTHER_TELEMETRY = Unchecked("The telemetry in the ledger", "The run has another record, which was checked.")
 _MISSED = ("witness_gap", "no_end", "open", "erased")

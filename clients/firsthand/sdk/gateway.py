@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from firsthand.home import Home
-from firsthand.sdk.inbox import EVENTS_PATH, event_body
+from firsthand.sdk.inbox import AS_PROTOBUF, EVENTS_PATH, TRACES_PATH, event_body
 from firsthand_ledger.credentials import saved_credentials
 from firsthand_ledger.files import read_pem
 from firsthand_proto.errors import FirsthandError, FormatError, RefusedError, UnreachableError
@@ -64,6 +64,7 @@ class _Line:
 
     def post(self, path: str, body: bytes = b"", token: str = "") -> dict[str, Any]:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers |= AS_PROTOBUF if path == TRACES_PATH else {}
         with self._lock:
             try:
                 if self._is_stale():
@@ -77,7 +78,7 @@ class _Line:
             self._used_at = time.monotonic() if status == HTTPStatus.OK else 0.0
         if status != HTTPStatus.OK:
             raise _error(status, answer, self._name)
-        return from_json(answer)
+        return from_json(answer or b"{}")
 
     def close(self) -> None:
         self._connection.close()
@@ -94,6 +95,7 @@ class GatewayRun:
     """A run that a gateway opened for this agent, and whose chains the gateway writes."""
 
     would_block = True
+    session = ""
 
     def __init__(self, gateway: str, name: str, labels: Mapping[str, str] | None) -> None:
         opened = _open(_gateway_url(gateway), to_json({"name": name, "labels": dict(labels or {})}))
@@ -112,6 +114,14 @@ class GatewayRun:
         try:
             self._line.post(EVENTS_PATH, event_body(kind, payload))
         except UnreachableError:
+            self._may_have_lost = True
+            raise
+
+    def export(self, spans: bytes) -> None:
+        """Sends an OTLP export in protobuf."""
+        try:
+            self._line.post(TRACES_PATH, spans)
+        except FirsthandError:
             self._may_have_lost = True
             raise
 

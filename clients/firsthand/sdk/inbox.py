@@ -15,6 +15,8 @@ UnitKind = Literal["system_prompt", "user_text", "model_text", "reasoning", "too
 
 EVENTS_PATH = "/_firsthand/events"
 SESSIONS_PATH = "/_firsthand/sessions"
+TRACES_PATH = "/v1/traces"
+AS_PROTOBUF = {"Content-Type": "application/x-protobuf"}
 DOMAIN = domain("inbox")
 
 _TIMEOUT_SECONDS = 120
@@ -54,11 +56,16 @@ def post(proxy_url: str, kind: str, payload: bytes, session: str) -> None:
     _post(proxy_url, f"{EVENTS_PATH}?session={session}", event_body(kind, payload))
 
 
-def _post(proxy_url: str, path: str, body: bytes) -> bytes:
+def export(proxy_url: str, spans: bytes) -> None:
+    """Sends an OTLP export in protobuf."""
+    _post(proxy_url, TRACES_PATH, spans, AS_PROTOBUF)
+
+
+def _post(proxy_url: str, path: str, body: bytes, headers: Mapping[str, str] | None = None) -> bytes:
     url = urlsplit(proxy_url)
     connection = HTTPConnection(url.netloc, timeout=_TIMEOUT_SECONDS)
     try:
-        connection.request("POST", url.path.rstrip("/") + path, body)
+        connection.request("POST", url.path.rstrip("/") + path, body, headers or {})
         response = connection.getresponse()
         if response.status != HTTPStatus.OK:
             raise FirsthandError(f"the event was refused: {response.read(1000).decode(errors='replace')}")

@@ -4,7 +4,8 @@ import asyncio
 import atexit
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Self
 
 from firsthand.sdk import inbox
@@ -15,11 +16,18 @@ from firsthand_proto.events import UNIT, Standing
 from firsthand_proto.payloads import to_json
 
 if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import SpanProcessor
+
     from firsthand.sdk.gateway import GatewayRun
+
+
+current_run: "ContextVar[Run | None]" = ContextVar("firsthand_run", default=None)  # of the innermost `with`
 
 
 class _OwnRun:
     """A run of the agent's own, chained and signed in this process."""
+
+    session = ""
 
     def __init__(self, name: str, labels: Mapping[str, str] | None, server: str | None) -> None:
         self._client = Client(server)
@@ -47,6 +55,9 @@ class _OwnRun:
     def fail(self) -> None:
         """No witness saw anything that the record could lack."""
 
+    def export(self, spans: bytes) -> None:
+        """Without a witness there is nothing to hold spans against."""
+
     def close(self) -> None:
         with self._client:
             self._chain.end()
@@ -60,10 +71,13 @@ class _WitnessedRun:
 
     def __init__(self, run: str, proxy_url: str, name: str, labels: Mapping[str, str] | None) -> None:
         self.id, self.base_url = run, proxy_url
-        self._session = inbox.open_session(proxy_url, name, labels or {})
+        self.session = inbox.open_session(proxy_url, name, labels or {})
 
     def append(self, kind: str, payload: bytes) -> None:
-        inbox.post(self.base_url, kind, payload, self._session)
+        inbox.post(self.base_url, kind, payload, self.session)
+
+    def export(self, spans: bytes) -> None:
+        inbox.export(self.base_url, spans)
 
     def flush(self) -> None:
         """Each event was durable before `append` returned."""
@@ -103,12 +117,17 @@ class Run:
         self._closed = False
         self._closing = threading.Lock()
         self._last_kind: str | None = None
+        self._before_closing: list[Callable[[], None]] = []
+        self._outer: Run | None = None
         atexit.register(self.close)
 
     def __enter__(self) -> Self:
+        self._outer = current_run.get()
+        current_run.set(self)
         return self
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        current_run.set(self._outer)
         if raised:
             self._sink.fail()
         self.close()
@@ -148,6 +167,8 @@ class Run:
             if not self._closed:
                 self._closed = True
                 atexit.unregister(self.close)
+                for finish in self._before_closing:
+                    finish()
                 self._sink.close()
 
 
@@ -167,10 +188,11 @@ class AsyncRun:
         self._in_order = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        self._opened = await asyncio.to_thread(self._open)
+        self._opened = (await asyncio.to_thread(self._open)).__enter__()
         return self
 
     async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        current_run.set(self._run._outer)  # the thread below has only a copy of this context
         async with self._in_order:
             await asyncio.to_thread(self._run.__exit__, raised)
 
@@ -229,6 +251,15 @@ def open_async_run(
 ) -> AsyncRun:
     """`open_run`, for `async with`."""
     return AsyncRun(name, labels=labels, server=server, gateway=gateway)
+
+
+def span_processor() -> "SpanProcessor":
+    """For OpenTelemetry's tracer provider: sends each span to the run inside whose `with` it was started."""
+    try:
+        from firsthand.sdk.spans import RunSpans
+    except ImportError as error:
+        raise FirsthandError(f"span_processor() needs `pip install firsthand[opentelemetry]`: {error}") from error
+    return RunSpans()
 
 
 def _unit(kind: str, text: str, tool: str, call_id: str, exit_code: int | None) -> dict[str, object]:

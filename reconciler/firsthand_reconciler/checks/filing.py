@@ -10,12 +10,12 @@ from firsthand_reconciler.checks.conversation.sessions import identity
 from firsthand_reconciler.checks.withdrawn import only_grew, with_undone, withdrawn
 from firsthand_reconciler.harnesses.reading import read_files
 from firsthand_reconciler.harnesses.registry import harnesses
-from firsthand_reconciler.records.own_agent import streamed_record
+from firsthand_reconciler.records.own_agent import opened_task, streamed_record
 from firsthand_reconciler.records.record import Record
 from firsthand_reconciler.result import Finding, Gap
 from firsthand_reconciler.telemetry.record import telemetry_record, tells_of_a_model
 from firsthand_reconciler.telemetry.spans import read_spans
-from firsthand_reconciler.units import EventRef, Place
+from firsthand_reconciler.units import EventRef, Place, Task
 from firsthand_reconciler.wire.values import Object, as_name
 
 MAX_SUPERSEDED_BYTES = 32 << 20
@@ -75,7 +75,7 @@ class _Copies:
         self._room = MAX_SUPERSEDED_BYTES
         self._not_compared = 0
         self._units: list[tuple[Place, Object]] = []
-        self._sessions: list[Object] = []
+        self._sessions: list[Task] = []
         self._exports: list[tuple[str, Object]] = []
         self._refusal: str | None = None
 
@@ -104,7 +104,7 @@ class _Copies:
         if event.kind == UNIT:
             self._units.append((Place("", str(EventRef(event.writer, event.seq))), fields))
         elif event.kind == SESSION:
-            self._sessions.append(fields)
+            self._sessions.append(opened_task(fields))
         elif event.kind == TELEMETRY:
             self._exports.append(("", fields))
         else:
@@ -120,7 +120,7 @@ class _Copies:
             filing.gaps.append(Gap("unreadable_record", f"The telemetry cannot be read: {error}."))
             return
         if tells_of_a_model(spans):
-            filing.telemetry = telemetry_record(spans, self._refusal)
+            filing.telemetry = telemetry_record(spans, self._sessions, self._refusal)
         elif self._refusal and not self._units and not self._latest:
             filing.gaps.append(Gap("no_record", self._refusal))
 

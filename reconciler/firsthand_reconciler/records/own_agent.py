@@ -55,20 +55,21 @@ class OwnAgent(Dialect):
 
 
 def streamed_record(
-    payloads: Iterable[tuple[Place, Object]], opened: Iterable[Object] = (), refusal: str | None = None
+    payloads: Iterable[tuple[Place, Object]], opened: Iterable[Task] = (), refusal: str | None = None
 ) -> Record:
     """The record of an agent that wrote `unit` events instead of a file, in the sessions that it `opened`."""
     sessions: dict[str, list[Unit]] = defaultdict(list)
     for place, fields in payloads:
         sessions[as_name(fields.get("session")) or _NO_SESSION] += _streamed(place, fields)
     units = [unit for name, own in sessions.items() for unit in in_session(own, name)]
-    tasks = {task.id: task for task in map(_task, opened)}
+    tasks = {task.id: task for task in opened}
     tasks |= {name: Task(name, "" if name == _NO_SESSION else name) for name in sessions if name not in tasks}
     dialect = OwnAgent(units, streamed=True, refusal=refusal)
     return Record("sdk", tuple(units), dialect=dialect, tasks=tuple(tasks.values()))
 
 
-def _task(fields: Object) -> Task:
+def opened_task(fields: Object) -> Task:
+    """From the event that opens a session."""
     labels = {name: as_text(value) for name, value in as_object(fields.get("labels")).items()}
     return Task(as_text(fields.get("id")), as_text(fields.get("name")), labels)
 

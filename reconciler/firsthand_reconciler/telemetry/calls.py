@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from firsthand_reconciler.records.threads import Turn, link, said
+from firsthand_reconciler.records.threads import Turn, asked, link, said
 from firsthand_reconciler.records.values import parsed
 from firsthand_reconciler.telemetry import messages
 from firsthand_reconciler.telemetry.messages import CutContentError, NoContentError
@@ -31,6 +31,7 @@ class Lack(Enum):
     CONTENT = auto()
     CUT = auto()
     REPLY = auto()
+    REQUEST = auto()  # some give a call its messages only once it has succeeded
 
 
 @dataclass(eq=False)
@@ -130,7 +131,8 @@ def _read(call: ModelCall, limit: int | None) -> ModelCall:
         call.lack = Lack.CUT if isinstance(error, CutContentError) else Lack.CONTENT
         return call
     if not sent or (call.sent and not any(item.text for item in (*call.sent, *call.reply))):
-        call.sent, call.reply, call.lack = [], [], Lack.CONTENT
+        call.sent, call.reply = [], []
+        call.lack = Lack.REQUEST if call.span.has_failed else Lack.CONTENT
     elif not reply and not call.span.has_failed:
         call.lack = Lack.REPLY
     return call
@@ -195,11 +197,11 @@ def _repeats_side_by_side(calls: Sequence[ModelCall]) -> set[ModelCall]:
     alike: dict[Hashable, list[ModelCall]] = defaultdict(list)
     repeats: set[ModelCall] = set()
     for call in reversed(calls):  # the inner one starts later
-        keys = [key for key in (call.response_id, _reply_key(call)) if key]
+        keys = _identities(call)
         inner = next((one for key in keys for one in alike[key] if _is_around(call, one)), None)
         if inner:
             repeats.add(call if inner.is_read or not call.is_read else inner)
-            for key in filter(None, (inner.response_id, _reply_key(inner))):
+            for key in _identities(inner):
                 alike[key].remove(inner)
         else:
             for key in keys:
@@ -207,5 +209,16 @@ def _repeats_side_by_side(calls: Sequence[ModelCall]) -> set[ModelCall]:
     return repeats
 
 
+def _identities(call: ModelCall) -> list[Hashable]:
+    keys: list[Hashable] = [call.response_id] if call.response_id else []
+    if reply := _reply_key(call):
+        keys.append((*map(link, asked(call.sent)[-1:]), *reply))
+    return keys
+
+
 def _is_around(outer: ModelCall, inner: ModelCall) -> bool:
-    return outer.span.scope != inner.span.scope and inner.span.start_ns <= outer.span.end_ns
+    """Within one trace the ids may differ, since some frameworks make up their own."""
+    if outer.span.scope == inner.span.scope or outer.span.end_ns < inner.span.start_ns:
+        return False
+    ids = {outer.response_id, inner.response_id} - {None}
+    return outer.span.trace == inner.span.trace or len(ids) < 2

@@ -105,7 +105,9 @@ def _without_dumped_blocks(items: list[Item]) -> Iterator[Item]:
         arguments = as_text(block.get("arguments", block.get("input")))
         if block and call and canonical_arguments(arguments) == canonical_arguments(call.text):
             continue
-        is_reasoning = block.get("type") in _REASONING and not block.keys().isdisjoint(("summary", "signature"))
+        is_reasoning = block.get("type") in _REASONING and not block.keys().isdisjoint(
+            ("summary", "signature")
+        )
         yield Item("opaque", item.text) if is_reasoning else item
 
 

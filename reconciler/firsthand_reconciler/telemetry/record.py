@@ -1,8 +1,10 @@
 """An agent's telemetry as its record, and the ways in which that may honestly differ from its traffic."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from firsthand_proto.events import SESSION_ATTRIBUTE
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Origin, Seen
 from firsthand_reconciler.records.record import Document, Entry, Record
@@ -11,13 +13,18 @@ from firsthand_reconciler.telemetry.calls import INPUT, Lack, ModelCall, length_
 from firsthand_reconciler.telemetry.conversations import Conversations, as_logged, with_id
 from firsthand_reconciler.telemetry.retellings import Retellings
 from firsthand_reconciler.telemetry.spans import Span
-from firsthand_reconciler.telemetry.spelling import is_sent_in_field, plain_spelling
+from firsthand_reconciler.telemetry.spelling import is_sent_in_parts, plain_spelling
 from firsthand_reconciler.units import Kind, Rule, Task, Unit, task_of
 from firsthand_reconciler.wire.types import Exchange, Item
 from firsthand_reconciler.wire.values import Object, as_text
 
 NAME = "opentelemetry"
-IN_FIELD = Rule("result-in-field", "The result was sent as an object's one field, `error` or `return_value`.")
+IN_PARTS = Rule("result-in-parts", "The result was sent as blocks of text, or as an object's one field.")
+FAILED_NOT_FILED = Rule(
+    "failed-call-not-filed",
+    "This was sent in a call that failed, whose span holds no message.",
+    is_listed=True,
+)
 
 _NO_CALLS = (
     "The telemetry holds no call to a model. Instrument the model's client as well, "
@@ -51,12 +58,17 @@ class Telemetry(Dialect):
     system_has_no_place = True
     joins_branches = True
 
-    def __init__(self, units: Iterable[Unit], inherited: set[str], lacking: str | None) -> None:
+    def __init__(
+        self, units: Iterable[Unit], inherited: set[str], lacking: str | None, has_bare_failure: bool
+    ) -> None:
+        self._has_bare_failure = has_bare_failure
         self._has_system = any(unit.kind is Kind.SYSTEM_PROMPT for unit in units)
         self._inherited = inherited
         self._lacking = lacking
 
     def unfiled(self, seen: Seen) -> Rule | None:
+        if self._has_bare_failure and seen.origin is Origin.SENT and seen.exchange.outcome != "complete":
+            return FAILED_NOT_FILED
         if seen.kind is Kind.SYSTEM_PROMPT and self._has_system:
             return None
         return rules.NOT_FILED.get(seen.kind)
@@ -66,7 +78,7 @@ class Telemetry(Dialect):
             return None
         if plain_spelling(unit.text) == plain_spelling(seen.text):
             return rules.AS_JSON
-        return IN_FIELD if is_sent_in_field(unit.text, seen.text) else None
+        return IN_PARTS if is_sent_in_parts(unit.text, seen.text) else None
 
     def resent(self, seen: Seen) -> Rule | None:
         if seen.origin is Origin.OPENING and seen.kind is Kind.REASONING:
@@ -87,21 +99,23 @@ class Telemetry(Dialect):
         return [*map(as_logged, (*items, *joined)), *map(with_id, items)]
 
 
-def telemetry_record(spans: Sequence[Span], refusal: str | None = None) -> Record:
-    """`refusal` says why an export was not taken, if one was not."""
+def telemetry_record(spans: Sequence[Span], opened: Iterable[Task] = (), refusal: str | None = None) -> Record:
+    """`opened` are the sessions that the agent opened. `refusal` says why an export was not taken, if one was not."""
     calls, repeats = model_calls(spans)
     conversations = Conversations([call for call in calls if call.is_read])
     units = _with_retellings(_by_session(conversations.units), spans, calls, repeats)
     lacks = {call.lack for call in calls}
     lacking = next((advice for lack, advice in _ADVICE.items() if lack in lacks), refusal)
+    if not calls:
+        lacking = refusal or _NO_CALLS
     return Record(
         NAME,
         tuple(units),
-        dialect=Telemetry(units, conversations.inherited, lacking if calls else refusal or _NO_CALLS),
+        dialect=Telemetry(units, conversations.inherited, lacking, Lack.REQUEST in lacks),
         documents=_documents(spans, calls),
         logged=tuple(conversations.logged),
         repeated=frozenset(span.place.where for span in spans),
-        tasks=_tasks(spans, units),
+        tasks=_tasks(spans, units, {task.id: task for task in opened}),
         unfinished=_unfinished(spans, calls),
     )
 
@@ -124,7 +138,9 @@ def _with_retellings(
 ) -> list[Unit]:
     retellings = Retellings(units, spans, length_limit(spans))
     history = {item.call_id for call in calls for item in call.sent}
-    if calls and all(call.is_read for call in calls):  # or a tool's span may be of a call that was not read
+    if calls and not any(
+        call.lack in _ADVICE for call in calls
+    ):  # or a tool's call may be in what is lacking
         retellings.add_executions(spans, history)
     for call in repeats:
         retellings.add_items(call.span, call.span.place.at(INPUT), [*call.sent, *call.reply])
@@ -150,16 +166,19 @@ def _stated(attributes: Object) -> Object:
     return {what: next(filter(None, map(attributes.get, names)), None) for what, names in _STATED.items()}
 
 
-def _tasks(spans: Iterable[Span], units: Iterable[Unit]) -> tuple[Task, ...]:
-    """A trace is named by its first span."""
+def _tasks(spans: Iterable[Span], units: Iterable[Unit], opened: Mapping[str, Task]) -> tuple[Task, ...]:
+    """A trace is named by the session in which it was made, or else by its first span."""
     first: dict[str, Span] = {}
+    named: dict[str, Task] = {}
     for span in spans:
         first.setdefault(span.trace, span)
+        if session := opened.get(as_text(span.attributes.get(SESSION_ATTRIBUTE))):
+            named.setdefault(span.trace, replace(session, id=span.trace))
     tasks = []
     for trace in dict.fromkeys(task_of(unit.session) for unit in units if unit.kind is not Kind.NOTE):
         attributes = first[trace].attributes
         labels = {name: as_text(attributes[name]) for name in _LABELS if name in attributes}
-        tasks.append(Task(trace, first[trace].name, labels))
+        tasks.append(named.get(trace) or Task(trace, first[trace].name, labels))
     return tuple(tasks)
 
 

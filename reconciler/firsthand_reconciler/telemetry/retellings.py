@@ -12,13 +12,21 @@ from firsthand_reconciler.records.values import added_arguments, call, note, res
 from firsthand_reconciler.telemetry import messages
 from firsthand_reconciler.telemetry.calls import INPUT, OUTPUT
 from firsthand_reconciler.telemetry.spans import Span
-from firsthand_reconciler.telemetry.spelling import is_printed, is_sent_in_field, is_wrapped, plain_spelling, value_in
+from firsthand_reconciler.telemetry.spelling import (
+    is_printed,
+    is_sent_in_parts,
+    is_wrapped,
+    plain_spelling,
+    value_in,
+)
 from firsthand_reconciler.units import Copy, Kind, Place, Rule, Unit
 from firsthand_reconciler.wire.types import Item
 from firsthand_reconciler.wire.values import Object, as_list, as_name, as_object, as_text
 
 OTHER_FORM = Rule(
-    "other-form", "A span holds this value in another form than the model was sent, or only a part of it.", unwitnessed=True
+    "other-form",
+    "A span holds this value in another form than the model was sent, or only a part of it.",
+    unwitnessed=True,
 )
 OWN_ACCOUNT = Rule(
     "own-account",
@@ -200,7 +208,7 @@ def _copy(place: Place, text: str, first: Unit) -> Copy:
     is_call = first.kind is Kind.TOOL_INPUT
     ours, theirs = (each or ("{}" if is_call else "") for each in (text, first.text))
     is_same = plain_spelling(ours) == plain_spelling(theirs)
-    if is_same or is_wrapped(theirs, ours) or is_sent_in_field(ours, theirs):
+    if is_same or is_wrapped(theirs, ours) or is_sent_in_parts(ours, theirs):
         return Copy(place, text, agrees=True)
     if is_wrapped(ours, theirs) or _is_sole_argument(ours, first) or is_printed(ours, theirs):
         return Copy(place, text, agrees=True, rule=OTHER_FORM)

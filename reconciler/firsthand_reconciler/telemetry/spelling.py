@@ -48,8 +48,11 @@ def is_wrapped(value: str, wrapping: str) -> bool:
     return any(plain_spelling(_spelled("", node)) == wanted for node in _contents(value_in(wrapping)))
 
 
-def is_sent_in_field(value: str, sent: str) -> bool:
-    """Whether what was sent is an object whose one field holds a value, as frameworks send a tool's error."""
+def is_sent_in_parts(value: str, sent: str) -> bool:
+    """Whether a list of texts was sent as a block for each, or a value as an object's one field."""
+    texts = parsed(value)
+    if isinstance(texts, list) and all(isinstance(text, str) for text in texts) and "\n".join(texts) == sent:
+        return True
     fields = as_object(parsed(sent))
     is_sole = len(fields) == 1 and fields.keys() <= {"error", "return_value"}
     return is_sole and plain_spelling(as_text(*fields.values())) == plain_spelling(value)

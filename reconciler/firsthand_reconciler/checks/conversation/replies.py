@@ -8,6 +8,7 @@ from firsthand_reconciler.checks.conversation.traffic import (
     ContentKey,
     content_key,
     split_thinking,
+    thinking_keys,
 )
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Dialect, Seen
@@ -75,7 +76,9 @@ class Replies:
         alike = self._by_content.get(_key(item))
         if alike:
             return self._among(alike, item)
-        if item not in self._changed and (said := self._changed_without_conflict(item)):
+        if item not in self._changed and (
+            said := self._in_tags(item) or self._changed_without_conflict(item)
+        ):
             self._changed[item] = said
         return self._changed.get(item)
 
@@ -105,6 +108,12 @@ class Replies:
             if seen.turn == latest.turn and not seen.resent:
                 return seen
         return latest
+
+    def _in_tags(self, item: Item) -> Seen | None:
+        """Where an API has no field for it, a client may resend reasoning inside tags in the model's text."""
+        keys = thinking_keys(item.text) if item.kind == "model_text" else ()
+        originals = [self._by_content.get((None, key), []) for key in keys]
+        return originals[-1][-1] if originals and all(originals) else None
 
     def _changed_without_conflict(self, item: Item) -> Seen | None:
         said = self.in_whose_place(item)

@@ -57,8 +57,13 @@ def split_thinking(seen: Seen) -> tuple[ContentKey, ...]:
     """The keys of the reasoning and the words of a reply that holds both in one text; else none."""
     if seen.kind is not Kind.MODEL_TEXT or seen.origin is not Origin.REPLY:
         return ()
-    tagged = _THINKING.match(seen.text)
+    return thinking_keys(seen.text)
+
+
+def thinking_keys(text: str) -> tuple[ContentKey, ...]:
+    """`split_thinking` for any text of the model's."""
+    tagged = _THINKING.match(text)
     if tagged is None:
         return ()
-    parts = ((Kind.REASONING, tagged[2]), (Kind.MODEL_TEXT, seen.text[tagged.end() :]))
-    return tuple(content_key(kind, text) for kind, text in parts if text.strip())
+    parts = ((Kind.REASONING, tagged[2]), (Kind.MODEL_TEXT, text[tagged.end() :]))
+    return tuple(content_key(kind, part) for kind, part in parts if part.strip())
