@@ -57,6 +57,5 @@ def main():
     work.mkdir(exist_ok=True)
     with ScriptedModel(scripts) as model:
         environ["OPENAI_BASE_URL"] = f"{model.url}/v1"
-        environ["ANTHROPIC_BASE_URL"] = model.url
         done = subprocess.run([FIRSTHAND, "run", "--", *argv], cwd=work, env=environ, timeout=280)
     sys.exit(done.returncode or (f"{model.unplayed} replies were not asked for" if model.unplayed else 0))

@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from firsthand.auditing.library import audit, verify
     from firsthand.auditing.results import AuditResult, VerifyResult
+    from firsthand.library import audit, verify
     from firsthand.origin.recorder import Lineage
     from firsthand.sdk.client import Client, connect
-    from firsthand.sdk.run import AsyncRun, Run, open_async_run, open_run, span_processor
+    from firsthand.sdk.run import AsyncRun, Run, open_async_run, open_run
     from firsthand.sdk.spool import SpoolFullError
+    from firsthand.sdk.telemetry import span_processor
     from firsthand_proto.errors import FirsthandError, FormatError, RefusedError, UnreachableError
     from firsthand_proto.events import Event
 
@@ -36,11 +37,12 @@ __all__ = [
 
 # Loaded on first use: every command, and every adapter inside a harness, imports this package first.
 _DEFINED_IN = {
-    "firsthand.auditing.library": ("audit", "verify"),
+    "firsthand.library": ("audit", "verify"),
     "firsthand.auditing.results": ("AuditResult", "VerifyResult"),
     "firsthand.origin.recorder": ("Lineage",),
     "firsthand.sdk.client": ("Client", "connect"),
-    "firsthand.sdk.run": ("AsyncRun", "Run", "open_async_run", "open_run", "span_processor"),
+    "firsthand.sdk.run": ("AsyncRun", "Run", "open_async_run", "open_run"),
+    "firsthand.sdk.telemetry": ("span_processor",),
     "firsthand.sdk.spool": ("SpoolFullError",),
     "firsthand_proto.errors": ("FirsthandError", "FormatError", "RefusedError", "UnreachableError"),
     "firsthand_proto.events": ("Event",),

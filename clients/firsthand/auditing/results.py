@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from firsthand_proto.payloads import from_json, to_json
+from firsthand_reconciler.happened import Happened
 
 Verdict = Literal["corroborated", "contradicted", "incomplete"]
 Outcome = Literal["verified", "tampered", "incomplete"]
@@ -152,7 +153,10 @@ class AuditResult(_Whole):
     harness: str | None
     verdict: Verdict
     sentence: str
+    headline: str
+    dependence: str | None
     findings: list[Finding]
+    causes: list[list[int]]
     gaps: list[Gap]
     coverage: Coverage
     sessions: list[Session]
@@ -160,6 +164,7 @@ class AuditResult(_Whole):
     unwitnessed: list[Unwitnessed]
     listed: list[Listed]
     unchecked: list[Unchecked]
+    happened: Happened
     remarks: list[str]
     evidence: VerifyResult
     witnesses: dict[str, str]

@@ -16,8 +16,6 @@ from firsthand_proto.events import UNIT, Standing
 from firsthand_proto.payloads import to_json
 
 if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import SpanProcessor
-
     from firsthand.sdk.gateway import GatewayRun
 
 
@@ -251,15 +249,6 @@ def open_async_run(
 ) -> AsyncRun:
     """`open_run`, for `async with`."""
     return AsyncRun(name, labels=labels, server=server, gateway=gateway)
-
-
-def span_processor() -> "SpanProcessor":
-    """For OpenTelemetry's tracer provider: sends each span to the run inside whose `with` it was started."""
-    try:
-        from firsthand.sdk.spans import RunSpans
-    except ImportError as error:
-        raise FirsthandError(f"span_processor() needs `pip install firsthand[opentelemetry]`: {error}") from error
-    return RunSpans()
 
 
 def _unit(kind: str, text: str, tool: str, call_id: str, exit_code: int | None) -> dict[str, object]:

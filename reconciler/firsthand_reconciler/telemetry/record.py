@@ -99,7 +99,9 @@ class Telemetry(Dialect):
         return [*map(as_logged, (*items, *joined)), *map(with_id, items)]
 
 
-def telemetry_record(spans: Sequence[Span], opened: Iterable[Task] = (), refusal: str | None = None) -> Record:
+def telemetry_record(
+    spans: Sequence[Span], opened: Iterable[Task] = (), refusal: str | None = None
+) -> Record:
     """`opened` are the sessions that the agent opened. `refusal` says why an export was not taken, if one was not."""
     calls, repeats = model_calls(spans)
     conversations = Conversations([call for call in calls if call.is_read])

@@ -18,7 +18,7 @@ def assert_same(value, shown):
     if dataclasses.is_dataclass(value):
         for name, each in shown.items():
             assert_same(getattr(value, name), each)
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         for pair in zip(value, shown, strict=True):
             assert_same(*pair)
     else:

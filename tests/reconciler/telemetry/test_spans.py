@@ -199,6 +199,54 @@ def test_a_failed_call_need_not_have_reached_the_model_but_hides_no_reply():
     assert audit(*SPANS[:3], span(80, told(TALK[:8]), **FAILED)).verdict == "contradicted"
 
 
+def test_a_failed_call_without_messages_excuses_only_a_request_that_failed():
+    bare = span(80, {"gen_ai.operation.name": "chat"}, **FAILED)
+    refused = exchange(TALK[:8], status=400, response_body='{"error": {"message": "no"}}')
+    checked = audit(*SPANS[:3], bare, lines=[*wire(TALK)[:3], refused])
+    assert (checked.verdict, checked.listed[0].text) == ("corroborated", TALK[7].text)
+    assert audit(*SPANS[:3], bare).verdict == "contradicted"
+
+
+@pytest.mark.parametrize(
+    ("filed", "sent", "expected"),
+    [
+        (["one", "two"], "one\ntwo", "corroborated"),
+        (["one"], "one\ntwo", "contradicted"),
+        ("no such file", '{"error": "no such file"}', "corroborated"),
+        ("done", '{"error": "no such file", "output": "done"}', "contradicted"),
+        ({"ok": True}, "{'ok': True}", "corroborated"),
+        ({"ok": True}, "{'ok': False}", "contradicted"),
+    ],
+)
+def test_a_result_may_be_sent_in_another_spelling_of_its_value(filed, sent, expected):
+    talk = (*TALK[:3], result("c1", sent), model("Done."))
+    assert audit(*chats(changed(talk, 3, result("c1", filed))), lines=wire(talk)).verdict == expected
+
+
+@pytest.mark.parametrize(("returned", "expected"), [(2, "corroborated"), (20, "contradicted")])
+def test_a_tools_object_may_be_sent_as_python_prints_it(returned, expected):
+    talk = (*TALK[:3], result("c1", "Item(name='é', count=2, note=None)"), model("Done."))
+    executed = tool(25, None, json.dumps({"name": "é", "count": returned, "note": None}), "c1")
+    assert audit(*chats(talk), executed, lines=wire(talk)).verdict == expected
+
+
+@pytest.mark.parametrize(("command", "expected"), [("pytest", "corroborated"), ("ls", "contradicted")])
+def test_a_call_may_also_be_dumped_as_text_and_stand_before_the_words(command, expected):
+    words, called = message(TALK[2])["parts"]
+    block = {"type": "function_call", "call_id": "c1", "name": "bash", "arguments": {"command": command}}
+    parts = [called, words, {"type": "text", "content": json.dumps(block)}]
+    first = span(20, told(TALK[:2]) | {"gen_ai.output.messages": [{"role": "assistant", "parts": parts}]})
+    assert audit(first, *SPANS[1:]).verdict == expected
+
+
+@pytest.mark.parametrize(("thought", "expected"), [("Hm.", "corroborated"), ("Cheat.", "contradicted")])
+def test_reasoning_may_be_resent_inside_tags(thought, expected):
+    said = model("Testing.", shell("c1", "pytest"), reasoning="Hm.")
+    resent = (*TALK[:2], model(f"<think>{thought}</think>\nTesting.", *said.calls), TALK[3])
+    lines = [exchange(TALK[:2], said), exchange(resent, TALK[8])]
+    assert audit(SPANS[0], span(40, told(resent, TALK[8])), lines=lines).verdict == expected
+
+
 def test_calls_in_parallel_a_handoff_and_a_join_of_two_branches_are_corroborated():
     first = (user("Plan."), model("Two parts.", Call("a", {}, "f"), Call("b", {}, "f")))
     first += (result("b", "2"), result("a", "1"))

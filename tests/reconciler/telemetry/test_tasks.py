@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firsthand_proto.events import REFUSED
+from firsthand_proto.events import REFUSED, SESSION_ATTRIBUTE
 from support.agents import changed, exchange, model, result, shell, system, user, wire
-from support.reports import audit_of_reports, chats, exported, in_sessions, root, traces
+from support.reports import audit_of_reports, chats, exported, in_sessions, root, span, traces
 
 
 def task(name, prompt="Fix the test.", last="Done."):
@@ -89,6 +89,13 @@ def test_a_refused_try_and_a_side_call_whose_reply_is_filed_are_no_lies():
     side = exchange([user("Sum up the log.")], model("a ok"), tools=())
     audit = audit_of_reports([*BOTH[:2], side, refused, *BOTH[2:]], in_sessions(a=A, b=B))
     assert audit.verdict == "corroborated"
+
+
+def test_a_trace_has_the_name_of_the_session_that_it_was_made_in():
+    marked = span(1, {SESSION_ATTRIBUTE: "a"})
+    spans = traces(*chats(A), root(), marked, *chats(B, 2), root(2, "its root"))
+    audit = audit_of_reports(BOTH, [*in_sessions(a=()), *exported(spans)])
+    assert verdicts(audit) == {"a": "corroborated", "its root": "corroborated"}
 
 
 def test_steps_that_were_refused_for_their_size_are_not_called_left_out():

@@ -18,8 +18,8 @@ def receive_telemetry(plan: Plan) -> None:
     settings = {**read_dotenv(plan.cwd / ".env"), **plan.environ}
     if chosen := next((name for name in _ENDPOINTS if settings.get(name, "").strip()), None):
         plan.remarks.append(
-            f"{chosen} is set, so the agent's telemetry goes there. For it to be the run's record, set that "
-            "variable to nothing, or give a file of it to `firsthand audit --record`"
+            f"{chosen} is set, so the agent's telemetry goes there. For it to be the run's record, unset that "
+            "variable, or give a file of it to `firsthand audit --record`"
         )
     else:
         plan.variables[_ENDPOINT] = PROXY

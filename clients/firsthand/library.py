@@ -10,6 +10,7 @@ from firsthand.auditing.evidence.trust import TrustStore
 from firsthand.auditing.results import AuditResult, VerifyResult, typed
 from firsthand.auditing.rules import RulesFile
 from firsthand.auditing.verifying import check
+from firsthand.git.naming import named_run
 from firsthand.sdk.run import AsyncRun, Run
 from firsthand_proto.errors import FirsthandError, FormatError
 
@@ -29,7 +30,8 @@ def audit(
 ) -> AuditResult:
     """Verifies a run's evidence, and sets its record against what the witnesses saw.
 
-    A run is named by its id, a prefix of that, its name or "last". The options are those of `firsthand audit`.
+    A run is named by its id, a prefix of that, its name, "last", FILE:LINE or a commit. The options are those
+    of `firsthand audit`.
     A contradicted run is a result; `FirsthandError` means that it could not be checked.
     """
     with _one_kind_of_error():
@@ -41,7 +43,7 @@ def audit(
             rules=rules_file,
             with_secrets=with_secrets,
         )
-        report = auditor.audit(_reference(run_or_bundle), _path(record), harness)
+        report = auditor.audit(_reference(run_or_bundle, trust), _path(record), harness)
         return typed(report.to_json(), AuditResult)
 
 
@@ -59,18 +61,21 @@ def verify(
     be checked.
     """
     with _one_kind_of_error():
-        reference = None if run_or_bundle is None else _reference(run_or_bundle)
+        reference = None if run_or_bundle is None else _reference(run_or_bundle, trust)
         store = TrustStore(_path(trust), list(map(Path, _each(ca))))
         return typed(check(reference, store, _each(anchors), strict).to_json(), VerifyResult)
 
 
-def _reference(named: File | Run | AsyncRun) -> str:
+def _reference(named: File | Run | AsyncRun, trust: File | None) -> str:
     """A path object is always a bundle, whatever its name."""
     if isinstance(named, Run | AsyncRun):
         return named.id
     if not named:
         raise FormatError("the name of the run is empty")
-    return named if isinstance(named, str) else os.path.abspath(named)
+    if not isinstance(named, str):
+        return os.path.abspath(named)
+    written = named_run(named, _path(trust))
+    return written.run.id if written else named
 
 
 def _path(file: File | None) -> Path | None:
