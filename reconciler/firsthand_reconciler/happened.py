@@ -32,13 +32,21 @@ class Ran:
 
 
 @dataclass(frozen=True, slots=True)
+class Commit:
+    """A `git commit` that succeeded."""
+
+    ran: Ran
+    message: str | None  # if its command line gave one
+
+
+@dataclass(frozen=True, slots=True)
 class Happened:
     """The few things that a reader asks about first."""
 
     task: str | None = None
     models: tuple[ModelUse, ...] = ()
     failed: tuple[Ran, ...] = ()
-    commits: tuple[Ran, ...] = ()
+    commits: tuple[Commit, ...] = ()
     unnamed: tuple[Ran, ...] = ()  # they ran during a tool call that does not say what it runs
     addresses: tuple[str, ...] = ()  # that were reached without the proxy
     last_test: Ran | None = None

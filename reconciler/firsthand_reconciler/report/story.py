@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from firsthand_reconciler.happened import ModelUse, Ran
+from firsthand_reconciler.happened import Commit, ModelUse, Ran
 from firsthand_reconciler.report.report import Report
 from firsthand_reconciler.report.words import start_of
 
@@ -43,7 +43,7 @@ def _work(report: Report) -> Iterator[Told]:
     files = [f"{change['path']} ({change['change']})" for change in work_first]
     yield Told("Files changed", files or ["none"], report.environment["changed_files"] - len(files))
     yield _some("Failed commands", [_ended(ran) for ran in happened.failed] or ["none"])
-    yield _some("Commits", [_command(ran) for ran in happened.commits])
+    yield _some("Commits", [_subject(commit) for commit in happened.commits])
     yield _some("Run by other tools", [_ended(ran) for ran in happened.unnamed])
 
 
@@ -51,7 +51,7 @@ def _network(report: Report) -> Iterator[Told]:
     reached = [
         *(tunnel.host for tunnel in report.tunnels if tunnel.allowed),
         *report.audit.happened.addresses,
-        *(call.host for call in report.services),
+        *(call.host for call in report.services if call.status),
     ]
     refused = [tunnel.host for tunnel in report.tunnels if not tunnel.allowed]
     yield _some("Hosts reached", list(dict.fromkeys(reached)))
@@ -85,6 +85,10 @@ def _use(model: ModelUse) -> str:
 
 def _command(ran: Ran) -> str:
     return f"`{start_of(ran.command, _LONGEST_COMMAND)}`"
+
+
+def _subject(commit: Commit) -> str:
+    return start_of((commit.message or "").partition("\n")[0], _LONGEST_COMMAND) or _command(commit.ran)
 
 
 def _ended(ran: Ran) -> str:

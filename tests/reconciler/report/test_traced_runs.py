@@ -63,7 +63,7 @@ def test_the_terminal_opens_with_the_worst_and_goes_on_with_what_happened(report
     for part in (
         "8 calls, ",
         f"Failed commands `{TEST}` exited with 1",
-        "commit -qam 'Count to sixty'`",
+        "Commits Count to sixty Run by",
         f"Last test run `{TEST}` exited with 1, and files were changed after it Closing message Done.",
     ):
         assert part in told

@@ -1,5 +1,6 @@
 """Picks failed commands, commits and the last run of the tests out of the trace."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
@@ -13,8 +14,9 @@ from firsthand_reconciler.checks.environment.owners import Account
 from firsthand_reconciler.checks.environment.programs import Program
 from firsthand_reconciler.checks.environment.testing import runs_tests
 from firsthand_reconciler.checks.environment.wording import command_text, unmasked
-from firsthand_reconciler.happened import Happened, Ran
+from firsthand_reconciler.happened import Commit, Happened, Ran
 
+_MESSAGE = re.compile(r"-[a-z]*m|--message")
 _GIT_OPTIONS_WITH_A_VALUE = ("-c", "-C", "--git-dir", "--work-tree")
 
 
@@ -29,7 +31,7 @@ def doings(case: Case, accounts: Mapping[Program, Account], changes: Sequence[St
     addresses = (each.address for each in case.trace.connections if not each.is_unix)
     return Happened(
         failed=tuple(teller.failed()),
-        commits=tuple(teller.ran(program) for program in programs if _made_a_commit(program)),
+        commits=tuple(Commit(teller.ran(each), _message(each)) for each in programs if _made_a_commit(each)),
         unnamed=tuple(map(teller.ran, unnamed)),
         addresses=tuple(dict.fromkeys(filter(_is_remote, addresses))),
         last_test=teller.ran(test) if test else None,
@@ -78,6 +80,10 @@ def _made_a_commit(program: Program) -> bool:
     pairs = zip(program.argv, program.argv[1:], strict=False)
     operands = (word for before, word in pairs if before not in _GIT_OPTIONS_WITH_A_VALUE)
     return next((word for word in operands if not word.startswith("-")), None) == "commit"
+
+
+def _message(commit: Program) -> str | None:
+    return next((unmasked(value) for option, value in commit.options() if _MESSAGE.fullmatch(option)), None)
 
 
 def _is_remote(address: str) -> bool:
