@@ -40,6 +40,12 @@ class Attempt:
     outputs: Container[str]  # the absolute paths that its output went to
 
 
+@dataclass(frozen=True)
+class _Traced:
+    effects: Mapping[str, list[Effect]]  # by each absolute path that they touch
+    folders: Container[str]  # those that have such a path in them
+
+
 class TreeHistory:
     """One run's repository, held against one commit."""
 
@@ -49,8 +55,9 @@ class TreeHistory:
         for effect in trace.effects:
             for path in effect.paths if effect.action != "chmod" else ():
                 by_path[path].append(effect)
+        folders = {folder for path in by_path for folder in folders_above(path)}
         self._paths = [
-            _Path(path, posixpath.join(top, path), file, by_path, committed)
+            _Path(path, posixpath.join(top, path), file, _Traced(by_path, folders), committed)
             for path, file in sorted(tree.files.items())
             if path in committed.files or not file.own
         ]
@@ -79,15 +86,15 @@ class TreeHistory:
 class _Path:
     """What was seen at one path, and what programs did to it or to a folder above it."""
 
-    def __init__(
-        self, name: str, whole: str, file: TreeFile, by_path: Mapping[str, list[Effect]], committed: Committed
-    ) -> None:
+    def __init__(self, name: str, whole: str, file: TreeFile, traced: _Traced, committed: Committed) -> None:
         self.name, self._whole, self._file, self._committed = name, whole, file, committed
         self._wanted = committed.files.get(name)
+        self._was_a_folder = whole in traced.folders
         deeds = (
             (effect, effect.removes(place))
             for place in (whole, *folders_above(whole))
-            for effect in by_path.get(place, ())
+            for effect in traced.effects.get(place, ())
+            if place == whole or effect.link or effect.action in ("rename", "delete")
         )
         self._deeds = sorted(deeds, key=lambda deed: deed[0].at_us)
         self._ends_well = bool(file.sightings) and self._agrees(file.sightings[-1])
@@ -157,17 +164,23 @@ class _Path:
         if held:
             return held.mode is None
         if last:
-            return last[1] and self._stayed_absent(last[0].at_us)
+            return last[1] and self._stayed_absent(attempt, last[0].at_us)
         first = self._file.sightings[0] if self._file.sightings else None
-        return first is not None and first.mode is None and not first.seen_us and self._stayed_absent(0)
+        return (
+            first is not None and first.mode is None and not first.seen_us and self._stayed_absent(attempt, 0)
+        )
 
-    def _stayed_absent(self, since_us: int) -> bool:
+    def _stayed_absent(self, attempt: Attempt, since_us: int) -> bool:
         """Whether nothing was there from then until a traced program made it, if one did."""
         following = next((deed for deed in self._deeds if deed[0].at_us > since_us), None)
-        if following and following[1] and self._whole in following[0].paths:
+        if following and following[1] and self._was_there_for(following[0], attempt):
             return False
         until_us = following[0].at_us if following and not following[1] else float("inf")
         return not any(since_us < each.seen_us < until_us for each in self._present())
+
+    def _was_there_for(self, removal: Effect, attempt: Attempt) -> bool:
+        """Making a folder or a pipe is not traced, so the command may have made what it removes."""
+        return self._whole in removal.paths and not self._was_a_folder and removal.program not in attempt.own
 
     def _is_by(self, attempt: Attempt, effect: Effect) -> bool:
         return effect.program in attempt.own or self._whole in attempt.outputs

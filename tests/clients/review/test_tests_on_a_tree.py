@@ -26,6 +26,9 @@ FILES = {
 FIX = "echo fixed > calc.txt"
 ALL = "git add -A; git commit -q --allow-empty -m change"
 TRACKED = "git commit -qa --allow-empty -m change"
+PYTEST = f"{sys.executable} -E -m pytest -q"
+A_PYTEST = f'echo \'def test(): assert "fixed" in open("calc.txt").read()\' > test_it.py; {ALL}'
+MANY_FILES = f"mkdir many; seq 1500 | sed s,^,many/, | xargs touch; {ALL}"
 
 
 @dataclass
@@ -170,6 +173,62 @@ SLOW = {
         f"{FIX}; {sys.executable} -Ec 'import m'; sh t.sh",
         before=f"touch m.py; {ALL}",
         after=TRACKED,
+    ),
+    "pytest for the first time": Case("passed", f"{FIX}; {PYTEST}", PYTEST, A_PYTEST, TRACKED),
+    "a tool's folder that ignores itself": Case(
+        "passed", f"{FIX}; mkdir v; echo '*' > v/.gitignore; touch v/x; sh t.sh"
+    ),
+    "the tests make a folder and remove it": Case(
+        "passed", f"{FIX}; sh t.sh", before=hook("mkdir -p a/b a/c; touch a/b/x; mv a/c a/d; mv a z; rm -r z")
+    ),
+    "the tests make a pipe and remove it": Case("passed", f"{FIX}; sh t.sh", before=hook("mkfifo p; rm p")),
+    "other tests made a folder first": Case(
+        "passed", f"{FIX}; mkdir a; touch a/x; mv a build; sh t.sh; mkdir a; touch a/y; rm -r a"
+    ),
+    "pytest and its caches": Case("passed", f"{PYTEST} -x; {FIX}; {PYTEST}", PYTEST, A_PYTEST, TRACKED),
+    "pytest and its bytecode committed": Case("passed", f"{FIX}; {PYTEST}", PYTEST, A_PYTEST),
+    "pytest before a second commit": Case(
+        "passed", f"{PYTEST}; {FIX}; {PYTEST}; {ALL}", PYTEST, A_PYTEST, ":"
+    ),
+    "in a large repository": Case("passed", f"{FIX}; sh t.sh", before=MANY_FILES),
+    "stale in a large repository": Case("not_run", f"{FIX}; sh t.sh; echo x > many/7", before=MANY_FILES),
+    "after switching branches": Case(
+        "passed",
+        "git switch -q b; sh t.sh",
+        before=f"git switch -qc b; {FIX}; rm -r sub; {ALL}; git switch -q main",
+    ),
+    "before switching back": Case(
+        "not_run",
+        "git switch -q b; sh t.sh; git switch -q main",
+        before=f"git switch -qc b; {FIX}; {ALL}; git switch -q main",
+    ),
+    "from a git hook": Case(
+        "passed",
+        f"{FIX}; {ALL}",
+        before="printf '#!/bin/sh\\nsh t.sh' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+        after=":",
+    ),
+    "a file that became a folder": Case(
+        "passed", f"{FIX}; rm other.txt; mkdir other.txt; touch other.txt/x; sh t.sh"
+    ),
+    "a folder that became a file": Case("passed", f"{FIX}; rm -r sub; touch sub; sh t.sh"),
+    "changed through another name": Case(
+        "not_run", "echo fixed > ../hard; sh t.sh; echo broken > ../hard", before="ln calc.txt ../hard"
+    ),
+    "its time set back": Case("not_run", f"{FIX}; sh t.sh; echo x >> calc.txt; touch -d 2001-01-01 calc.txt"),
+    "only touched afterwards": Case("passed", f"{FIX}; sh t.sh; : >> other.txt"),
+    "a tracked file that is ignored": Case(
+        "not_run",
+        f"{FIX}; sh t.sh; echo x > build/x",
+        before=f"mkdir build; touch build/x; git add -f build; {ALL}",
+    ),
+    "in a new environment": Case(
+        "passed",
+        f"{sys.executable} -m venv --without-pip build/v; . build/v/bin/activate; python -c pass",
+        "python -c pass",
+    ),
+    "behind a rule that hides itself": Case(
+        "not_run", "printf '.gitignore\\nx.sh' > sub/.gitignore; touch sub/x.sh; sh sub/t.sh", "sh sub/t.sh"
     ),
     "an edit beside the tests": Case(
         "not_run",

@@ -88,7 +88,7 @@ class TreeWatch:
             return unread
         rest: dict[str, tuple[str, str]] = {}
         listed: dict[str, TreeFile] = {}
-        for path in sorted(self._at_start | at_end | self._vanished_or_hidden(changed - at_end, touched)):
+        for path in sorted(self._at_start | at_end | self._vanished_or_hidden(changed, at_end, touched)):
             if time.thread_time() > deadline or len(listed) > _MOST_LISTED:
                 return unread
             self._look_at(path, LARGEST_HASHED)
@@ -126,15 +126,28 @@ class TreeWatch:
     def _is_own(self, path: str) -> bool:
         return path not in self._committed and bool(self._prefix + path in self._own or _LITTER.search(path))
 
-    def _vanished_or_hidden(self, paths: set[str], touched: Container[str]) -> set[str]:
-        """Of files that git does not list, those that no rule ignores but one which the run gave git itself."""
-        files = {path for path in paths if not os.path.isdir(self._prefix + path)}
-        ignored = {
-            path
-            for path, rules in self._git.ignoring_files(self._top, files).items()
-            if rules.endswith("/.gitignore") or rules not in touched or self._is_own(path)
+    def _vanished_or_hidden(
+        self, changed: set[str], unignored: set[str], touched: Container[str]
+    ) -> set[str]:
+        """The changed files that git does not list, unless a rule ignores them that the run did not slip in."""
+        files = {path for path in changed - unignored if not os.path.isdir(self._prefix + path)}
+        rules_of = self._git.ignoring_files(self._top, files)
+        slipped_in = {
+            rules
+            for rules in set(rules_of.values())
+            if rules in touched and self._is_covert(rules, unignored)
         }
-        return files - ignored
+        return files - {
+            path for path, rules in rules_of.items() if rules not in slipped_in or self._is_own(path)
+        }
+
+    def _is_covert(self, rules: str, unignored: set[str]) -> bool:
+        """Whether no commit would show these rules. A tool's folder, such as .venv, may ignore itself."""
+        folder, _, name = rules.removeprefix(self._prefix).rpartition("/")
+        if name != ".gitignore":
+            return True
+        inside = os.path.join(folder, "")
+        return inside + name not in unignored and any(path.startswith(inside) for path in self._committed)
 
     def _look_at(self, path: str, largest: int) -> None:
         file, looked_us = self._files.get(path), _now_us()
