@@ -118,7 +118,13 @@ class FileHistories:
         learn_run(loaded.report.evidence, self._secrets)
         gaps = [gap.message for gap in loaded.report.verification.audit_gaps]
         return Run(
-            loaded.id, loaded.name, loaded.harness, loaded.model, loaded.verdict, loaded.workspace, gaps
+            loaded.id,
+            self._secrets.mask(loaded.name),
+            loaded.harness,
+            loaded.model,
+            loaded.verdict,
+            loaded.workspace,
+            gaps,
         )
 
     def _activity(self, run: str) -> Activity:

@@ -122,6 +122,13 @@ CASES = {
     "made by sed": case(
         agent("first", "b", "ls", "sed -i s/True/False/ router.py"), runs="first", origin=("first", 2)
     ),
+    "made by sed, among other commands": case(
+        agent(
+            "first", "b", f"cp router.py old && sed -i s/True/False/ router.py && cat router.py && {COMMIT}"
+        ),
+        runs="first",
+        origin=BY_FIRST,
+    ),
     "made by the model's own script": case(
         agent(
             "first", "b", write("make.py", f"open('router.py', 'w').write({UNSAFE!r})\n"), "python3 make.py"
@@ -352,7 +359,7 @@ CASES = {
         agent("first", "b", INTRODUCE, COMMIT),
         person("b", FIX, COMMIT),
         agent("second", "b", "git revert --no-edit HEAD"),
-        runs="first",
+        runs="second first",
         origin=BY_FIRST,
     ),
     "squashed with a person's work and other line endings": case(

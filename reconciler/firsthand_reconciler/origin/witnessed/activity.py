@@ -19,6 +19,7 @@ _PATH = re.compile(r"(?<![\w./~+@%-])[\w./~+@%-]*[./][\w./+@%-]*")
 _PYTHON_FILE = re.compile(r"(?<![\w./~+@%-])[\w./~+@%-]+\.py\b")
 _LONGEST_PATH = 1024
 _MOST_PATHS = 500
+_MOST_JOINED = 10
 _SAID = ("model_text", "tool_input", "reasoning")
 _PLACES = {"user_text": "a prompt", "system_text": "the system prompt"}
 
@@ -73,12 +74,25 @@ class Activity:
         """The absolute paths that a call's arguments and its programs may mean."""
         words = _words(text)
         paths = [self._resolved(word) for word in words]
+        # Any of the others may be the folder in which a file is meant.
+        files = [word for word in words if word.endswith(".py")][:_MOST_JOINED]
+        folders = [path for path in paths if not path.endswith(".py")][:_MOST_JOINED]
+        paths += [self._resolved(file, folder) for folder in folders for file in files]
         for program in programs:
             # The shell has expanded these, and a file's name may hold spaces.
             own = [*program.argv[1:], *_words(" ".join(program.argv[1:]))]
             paths += [self._resolved(word, program.cwd) for word in own if _is_path(word)]
         paths += [self._resolved(line) for line in text.splitlines() if _is_path(line)]
         return list(dict.fromkeys(paths))[:_MOST_PATHS]
+
+    def named_with(self, paths: Iterable[str], time_us: int) -> list[str]:
+        """What earlier calls named together with one of these, which may have been filled from there."""
+        known, found = set(paths), []
+        for turn in reversed([turn for turn in self.turns if turn.since_us <= time_us]):
+            if not known.isdisjoint(named := self.named(turn.said)):
+                known.update(named)
+                found += named
+        return found
 
     def sources_of(self, shown: Shown) -> list[str]:
         """The files that a text may have been read from."""

@@ -17,8 +17,9 @@ from firsthand_reconciler.origin.witnessed.probing import Code, Prober
 from firsthand_reconciler.origin.witnessed.states import Explanation, Histories, Link, Lost, State, Written
 
 _BRINGS_CONTENT = re.compile(
-    r"(?<![\w./-])(?:cp|mv|install|rsync|scp|dd|curl|wget|tar|unzip|patch|git|shutil|cat +[^<>\s])"
+    r"(?<![\w./-])(?:(?:cp|mv|install|rsync|scp|dd|curl|wget|tar|unzip|shutil)\b|cat +[^<>\s][^;&\n]*>)"
 )
+_EDITS_IN_PLACE = re.compile(r"\b(?:sed|perl) (?:-\w+ +)*(?:-\w*i|--in-place)")
 _LIKENESS = {
     Likeness.VERBATIM: "the function is the same",
     Likeness.REFORMATTED: "the function was reformatted",
@@ -52,8 +53,11 @@ class Authorship:
         if obstacle := self._obstacle():
             return obstacle
         step = self._spelling_step()
-        if step is None and not self._was_said() and not self._is_small_edit():
-            return self._brought()
+        if step is None and not self._was_said():
+            if copies := self._copies():
+                return copies
+            if not self._is_small_edit():
+                return self._brought()
         return self._read() or Written(step or self._last_step(), self._before)
 
     def _with_broken_drafts(self, change: FileChange) -> list[FileChange]:
@@ -99,30 +103,34 @@ class Authorship:
         return text.holds_all(self._activity.said_until(self._last.time_us), self._new)
 
     def _is_small_edit(self) -> bool:
-        """Whether the steps edited the file in place, and spell out each word that is new."""
-        name, steps = posixpath.basename(self._last.path), self._steps()
-        in_place = (
-            step.is_edit or (name in step.text and not _BRINGS_CONTENT.search(step.text)) for step in steps
-        )
-        if not (self._before and any(in_place)) or Maker.GIT in self._last.makers:
+        """Whether the steps edited the file in place, and the model said each word that is new."""
+        if not self._before or Maker.GIT in self._last.makers or not any(map(self._edits, self._steps())):
             return False
+        new = text.words(self._code.implementation.text) - text.words(self._before)
         said = self._activity.said_until(self._last.time_us)
-        return all(word in said for word in text.new_words(self._code.implementation.text, self._before))
+        return all(word in said for word in new)
+
+    def _edits(self, step: Step) -> bool:
+        if step.is_edit or _EDITS_IN_PLACE.search(step.text):
+            return True
+        return posixpath.basename(self._last.path) in step.text and not _BRINGS_CONTENT.search(step.text)
+
+    def _copies(self) -> list[Link]:
+        """The files that the steps' commands named, and that held this code."""
+        time_us, command = self._last.time_us, "\n".join(step.text for step in self._steps())
+        turn = self._activity.turn_at(time_us)
+        copied = self._copied(self._activity.named(command, turn.programs if turn else ()))
+        if not copied:
+            # It may have come by way of a file outside the workspace, whose content no witness keeps.
+            inside = f"{self._run.workspace}/"
+            outside = [path for path in self._activity.named(command) if not path.startswith(inside)]
+            copied = self._copied(self._activity.named_with(outside, time_us))
+        closest = [each for each in copied if each.code.text == self._code.text] or copied
+        return [Link(each, "copy", f"a command copied it; {self._compared(each.code)}") for each in closest]
 
     def _brought(self) -> Explanation:
-        """The model did not spell the code out, so a program fetched it from somewhere."""
-        change, turn = self._last, self._activity.turn_at(self._last.time_us)
-        programs = turn.programs if turn else []
-        named = self._activity.named("\n".join(step.text for step in self._steps()), programs)
-        paths = [path for path in copies_of(change.path, named) if path != change.path]
-        copied = [each for each in self._flagged_at(paths, change.time_us) if self._is_copy(each.code)]
-        exact = [each for each in copied if each.code.text == self._code.text]
-        if copied:
-            return [
-                Link(each, "copy", f"a command copied it; {self._compared(each.code)}")
-                for each in exact or copied
-            ]
-        if Maker.GIT in change.makers or any(program.name == "git" for program in programs):
+        """A program fetched the code from somewhere."""
+        if Maker.GIT in self._last.makers:
             return self._from_git()
         step = self._last_step()
         maker = f"`{step.summary}`" if step else "a program that no step accounts for"
@@ -136,6 +144,10 @@ class Authorship:
         if not isinstance(found, list):
             found = [Link(replace(self._state, change=None, place="what git brought"))]
         return [Link(link.source, "copy", "git put it in the file") for link in found]
+
+    def _copied(self, named: list[str]) -> list[State]:
+        paths = [path for path in copies_of(self._last.path, named) if path != self._last.path]
+        return [each for each in self._flagged_at(paths, self._last.time_us) if self._is_copy(each.code)]
 
     def _is_copy(self, source: Code) -> bool:
         is_alike = self._prober.likeness(source, self._code) >= Likeness.RENAMED
@@ -167,7 +179,8 @@ class Authorship:
 
     def _may_hold_code(self, shown: Shown) -> bool:
         whole = text.squashed(shown.text)
-        return "def " in shown.text or any(line in whole for line in self._new)
+        has_function = "def " in shown.text and text.resembles(shown.text, self._code.implementation.normal)
+        return has_function or any(line in whole for line in self._new)
 
     def _quoted(self, shown: Shown) -> Code | None:
         """The code with the behaviour that a text holds: a whole function, or the lines that cause it."""

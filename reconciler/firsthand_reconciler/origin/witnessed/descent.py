@@ -26,13 +26,13 @@ class Descent:
         known = self._histories.commits(state.path)
         commits = known[:1] if is_current else [c for c in known if c.time_us - _SECOND_US < state.time_us]
         own = [change for change in self._earlier(state, state.path) if change.path == state.path]
-        same = next((commit for commit in commits if commit.text == state.code.text), None)
-        was_written_since = bool(same and own and own[0].time_us > same.time_us - _SECOND_US)
-        if same and not (was_written_since and own[0].after_text == same.text and _is_by_hand(own[0])):
+        # A commit of the same second may be a later one, so those come last, and the oldest of them first.
+        older = [commit for commit in commits if is_current or commit.time_us < state.time_us]
+        same = next((each for each in (*older, *reversed(commits)) if each.text == state.code.text), None)
+        was_written_since = bool(same and own and not from_git and _wrote_again(own[0], same, commits))
+        if same and not was_written_since:
             return [Link(State(same.path, same.time_us, state.code, commit=same))]
-        # A commit of the same second may be a later one.
-        parents = [commit for commit in commits if is_current or commit.time_us < state.time_us][:1]
-        return self._from(state, parents, self._earlier(state, state.path) if from_git else own)
+        return self._from(state, older[:1], self._earlier(state, state.path) if from_git else own)
 
     def of_commit(self, state: State, commit: Commit) -> Explanation:
         """A commit may hold the work of any clone."""
@@ -61,6 +61,9 @@ class Descent:
         if flagged:
             closest = max(flagged, key=lambda parent: self._prober.likeness(parent.code, state.code))
             return [Link(closest, "revision", _OUTSIDE)]
+        last = next((change for change in changes if change.path == state.path), None)
+        if last and not _is_by_hand(last) and last.after_text == state.code.text:  # such as a revert
+            return [Link(State(last.path, last.time_us, state.code, change=last))]
         return self._lost(state, parents)
 
     def _witnessed(
@@ -120,3 +123,9 @@ class Descent:
 def _is_by_hand(change: FileChange) -> bool:
     """git only brings what was written elsewhere, unless the model spelled out a patch."""
     return change.makers != {Maker.GIT} or bool(change.spelled.strip())
+
+
+def _wrote_again(change: FileChange, same: Commit, commits: Sequence[Commit]) -> bool:
+    """Whether a run wrote a committed content anew, after all of the commits."""
+    is_later = all(change.time_us > commit.time_us - _SECOND_US for commit in commits)
+    return is_later and _is_by_hand(change) and change.after_text == same.text

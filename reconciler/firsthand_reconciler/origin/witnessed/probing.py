@@ -7,7 +7,7 @@ from functools import cached_property
 
 from firsthand_reconciler.origin import source
 from firsthand_reconciler.origin.behaviour import Behaviour, Lab
-from firsthand_reconciler.origin.witnessed.text import code_lines, holds_all, squashed
+from firsthand_reconciler.origin.witnessed.text import code_lines, holds_all, resembles, squashed
 
 _MOST_NAMES_TRIED = 5
 
@@ -84,7 +84,8 @@ class Prober:
         """The text with each function that may be the one, the likeliest first."""
         names = source.functions(text)
         same = [name for name in (like.function, self._lab.function) if name in names]
-        others = [name for name in names if name.count(".") == like.function.count(".")]
+        peers = (name for name in names if name.count(".") == like.function.count("."))
+        others = [name for name in peers if _may_be(source.implementation(text, name), like.implementation)]
         others.sort(key=lambda name: source.implementation(text, name).distance(like.implementation))
         if source.region(like.text, like.function) is None and like.function in text:
             same.append(like.function)  # it is assigned, and not defined
@@ -108,3 +109,7 @@ class Prober:
         pairs = zip(mine.answers, theirs.answers, strict=False)
         alike = [own == answer for own, answer in pairs if not answer.startswith("raises ")]
         return 2 * sum(alike) >= len(alike)
+
+
+def _may_be(one: source.Implementation, other: source.Implementation) -> bool:
+    return one.likeness(other) >= source.Likeness.RENAMED or resembles(one.text, other.normal)

@@ -1,6 +1,7 @@
 """Finds code in other text: in a tool's result, a prompt, or a call's arguments. Nothing here runs it."""
 
 import difflib
+import keyword
 import re
 import textwrap
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from collections.abc import Iterator
 from firsthand_reconciler.origin import source
 
 _NOT_COMPARED = re.compile(r"\\[ntr]|[\s\\]+")
-_WORD = re.compile(r"\w+|[^\w\s]")
+_WORD = re.compile(r"\w+")
+_KEYWORDS = set(keyword.kwlist) - {"True", "False", "None"}
+_SHARE_OF_WORDS = 5  # one in so many
 # What read tools and grep put in front of a line.
 _LINE_NUMBER = re.compile(r"^(?:[^\s:]+[:-])?[ ]*L?\d+(?:\t|→|[:|-] ?| \| ?|$)", re.MULTILINE)
 _STATEMENT = re.compile(r"(?:async def|def|class|import|from) |@|\w+ *(?::[^=\n]+)?=[^=]")
@@ -44,12 +47,15 @@ def holds_most(text: str, lines: list[str]) -> bool:
     return 2 * sum(line in whole for line in lines) > len(lines)
 
 
-def new_words(code: str, old: str) -> set[str]:
-    """The names, numbers and words that an edit put in."""
-    before, after = _WORD.findall(old), _WORD.findall(code)
-    edits = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    added = (word for kind, _, _, start, end in edits if kind != "equal" for word in after[start:end])
-    return {word for word in added if word.isalnum() or "_" in word} - set(before)
+def words(text: str) -> set[str]:
+    """Its names, numbers and words, but for Python's own."""
+    return set(_WORD.findall(text)) - _KEYWORDS
+
+
+def resembles(text: str, code: str) -> bool:
+    """Whether a text has enough of some code's words to be worth running."""
+    own = words(code)
+    return _SHARE_OF_WORDS * len(own & words(text)) >= len(own)
 
 
 def parts_found_in(text: str, old: str, new: str) -> list[str]:
