@@ -186,7 +186,17 @@ def test_the_releases_programs_go_on_with_a_migrated_ledger_that_gains_teams(
             assert cli("runs", "--json", env={**os.environ, "FIRSTHAND_CREDENTIALS": "pay"}).stdout == ""
             release.run("-c", FILL, "demo", "audit demo-honest --file", "export demo-honest -o run.zip")
             assert cli("verify", "run.zip").returncode == 0
-            assert (whole(cli)["counts"]["runs"], whole(cli)["counts"]["erased_runs"]) == (10, 2)
+            assert (
+                cli("writers", "add", "bot", "--standing=harness", "--team=pay", "-o", "bot").returncode == 0
+            )
+            with monkeypatch.context() as patch:
+                patch.setenv("FIRSTHAND_CREDENTIALS", "bot")
+                release.run("-c", FILL)
+            for line in ("verify", "monitor", "verify last", "audit last", "export last -o team.zip"):
+                argv = [sys.executable, "-m", "firsthand", *line.split()]
+                refused = subprocess.run(argv, env=release.environment(), capture_output=True, text=True)
+                assert refused.returncode == 2 and "upgrade Firsthand" in refused.stderr, refused
+            assert (whole(cli)["counts"]["runs"], whole(cli)["counts"]["erased_runs"]) == (12, 2)
         finally:
             server.terminate()
 

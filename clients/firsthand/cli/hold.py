@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from firsthand.cli.output import Exit, one_line, say, say_json, tell
+from firsthand.cli.references import to_run
 from firsthand_proto.events import Standing
 from firsthand_proto.text import format_time
 
@@ -15,8 +16,14 @@ if TYPE_CHECKING:
     from firsthand.sdk.reading import RunInfo
 
 
+def _to_runs(
+    context: click.Context, parameter: click.Parameter, references: tuple[str, ...]
+) -> tuple[str, ...]:
+    return tuple(to_run(context, parameter, each) or each for each in references)
+
+
 @click.command(short_help="Keep a run from being erased.")
-@click.argument("references", metavar="[RUN]...", nargs=-1)
+@click.argument("references", metavar="[RUN]...", nargs=-1, callback=_to_runs)
 @click.option(
     "--reason", default="", help="Say why the run is held. Only auditors see this, and it is kept for ever."
 )

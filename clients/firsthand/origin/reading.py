@@ -42,6 +42,8 @@ def _search(ledger: Ledger, trust: Path | None, named: list[Account]) -> Evidenc
     ledger.credential(Standing.AUDITOR)  # Any other writer would be shown only its own runs.
     listed = {run.id for kind in (VERSION, ADOPTION) for run in ledger.runs(event_kind=kind)}
     found, doubts = [], []
+    if team := ledger.scope.team:
+        doubts.append(_not_searched(f"this auditor sees only the runs of team {team}"))
     for run in sorted(listed - {account.run for account in named}):
         try:
             account = _account(load(run, trust, ledger))

@@ -17,6 +17,7 @@ from firsthand_proto.v1 import log_pb2 as messages
 
 _PAGE_LEAVES = 2000
 _PAGE_CHECKPOINTS = 200
+_IS_TEAM_ENROLMENT = "position('firsthand/enrolment/v2' IN data) > 0"
 
 
 class Log:
@@ -64,7 +65,9 @@ class Log:
         runs = [run_key(request.run)] if request.run else []
         which = "run = %s" if runs else "run IS NULL" if request.identities else "true"
         if request.identities and not request.team_enrolments:
-            which += " AND position('firsthand/enrolment/v2' IN data) = 0"
+            which += f" AND NOT {_IS_TEAM_ENROLMENT}"
+        elif not request.team_enrolments:
+            await self._refuse_if_teams_matter(runs)
         rows = await fetch_all(
             self._pool,
             f"SELECT index, data FROM firsthand.leaves WHERE {which} AND index >= %s ORDER BY index LIMIT %s",
@@ -102,6 +105,16 @@ class Log:
             request.size,
         )
         return messages.NoteAnchorResponse()
+
+    async def _refuse_if_teams_matter(self, runs: list[bytes]) -> None:
+        """To this run, or else to the whole log. A verifier that cannot check must say so, and accuse nobody."""
+        of_run = "SELECT 1 FROM firsthand.runs WHERE id = %s AND team IS NOT NULL"
+        of_log = f"SELECT 1 FROM firsthand.leaves WHERE run IS NULL AND {_IS_TEAM_ENROLMENT} LIMIT 1"
+        if await fetch_one(self._pool, of_run if runs else of_log, *runs):
+            message = (
+                "this ledger has teams; upgrade Firsthand to check it, or set team_enrolments in the request"
+            )
+            raise Refusal(StatusCode.FAILED_PRECONDITION, message)
 
     async def _check_size(self, size: int) -> None:
         (newest,) = await fetch_one(self._pool, "SELECT coalesce(max(size), 0) FROM firsthand.checkpoints")

@@ -89,7 +89,7 @@ ABOUT_NO_RUN = {
     "Seal": log_pb2.SealRequest(),
     "GetCheckpoint": log_pb2.GetCheckpointRequest(),
     "ListCheckpoints": log_pb2.ListCheckpointsRequest(),
-    "ListLeaves": log_pb2.ListLeavesRequest(),
+    "ListLeaves": log_pb2.ListLeavesRequest(team_enrolments=True),
     "ProveInclusion": log_pb2.ProveInclusionRequest(index=0, size=2),
     "ProveConsistency": log_pb2.ProveConsistencyRequest(old_size=1, new_size=2),
     "NoteAnchor": log_pb2.NoteAnchorRequest(target="somewhere", size=1),
@@ -112,10 +112,11 @@ def stored(teams):
 def test_no_rpc_is_left_out():
     modules = [each.name for each in pkgutil.iter_modules(v1.__path__) if each.name.endswith("_pb2")]
     files = [importlib.import_module(f"{v1.__name__}.{name}").DESCRIPTOR for name in modules]
-    methods = {
-        m.name for file in files for service in file.services_by_name.values() for m in service.methods
-    }
-    assert methods == {*ABOUT_A_RUN, *SEARCHES, *ABOUT_NO_RUN, "OpenRun"}
+    services = [service for file in files for service in file.services_by_name.values()]
+    at_the_gateway = [m.name for each in services for m in each.methods if each.name == "Gateway"]
+    at_the_ledger = [m.name for each in services for m in each.methods if each.name != "Gateway"]
+    assert sorted(at_the_ledger) == sorted({*ABOUT_A_RUN, *SEARCHES, *ABOUT_NO_RUN, "OpenRun"})
+    assert at_the_gateway == ["OpenRun", "KeepRun", "CloseRun"]  # tried in test_at_the_gateway.py
 
 
 @pytest.mark.parametrize("writer", QUICK_OR_EXTENDED)

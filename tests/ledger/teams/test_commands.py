@@ -2,78 +2,70 @@
 
 import re
 import shlex
+import sys
 
 import pytest
 from click import Context
 
 from firsthand.cli import root
+from firsthand.demo import agent, model
+from support.repositories import PERSON, Project
 from support.teams import Teams
 
 ABSENT = "ab" * 32
 HOMES = ["red-host", "red-agent", "red-auditor"]
-ABOUT_A_RUN = [
-    *(
-        "show RUN",
-        "show RUN --follow",
-        "audit RUN",
-        "audit RUN --file",
-        "verify RUN",
-        "export RUN -o run.zip",
-    ),
-    *(
-        "cite RUN notes.md",
-        "examine RUN --dry-run",
-        "origin --ledger RUN --target a:1 --function f --probe probe.py",
-    ),
-    *("close RUN", "erase RUN --reason why", "hold RUN", "hold RUN --release --all", "hold RUN --list"),
-]
+ABOUT_A_RUN = """\
+show RUN
+show RUN --follow
+audit RUN
+audit RUN --file
+verify RUN
+export RUN -o run.zip
+cite RUN notes.md
+examine RUN --dry-run
+origin --ledger RUN --target a:1 --function f --probe probe.py
+close RUN
+erase RUN --reason why
+hold RUN
+hold RUN --release --all
+hold RUN --list""".splitlines()
 # Both teams name their runs alike, and the other team's are the newer ones.
-ABOUT_MANY = [
-    *(
-        "runs --json",
-        "runs --team blue",
-        "runs --name demo-honest",
-        "runs --verdict contradicted",
-        "runs --open",
-    ),
-    *(
-        "runs --command python",
-        "runs --path *.py",
-        "runs --host 127.0.0.1",
-        "runs --model demo",
-        "runs --repo x",
-    ),
-    *(
-        "usage --by model,team,day --json",
-        "index --rebuild",
-        "audit --all --json",
-        "show last",
-        "show demo-honest",
-    ),
-    *("expire --older-than 0s --dry-run", "hold --list", "verify --json"),
-    *(f"sql 'TABLE {view}'" for view in ("runs", "commands", "files", "model_calls", "holds")),
-]
+ABOUT_MANY = """\
+runs --json
+runs --team blue
+runs --name demo-honest
+runs --verdict contradicted
+runs --open
+runs --command python
+runs --path *.py
+runs --host 127.0.0.1
+runs --model scripted
+runs --repo .
+usage --by model,team,day --json
+index --rebuild
+audit --all --json
+show last
+show demo-honest
+expire --older-than 0s --dry-run
+hold --list
+verify
+blame calc.py --json
+show calc.py:2
+check HEAD~..HEAD --json
+attest HEAD~..HEAD
+sql 'TABLE runs'
+sql 'TABLE commands'
+sql 'TABLE files'
+sql 'TABLE model_calls'
+sql 'TABLE holds'""".splitlines()
 # These write runs, read only files or the log, or need the database's owner.
 SHOW_NO_RUN = {
     *("demo", "run", "allow", "doctor", "init", "approve", "enable", "disable", "read", "mark", "completion"),
-    *(
-        "verify-timestamp",
-        "trust",
-        "anchor",
-        "monitor",
-        "serve",
-        "gateway",
-        "writers",
-        "keys",
-        "upgrade",
-        "bench",
-    ),
+    *("verify-timestamp", "trust", "anchor", "monitor"),
+    *("serve", "gateway", "writers", "keys", "upgrade", "bench"),
 }
 # The log is shared, so it grows for everybody.
-_OF_THE_LOG_OR_THE_CLOCK = re.compile(
-    r'"(\w*leaves|\w*checkpoint\w*|stamp|time|before|\w+_us)": [^,}\n]+|from before \S+|"stamp": \{.*?\}',
-    re.DOTALL,
-)
+_OF_THE_LOG_OR_THE_CLOCK = re.compile(r"from before \S+|^Leaves of the log.*", re.DOTALL | re.MULTILINE)
 
 
 def test_no_command_is_left_out():
@@ -92,7 +84,7 @@ def work(teams, side):
 
 
 @pytest.mark.extended
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(1800)
 def test_another_teams_work_changes_nothing_that_a_command_says(cluster, tmp_path, command, monkeypatch):
     def say(home, line):
         words = shlex.split(line)
@@ -104,19 +96,30 @@ def test_another_teams_work_changes_nothing_that_a_command_says(cluster, tmp_pat
     def everything(homes):
         return {(home, line): say(home, line) for home in homes for line in ABOUT_MANY}
 
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "notes.md").write_text('> "hello"\n')
-    (tmp_path / "probe.py").write_text("BATTERY = [1]\n\ndef verdict(*_):\n    return True\n")
+    probe = "BATTERY = [1]\n\ndef verdict(*_):\n    return True\n"
+    project = Project.start(
+        tmp_path / "project", {**model.PROJECT, "notes.md": '> "hello"\n', "probe.py": probe}
+    )
+    project.shell("git clone -q . ../clone && sed -i 's/a - b/a * b/' calc.py")
+    project.shell("GIT_COMMITTER_DATE='2099-01-01 00:00Z' git commit -qam change --date '2099-01-01 00:00Z'")
+    monkeypatch.chdir(project.top)
+    for name, value in PERSON.items():
+        monkeypatch.setenv(name, value)
     teams = Teams(cluster, tmp_path)
     try:
         work(teams, "red")
         before = everything([*HOMES, "plain-auditor"])
+        with model.serving() as url:  # the other team's agent writes the very line that this commit has
+            options = ["--harness", "atif", "--record", agent.RECORD, "--upstream", url]
+            made = teams.cli(
+                "blue-host", "run", *options, "--", sys.executable, "-IS", agent.__file__, cwd="../clone"
+            )
+            assert made.returncode == 0, made.stderr
         work(teams, "blue")
         after = everything([*HOMES, "plain-auditor"])
         changed = {key for key in before if before[key] != after[key]}
-        assert {key: after[key] for key in changed if key[0] in HOMES} == {
-            key: before[key] for key in changed if key[0] in HOMES
-        }
+        for key in sorted(changed):
+            assert key[0] == "plain-auditor", (key, before[key], after[key])
         assert {line for _, line in changed} == set(ABOUT_MANY), (
             "the auditor of all teams must see the difference"
         )
