@@ -41,7 +41,7 @@ def command(query: str | None, database: str | None, print_login: bool, with_sec
         raise click.UsageError("give a QUERY, or --print-login with --database")
     refuse_to_mistake_the_ledger(database)
     with place_of(database) as place:
-        saved = saved_credentials(place.credentials).values()
+        saved = sorted(saved_credentials(place.credentials).values(), key=lambda each: bool(each.team))
         auditor = next((credential for credential in saved if credential.standing is Standing.AUDITOR), None)
         if auditor is None:
             raise FirsthandError(f"{place.credentials} holds no auditor's credential")

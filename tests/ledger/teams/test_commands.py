@@ -77,8 +77,8 @@ def work(teams, side):
     for home, arguments in ((f"{side}-host", ["demo"]), (f"{side}-auditor", ["audit", "--all", "--file"])):
         done = teams.cli(home, *arguments)
         assert done.returncode in (0, 1), done.stderr
-    teams.play(side, "open", close=False)
     teams.play_at_the_gateway(side)
+    teams.play(side, "open", close=False)
     assert teams.cli(f"{side}-auditor", "hold", "demo-lying", "--reason", side).returncode == 0
     teams.cli(f"{side}-auditor", "index")
 

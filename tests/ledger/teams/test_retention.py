@@ -1,6 +1,7 @@
 """`firsthand expire` and `firsthand hold`."""
 
 import json
+import secrets
 
 import psycopg
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from firsthand.auditing.evidence import expiring
 from firsthand_proto.events import VERDICT, Standing
 from firsthand_proto.text import now_us
+from support.disks import files_holding
 from support.teams import Teams, private
 
 
@@ -72,6 +74,7 @@ def test_expire_erases_what_is_old_and_keeps_proofs_verdicts_and_held_runs(own, 
     assert expire(command, own, "plain-auditor")["expired"] == [held, other]
 
 
+@pytest.mark.extended
 def test_a_hold_stops_erase_until_each_holder_has_released_it(own, command):
     run = own.play("red", "held")
     for home in ("red-reader", "red-reader", "red-auditor"):
@@ -105,6 +108,23 @@ def test_a_hold_that_comes_in_mid_expiry_saves_its_run_and_no_other(own):
 
 
 @pytest.mark.extended
+def test_more_runs_than_go_into_one_request_leave_the_disk(own, command):
+    word = secrets.token_hex(16)
+    with own.ledger("red-agent") as ledger:
+        for _ in range(120):
+            run = ledger.open([Standing.HARNESS])
+            run.chain(Standing.HARNESS).append("note", word.encode())
+            assert run.close(60)
+            age(own, run.id, 91)
+    own.sql("CHECKPOINT")
+    ((database,),) = own.sql("SELECT oid FROM pg_database WHERE datname = current_database()")
+    folders = [own.cluster.data / f"base/{database}", own.cluster.data / "pg_wal"]
+    assert all(files_holding(word.encode(), folder) for folder in folders)
+    assert len(expire(command, own, "red-auditor")["expired"]) == 120
+    assert not any(files_holding(word.encode(), folder) for folder in folders)
+
+
+@pytest.mark.extended
 def test_expire_says_what_is_in_the_way_and_finishes_the_next_time(own, command):
     runs = [age(own, own.play("blue", name), 91) for name in "xy"]
     with psycopg.connect(own.database) as reader:
@@ -117,6 +137,6 @@ def test_expire_says_what_is_in_the_way_and_finishes_the_next_time(own, command)
 
 
 @pytest.mark.parametrize("age", ["90", "6m", "1y", "-1d", "", "2026-01-01", "1e9d"])
-def test_an_age_that_could_be_misread_is_refused(own, command, age):
-    status, said = command(own, "red-auditor", "expire", f"--older-than={age}")
+def test_an_age_that_could_be_misread_is_refused(teams, command, age):
+    status, said = command(teams, "red-auditor", "expire", f"--older-than={age}")
     assert status == 2 and "as in 90d" in said
