@@ -66,6 +66,7 @@ def team_among(cluster, folder, size):
             rare = audited.stored_run(team, "rare", steps)
             for (run,) in served.sql(COPIES, [2, size, bytes.fromhex(rare)]):
                 everyone.index.store(pack(run.hex(), generated_entry(chance)))
+            served.sql("ANALYZE")
             yield served, team
     finally:
         served.stop()

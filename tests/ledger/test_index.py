@@ -157,7 +157,7 @@ def test_nothing_of_another_teams_run_shows(company):
     assert names(company.blue_auditor, path="blue.txt") == names(company.all, path="blue.txt") == ["blue's"]
     refusals = set()
     for ledger in (company.red_auditor, company.red_host):
-        assert ledger.index.find(FORMAT, Query(path="blue.txt").tokens, any_one=False) == []
+        assert ledger.index.find(Query(path="blue.txt").tokens, any_one=False) == []
         assert list(ledger.index.entries(FORMAT, [run], commands=True)) == []
     for target in (run, "0" * 64):
         with pytest.raises(StatusError) as refused:
@@ -186,6 +186,7 @@ def terminal():
         os.close(theirs)
 
 
+@pytest.mark.extended
 def test_indexing_shows_its_progress_on_a_terminal(company, monkeypatch):
     company.served.use(monkeypatch)
     for _ in range(2):

@@ -95,6 +95,7 @@ def test_an_authority_elsewhere_is_paced_after_a_failure_too(database, monkeypat
     assert len(seen) == 1
 
 
+@pytest.mark.extended
 def test_short_runs_on_the_embedded_ledger_do_not_wait_and_ask_once(home, authority, monkeypatch):
     monkeypatch.setenv("FIRSTHAND_TSA", authority.url)
     monkeypatch.setenv("FIRSTHAND_TSA_INTERVAL", "3600")

@@ -24,9 +24,9 @@ class IndexClient:
         """Replaces a run's entry, or with format 0 removes it."""
         self._call("StoreEntry", entry)
 
-    def find(self, version: int, tokens: Iterable[int], *, any_one: bool) -> list[str]:
+    def find(self, tokens: Iterable[int], *, any_one: bool) -> list[str]:
         """The ids of the runs that hold all of the tokens, or any one, newest first."""
-        request = messages.FindRunsRequest(format=version, tokens=tokens, any=any_one)
+        request = messages.FindRunsRequest(tokens=tokens, any=any_one)
         return list(self._call("FindRuns", request).runs)
 
     def entries(self, version: int, runs: Sequence[str], **parts: Any) -> Iterator[messages.Entry]:

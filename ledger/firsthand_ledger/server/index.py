@@ -19,10 +19,11 @@ _NO_SCANS = """
     SELECT set_config(name, 'off', true)
     FROM unnest('{enable_seqscan,enable_hashjoin,enable_mergejoin,jit}'::text[]) name"""
 _UNINDEXED = """
+    WITH states AS MATERIALIZED (SELECT run FROM firsthand.index_states WHERE format < %s)
     SELECT array_agg(id ORDER BY number DESC) FILTER (WHERE closing IS NOT NULL AND stage IS NULL),
         array_agg(id ORDER BY number DESC) FILTER (WHERE closing IS NULL),
         count(stage)
-    FROM firsthand.index_states states JOIN firsthand.runs ON id = states.run
+    FROM states JOIN firsthand.runs ON id = states.run
     LEFT JOIN firsthand.verdicts ON verdicts.run = id LEFT JOIN firsthand.erasures ON erasures.run = id
     WHERE {}"""
 _STORE = """
@@ -32,9 +33,7 @@ _STORE = """
         excluded.format, excluded.size, excluded.tokens, excluded.summary,
         excluded.commands, excluded.files, excluded.model_calls
     )"""
-_VISIBLE = """
-    SELECT id FROM firsthand.index_states JOIN firsthand.runs ON id = run
-    WHERE run = ANY(%s) AND format >= %s ORDER BY number DESC"""
+_VISIBLE = "SELECT id, number FROM firsthand.runs WHERE id = ANY(%s)"
 _SIZES = "SELECT run, size FROM firsthand.index_entries WHERE run = ANY(%s) AND format >= %s"
 _ENTRIES = """
     SELECT run, format, summary::text, CASE WHEN %s THEN commands::text END, CASE WHEN %s THEN files::text END,
@@ -52,9 +51,9 @@ class Index:
         self, request: messages.ListUnindexedRequest, caller: Caller
     ) -> messages.ListUnindexedResponse:
         """Costs as much as there are such runs, however many others there are."""
-        wanted = {"states.format < %s": request.format, **search_conditions(request.among)}
-        query = _UNINDEXED.format(" AND ".join(wanted))
-        ((closed, still_open, erased),) = await _probe(caller, query, *wanted.values())
+        wanted = search_conditions(request.among)
+        query = _UNINDEXED.format(" AND ".join(wanted) or "true")
+        ((closed, still_open, erased),) = await _probe(caller, query, request.format, *wanted.values())
         return messages.ListUnindexedResponse(closed=_ids(closed), open=_ids(still_open), erased=erased)
 
     async def store(self, entry: messages.Entry, caller: Caller) -> messages.StoreEntryResponse:
@@ -78,8 +77,9 @@ class Index:
         tokens = _limited(list(request.tokens))
         lookup = "SELECT firsthand.runs_with(%s::bigint[], %s)"
         runs = [run for (run,) in await fetch_all(self._pool, lookup, tokens, request.any)]
-        visible = await _probe(caller, _VISIBLE, runs, request.format)
-        return messages.FindRunsResponse(runs=[run.hex() for (run,) in visible])
+        visible = await _probe(caller, _VISIBLE, runs)
+        visible.sort(key=lambda row: -row[1])
+        return messages.FindRunsResponse(runs=[run.hex() for run, _ in visible])
 
     async def read(
         self, request: messages.ReadEntriesRequest, caller: Caller

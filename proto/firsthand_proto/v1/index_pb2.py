@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from firsthand_proto.v1 import ledger_pb2 as firsthand__proto_dot_v1_dot_ledger__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66irsthand_proto/v1/index.proto\x12\x0c\x66irsthand.v1\x1a\x1f\x66irsthand_proto/v1/ledger.proto\"{\n\x05\x45ntry\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\x05\x12\x0e\n\x06tokens\x18\x03 \x03(\x10\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x10\n\x08\x63ommands\x18\x05 \x01(\t\x12\r\n\x05\x66iles\x18\x06 \x01(\t\x12\x13\n\x0bmodel_calls\x18\x07 \x01(\t\"\x14\n\x12StoreEntryResponse\"V\n\x14ListUnindexedRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12.\n\x05\x61mong\x18\x02 \x01(\x0b\x32\x1f.firsthand.v1.SearchRunsRequest\"E\n\x15ListUnindexedResponse\x12\x0e\n\x06\x63losed\x18\x01 \x03(\t\x12\x0c\n\x04open\x18\x02 \x03(\t\x12\x0e\n\x06\x65rased\x18\x03 \x01(\x03\">\n\x0f\x46indRunsRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\x0e\n\x06tokens\x18\x02 \x03(\x10\x12\x0b\n\x03\x61ny\x18\x03 \x01(\x08\" \n\x10\x46indRunsResponse\x12\x0c\n\x04runs\x18\x01 \x03(\t\"c\n\x12ReadEntriesRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\x0c\n\x04runs\x18\x02 \x03(\t\x12\x0e\n\x06tokens\x18\x03 \x03(\x10\x12\x10\n\x08\x63ommands\x18\x04 \x01(\x08\x12\r\n\x05\x66iles\x18\x05 \x01(\x08\"N\n\x13ReadEntriesResponse\x12$\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x13.firsthand.v1.Entry\x12\x11\n\tremaining\x18\x02 \x03(\t2\xc5\x02\n\x05Index\x12X\n\rListUnindexed\x12\".firsthand.v1.ListUnindexedRequest\x1a#.firsthand.v1.ListUnindexedResponse\x12\x43\n\nStoreEntry\x12\x13.firsthand.v1.Entry\x1a .firsthand.v1.StoreEntryResponse\x12I\n\x08\x46indRuns\x12\x1d.firsthand.v1.FindRunsRequest\x1a\x1e.firsthand.v1.FindRunsResponse\x12R\n\x0bReadEntries\x12 .firsthand.v1.ReadEntriesRequest\x1a!.firsthand.v1.ReadEntriesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66irsthand_proto/v1/index.proto\x12\x0c\x66irsthand.v1\x1a\x1f\x66irsthand_proto/v1/ledger.proto\"{\n\x05\x45ntry\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\x05\x12\x0e\n\x06tokens\x18\x03 \x03(\x10\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x10\n\x08\x63ommands\x18\x05 \x01(\t\x12\r\n\x05\x66iles\x18\x06 \x01(\t\x12\x13\n\x0bmodel_calls\x18\x07 \x01(\t\"\x14\n\x12StoreEntryResponse\"V\n\x14ListUnindexedRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12.\n\x05\x61mong\x18\x02 \x01(\x0b\x32\x1f.firsthand.v1.SearchRunsRequest\"E\n\x15ListUnindexedResponse\x12\x0e\n\x06\x63losed\x18\x01 \x03(\t\x12\x0c\n\x04open\x18\x02 \x03(\t\x12\x0e\n\x06\x65rased\x18\x03 \x01(\x03\".\n\x0f\x46indRunsRequest\x12\x0e\n\x06tokens\x18\x01 \x03(\x10\x12\x0b\n\x03\x61ny\x18\x02 \x01(\x08\" \n\x10\x46indRunsResponse\x12\x0c\n\x04runs\x18\x01 \x03(\t\"c\n\x12ReadEntriesRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12\x0c\n\x04runs\x18\x02 \x03(\t\x12\x0e\n\x06tokens\x18\x03 \x03(\x10\x12\x10\n\x08\x63ommands\x18\x04 \x01(\x08\x12\r\n\x05\x66iles\x18\x05 \x01(\x08\"N\n\x13ReadEntriesResponse\x12$\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x13.firsthand.v1.Entry\x12\x11\n\tremaining\x18\x02 \x03(\t2\xc5\x02\n\x05Index\x12X\n\rListUnindexed\x12\".firsthand.v1.ListUnindexedRequest\x1a#.firsthand.v1.ListUnindexedResponse\x12\x43\n\nStoreEntry\x12\x13.firsthand.v1.Entry\x1a .firsthand.v1.StoreEntryResponse\x12I\n\x08\x46indRuns\x12\x1d.firsthand.v1.FindRunsRequest\x1a\x1e.firsthand.v1.FindRunsResponse\x12R\n\x0bReadEntries\x12 .firsthand.v1.ReadEntriesRequest\x1a!.firsthand.v1.ReadEntriesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,13 +41,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTUNINDEXEDRESPONSE']._serialized_start=316
   _globals['_LISTUNINDEXEDRESPONSE']._serialized_end=385
   _globals['_FINDRUNSREQUEST']._serialized_start=387
-  _globals['_FINDRUNSREQUEST']._serialized_end=449
-  _globals['_FINDRUNSRESPONSE']._serialized_start=451
-  _globals['_FINDRUNSRESPONSE']._serialized_end=483
-  _globals['_READENTRIESREQUEST']._serialized_start=485
-  _globals['_READENTRIESREQUEST']._serialized_end=584
-  _globals['_READENTRIESRESPONSE']._serialized_start=586
-  _globals['_READENTRIESRESPONSE']._serialized_end=664
-  _globals['_INDEX']._serialized_start=667
-  _globals['_INDEX']._serialized_end=992
+  _globals['_FINDRUNSREQUEST']._serialized_end=433
+  _globals['_FINDRUNSRESPONSE']._serialized_start=435
+  _globals['_FINDRUNSRESPONSE']._serialized_end=467
+  _globals['_READENTRIESREQUEST']._serialized_start=469
+  _globals['_READENTRIESREQUEST']._serialized_end=568
+  _globals['_READENTRIESRESPONSE']._serialized_start=570
+  _globals['_READENTRIESRESPONSE']._serialized_end=648
+  _globals['_INDEX']._serialized_start=651
+  _globals['_INDEX']._serialized_end=976
 # @@protoc_insertion_point(module_scope)

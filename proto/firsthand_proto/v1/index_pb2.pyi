@@ -48,14 +48,12 @@ class ListUnindexedResponse(_message.Message):
     def __init__(self, closed: _Optional[_Iterable[str]] = ..., open: _Optional[_Iterable[str]] = ..., erased: _Optional[int] = ...) -> None: ...
 
 class FindRunsRequest(_message.Message):
-    __slots__ = ("format", "tokens", "any")
-    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("tokens", "any")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     ANY_FIELD_NUMBER: _ClassVar[int]
-    format: int
     tokens: _containers.RepeatedScalarFieldContainer[int]
     any: bool
-    def __init__(self, format: _Optional[int] = ..., tokens: _Optional[_Iterable[int]] = ..., any: _Optional[bool] = ...) -> None: ...
+    def __init__(self, tokens: _Optional[_Iterable[int]] = ..., any: _Optional[bool] = ...) -> None: ...
 
 class FindRunsResponse(_message.Message):
     __slots__ = ("runs",)

@@ -57,7 +57,7 @@ class Index:
         """The runs that match, once the index is up to date."""
         uncovered = self.update(**filters)
         if query.tokens:
-            runs = self._among(self._ledger.index.find(FORMAT, query.tokens, any_one=False), filters)
+            runs = self._among(self._ledger.index.find(query.tokens, any_one=False), filters)
         else:
             runs = self._ledger.runs(**filters)
         entries = self._entries(runs, commands=bool(query.command), files=bool(query.path))
@@ -67,7 +67,7 @@ class Index:
     def with_any(self, tokens: Iterable[int], **filters: Any) -> Found:
         """The runs that hold one of the tokens, once the index is up to date."""
         wanted, uncovered = frozenset(tokens), self.update(**filters)
-        runs = self._among(self._ledger.index.find(FORMAT, wanted, any_one=True), filters)
+        runs = self._among(self._ledger.index.find(wanted, any_one=True), filters)
         matches = [
             Match(run, entry.summary, entry.tokens & wanted)
             for run, entry in self._entries(runs, tokens=wanted)
