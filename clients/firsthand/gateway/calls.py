@@ -2,18 +2,18 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from aiohttp import web
 
 from firsthand.gateway.endpoints import WEBSOCKET, Api, Endpoint, find_endpoint
 from firsthand.gateway.run_secrets import scrubbed
+from firsthand.gateway.screen import CallScreen, Terms
 from firsthand.gateway.stored import StoredState
 from firsthand.gateway.upstreams import Upstream, default_upstream
 from firsthand.run.witness.proxy.connection import Connection
 from firsthand.run.witness.proxy.journal import Chain, Journal
-from firsthand.run.witness.proxy.messages import Refusal, TooLarge
+from firsthand.run.witness.proxy.messages import Refusal
 from firsthand.run.witness.proxy.outward import Outward
 from firsthand.run.witness.proxy.recording import Asked, decoded
 from firsthand.run.witness.proxy.websocket import wants_websocket
@@ -27,39 +27,6 @@ _NO_MODEL_PATH = (
     "the gateway forwards only calls to a model, such as POST /chat/completions, /responses or /v1/messages "
     "under the run's base URL, and this method and path are not among them"
 )
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What the gateway allows one run's calls, and how they are counted."""
-
-    upstreams: Mapping[str, Upstream]
-    max_bytes: int
-    admit: Callable[[], None]  # counts a call, or raises Refusal
-    on_refusal: Callable[[int, str], None]  # of a message on a WebSocket, given the status and the peer
-
-
-class _Screen:
-    """A message on a WebSocket is a call like any other, so the same limits hold for it."""
-
-    def __init__(self, state: StoredState, terms: Terms) -> None:
-        self._state, self._terms = state, terms
-
-    def cleaned(self, message: bytes) -> bytes:
-        return scrubbed(message)
-
-    def check(self, message: bytes) -> None:
-        try:
-            if len(message) > self._terms.max_bytes:
-                raise TooLarge(self._terms.max_bytes)
-            self._terms.admit()
-            self._state.check(message)
-        except Refusal as refusal:
-            self._terms.on_refusal(refusal.status, "")
-            raise
-
-    def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
-        self._state.learn(headers, piece)
 
 
 class ModelCalls:
@@ -129,7 +96,7 @@ class ModelCalls:
         asked.outgoing.headers["Content-Type"] = "application/json"
         return replace(asked, body=scrubbed(body))
 
-    async def _screen(self, asked: Asked, endpoint: Endpoint | None, upstream: Upstream) -> _Screen:
+    async def _screen(self, asked: Asked, endpoint: Endpoint | None, upstream: Upstream) -> CallScreen:
         if endpoint is None:
             raise Refusal(403, _NO_MODEL_PATH)
         state = StoredState(endpoint.api, self._own[upstream.name])
@@ -138,7 +105,7 @@ class ModelCalls:
             await asyncio.to_thread(state.check, asked.body)
         elif asked.body:
             state.check(asked.body)
-        return _Screen(state, self._terms)
+        return CallScreen(asked, state, self._terms)
 
     def _unread(self, status: int, rule: str) -> Refusal:
         self._journal.note(GAP, reason=f"the gateway refused a request without reading it, since {rule}")

@@ -4,8 +4,9 @@ import time
 from contextlib import suppress
 from enum import StrEnum
 
-from firsthand.gateway.calls import ModelCalls, Terms
+from firsthand.gateway.calls import ModelCalls
 from firsthand.gateway.run_secrets import scrubbed
+from firsthand.gateway.screen import Terms
 from firsthand.run.witness.inbox.inbox import Inbox
 from firsthand.run.witness.proxy.outward import Outward
 from firsthand.sdk.chain import ChainWriter

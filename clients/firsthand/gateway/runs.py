@@ -13,10 +13,10 @@ from typing import NoReturn, TypeVar
 import grpc
 from aiohttp import web
 
-from firsthand.gateway.calls import Terms
 from firsthand.gateway.ledger import GatewayLedger
 from firsthand.gateway.run import Ending, ServedRun
 from firsthand.gateway.run_secrets import digest, new_secret, scrubbed_text
+from firsthand.gateway.screen import Terms
 from firsthand.gateway.upstreams import Upstream
 from firsthand.run.witness.proxy.credentials import public_url
 from firsthand.run.witness.proxy.messages import Refusal

@@ -29,8 +29,9 @@ _KNOWN = {
 }
 _NAMED = re.compile(r"(?P<name>[A-Za-z][\w-]{0,39})(?:=(?P<url>.*))?", re.ASCII | re.DOTALL)
 _KEY = re.compile(r"[!-~]{1,8192}")
+# Not Accept-Encoding, since a compressed stream cannot be searched for the key as it passes.
 _FORWARDED = re.compile(
-    r"""accept(-encoding)? | user-agent | anthropic-(version|beta) | openai-beta | x-goog-api-client | x-title
+    r"""accept | user-agent | anthropic-(version|beta) | openai-beta | x-goog-api-client | x-title
     | x-stainless-[\w-]+ | x-(client-)?request-id""",
     re.IGNORECASE | re.VERBOSE,
 )

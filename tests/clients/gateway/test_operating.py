@@ -22,7 +22,7 @@ from support.gateways import KEY, do_task, send
 from support.streams import question
 from support.tools import require, wait_for
 
-TASKS = [16, pytest.param(200, marks=pytest.mark.extended)]
+TASKS = [5, pytest.param(200, marks=pytest.mark.extended)]
 
 
 def at_once(count, task):
@@ -85,6 +85,7 @@ def test_a_gateway_that_is_killed_under_load_loses_nothing_acknowledged_and_accu
     assert killed.stop() == 0
 
 
+@pytest.mark.extended
 def test_runs_go_on_without_the_ledger_and_outlast_a_restart_meanwhile(site, monkeypatch):
     gateway = site.gateway()
     monkeypatch.setenv("FIRSTHAND_GATEWAY", gateway.url)

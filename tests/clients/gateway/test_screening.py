@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 
 import firsthand
 from firsthand.gateway.endpoints import Api, find_endpoint
+from firsthand.gateway.screen import CallScreen
 from firsthand.gateway.stored import StoredState
-from firsthand.gateway.upstreams import default_upstream, read_upstreams
+from firsthand.gateway.upstreams import Upstream, default_upstream, read_upstreams
 from firsthand.run.witness.proxy.messages import Refusal
+from firsthand.run.witness.proxy.recording import Asked
 from firsthand_proto.errors import FormatError
 from support.gateways import KEY, do_task, send
+from support.scripted_model import Reply
 from support.streams import question, sse
 
 ASK = {"model": "m", "input": [{"role": "user", "content": "hello"}]}
@@ -206,6 +209,28 @@ def test_ids_are_learnt_only_from_their_places_however_a_reply_is_split(streamed
     for start in range(0, len(reply), size):
         screen.learn({"content-encoding": "gzip" if packed else ""}, reply[start : start + size])
     assert own == {"resp_1", "msg_1"}
+
+
+@given(st.integers(1, 80))
+def test_the_key_does_not_pass_in_a_successful_reply_however_it_is_split(size):
+    outgoing = Upstream("openai", "http://x.invalid", key=KEY).outgoing(Api.CHAT, "/chat/completions", "", {})
+    screen = CallScreen(Asked("POST", outgoing, b"{}", 0), None, None)
+    reply = f"sk-{KEY} and {KEY[:9]}".encode()
+    pieces = [
+        screen.relayed(reply[start : start + size], is_last=False) for start in range(0, len(reply), size)
+    ]
+    assert b"".join(pieces) + screen.relayed(b"", is_last=True) == f"sk-[withheld] and {KEY[:9]}".encode()
+
+
+def test_an_agent_reads_what_the_ledger_holds_where_a_reply_quotes_the_key(site, gateway):
+    site.model.load({"": [Reply(f"Your key is {KEY}.")]}, lambda body: None)
+    with firsthand.open_run() as run:
+        run.unit("user_text", "hello")
+        text = json.loads(send(f"{run.base_url}/chat/completions", question())[1])["choices"][0]["message"][
+            "content"
+        ]
+        run.unit("model_text", text)
+    assert text == "Your key is [withheld]." and site.verdict(run.id) == "corroborated"
 
 
 def test_a_container_is_learnt_from_a_stream():

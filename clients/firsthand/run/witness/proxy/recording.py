@@ -36,6 +36,9 @@ class Screen(Protocol):
     def heard(self, headers: Mapping[str, str], piece: bytes) -> None:
         """More of a successful reply, before the client has it."""
 
+    def relayed(self, piece: bytes, *, is_last: bool) -> bytes:
+        """What the client gets for the next piece of an HTTP reply."""
+
 
 @dataclass(frozen=True)
 class Asked:

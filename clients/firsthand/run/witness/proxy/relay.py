@@ -14,7 +14,7 @@ from multidict import CIMultiDict
 from firsthand.run.witness.proxy.credentials import Outgoing
 from firsthand.run.witness.proxy.journal import Unrecorded
 from firsthand.run.witness.proxy.messages import Relayed, end_to_end, hang_up
-from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recorder, decoded
+from firsthand.run.witness.proxy.recording import MAX_PART_BYTES, Recorder, Screen, decoded
 from firsthand_proto.errors import FormatError
 from firsthand_reconciler.wire import event_stream
 from firsthand_reconciler.wire.compression import Decoder
@@ -64,9 +64,15 @@ class Relay:
     """One reply on its way to the client."""
 
     def __init__(
-        self, request: web.Request, reply: aiohttp.ClientResponse, outgoing: Outgoing, recording: Recorder
+        self,
+        request: web.Request,
+        reply: aiohttp.ClientResponse,
+        outgoing: Outgoing,
+        recording: Recorder,
+        screen: Screen | None = None,
     ) -> None:
         self._request, self._reply, self._outgoing, self._recording = request, reply, outgoing, recording
+        self._screen = screen
         self._held = bytearray()
         self._over = self._cut = False
 
@@ -76,6 +82,8 @@ class Relay:
         headers = self._headers()
         if self._reply.status >= 300:
             await self._read_error(headers)
+        if self._screen:
+            headers.popall("Content-Length", None)
         response = Relayed(self._reply.status, self._reply.reason, headers)
         try:
             if not self._over:
@@ -143,7 +151,7 @@ class Relay:
 
     def _take(self) -> bytes:
         held, self._held = bytes(self._held), bytearray()
-        return held
+        return self._screen.relayed(held, is_last=self._over) if self._screen else held
 
     def _headers(self) -> CIMultiDict[str]:
         headers = end_to_end(self._reply.headers)

@@ -112,4 +112,4 @@ class Witness:
                 raise
             raise Refusal(502, f"no answer from {url.origin()}: {cause_of(error)}") from error
         async with reply:
-            return await Relay(request, reply, outgoing, recorder).run()
+            return await Relay(request, reply, outgoing, recorder, asked.screen).run()
