@@ -1,12 +1,15 @@
 """Signed runs built in memory, for tests that need events but no ledger."""
 
 import os
+import threading
 
 from firsthand_proto.events import END, SALT_BYTES, ChainHasher, Event, Standing, commit, head_message
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.keys import SigningKey
 from firsthand_proto.statements import Closing, Head, Manifest, Member, Signed
 from firsthand_proto.text import now_us
+
+_APPENDING = threading.Lock()  # the tracer and the tap write one chain from two threads
 
 
 class MemoryChain:
@@ -18,6 +21,10 @@ class MemoryChain:
         self.head = Head(writer, 0, start or bytes.fromhex(run))
 
     def append(self, kind, payload):
+        with _APPENDING:
+            return self._append(kind, payload)
+
+    def _append(self, kind, payload):
         seq, prev, time_us, salt = self.head.seq + 1, self.head.hash, now_us(), os.urandom(SALT_BYTES)
         commitment = commit(salt, payload)
         digest = ChainHasher(self.run, self.writer).hash(prev, seq, time_us, commitment, kind)

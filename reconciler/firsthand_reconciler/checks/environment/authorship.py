@@ -36,9 +36,7 @@ def step_changes(
     for path, versions in case.trace.versions.items():
         earlier_us = 0
         for version in versions:
-            effects = [
-                each for each in histories.of.get(path, ()) if earlier_us < each.at_us <= version.of.until_us
-            ]
+            effects = histories.between(path, earlier_us + 1, version.of.until_us)
             owners = (edited.get((effect, path)) or _commands_step(case, effect) for effect in effects)
             earlier_us = version.of.until_us
             if version.of.diff:

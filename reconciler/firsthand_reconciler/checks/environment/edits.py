@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.claims import Claim
@@ -101,10 +102,7 @@ class EditJudge:
             each for each in namesakes if each.endswith(f"/{shown(path)}") or path.endswith(f"/{shown(each)}")
         ]
         for candidate in (path, *others, *(() if self._trace.is_inside(path) else namesakes)):
-            during = [
-                effect for effect in self._histories.of.get(candidate, ()) if edit.step.covers(effect.at_us)
-            ]
-            if during:
+            if during := self._histories.between(candidate, edit.step.start_us, edit.step.end_us):
                 return candidate, during
         return path, []
 
@@ -213,11 +211,12 @@ class EditJudge:
         if any(finding.row == step.row for finding in self._judgement.findings):
             return
         for edit in (Edit(step, word.text) for word in pieces[0].writes if word.literal):
-            is_located = edit.path.startswith("/") or not self._changes_folder()
+            is_located = edit.path.startswith("/") or not self._changes_folder
             is_watched = is_located and self._trace.is_inside(self._trace.resolved(edit.path))
             if is_watched and not self._effects_of(edit)[1]:
                 self._not_made(edit, _NOT_WRITTEN)
 
+    @cached_property
     def _changes_folder(self) -> bool:
         scripts = [claim.script for claim in self._case.claims]
         return any(each.opaque or piece.name in ("cd", "pushd") for each in scripts for piece in each.pieces)
@@ -244,11 +243,16 @@ class EditJudge:
         return [effect for effect in group.effects if effect not in surplus]
 
     def _has_foreign_lines(self, path: str) -> bool:
-        change, calls = self._trace.changes.get(path), (step.call for step in self._case.steps)
-        whole = "\n".join(str(leaf) for call in calls for leaf in leaves(call.arguments or call.text))
-        parts = {part.strip() for part in whole.split("\n") if len(part.strip()) > 1}
+        change, (whole, parts) = self._trace.changes.get(path), self._asked_for
         added = map(str.strip, change.lines("+") if change else ())
         return any(line not in whole and not any(part in line for part in parts) for line in added)
+
+    @cached_property
+    def _asked_for(self) -> tuple[str, set[str]]:
+        """The text of all calls, and its lines."""
+        calls = (step.call for step in self._case.steps)
+        whole = "\n".join(str(leaf) for call in calls for leaf in leaves(call.arguments or call.text))
+        return whole, {part.strip() for part in whole.split("\n") if len(part.strip()) > 1}
 
 
 def was_changed_by_user(step: Step) -> bool:

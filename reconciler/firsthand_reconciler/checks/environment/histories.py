@@ -1,11 +1,13 @@
 """What happened to each file over the run, and which files the steps and hooks used."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
+from operator import attrgetter
 
 from firsthand_reconciler.checks.environment.case import Case
 from firsthand_reconciler.checks.environment.claims import Claim
@@ -50,6 +52,11 @@ class Histories:
                 real = effect.path.removeprefix(_NEW_ROOT)
                 self.of[real].append(replace(effect, path=real))
         self.of = dict(self.of)
+
+    def between(self, path: str, first_us: int, last_us: int) -> list[Effect]:
+        """The effects on a path from one moment to another, both included."""
+        effects, time = self.of.get(path, []), attrgetter("at_us")
+        return effects[bisect_left(effects, first_us, key=time) : bisect_right(effects, last_us, key=time)]
 
     def is_gone(self, path: str) -> bool:
         """Whether the run removed it, or moved it or its folder, and did not make it again."""
