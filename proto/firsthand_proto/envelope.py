@@ -6,6 +6,7 @@ prefix (`zstd --patch-from`), stored bytes grow with what is new.
 
 import struct
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from hashlib import sha256
@@ -29,6 +30,7 @@ _VERSION = 1
 _FIXED = struct.Struct(">3sBBIQQ32sI")
 _SMALLEST_WORTH_PACKING = 64
 _MAX_WINDOW_LOG = 30
+_NEAR_BYTES = 64 << 10
 _ZSTD_BLOCK_BYTES = 128 << 10  # Zstandard spends some bytes on each block, also on an unchanged one
 
 
@@ -106,7 +108,8 @@ class Envelope:
         kept, frame = memoryview(b""), self.data
         if base and self.codec is Codec.BASE_THEN_ZSTD:
             kept, frame = memoryview(base.body)[: int.from_bytes(frame[:8])], frame[8:]
-        rest = frame if self.codec is Codec.RAW else self._decompress(frame, base if self.base else None)
+        prefix = base.body if base and self.base else None
+        rest = frame if self.codec is Codec.RAW else self._decompress(frame, prefix, len(kept))
         start = _hash_of_start(kept, base)
         whole = start.copy()
         whole.update(rest)
@@ -114,10 +117,14 @@ class Envelope:
             raise FormatError("the envelope's body does not have its stated length and digest")
         return Base(seq, self.depth, b"".join([kept, rest]) if kept else rest, (len(kept), start))
 
-    def _decompress(self, frame: bytes, base: Base | None) -> bytes:
+    def _decompress(self, frame: bytes, base: bytes | None, kept: int) -> bytes:
+        if base and kept > _NEAR_BYTES:
+            # The library copies its prefix. Most frames reach only its end, and one that goes further fails.
+            with suppress(FormatError):
+                return self._decompress(frame, base[kept - _NEAR_BYTES :], 0)
         try:
             decompressor = zstd.ZstdDecompressor(
-                zstd.ZstdDict(base.body, is_raw=True).as_prefix if base else None,
+                None if base is None else zstd.ZstdDict(base, is_raw=True).as_prefix,
                 {zstd.DecompressionParameter.window_log_max: _MAX_WINDOW_LOG},
             )
             return decompressor.decompress(frame, self.length + 1)

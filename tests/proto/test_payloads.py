@@ -80,3 +80,11 @@ def test_a_digest_is_checked_also_where_the_hashing_of_the_start_is_carried_over
             replace(packed, digest=Envelope.pack(b"", b"\0" + body[1:]).digest).as_base(seq, base)
         base = packed.as_base(seq, base)
         assert base.body == body
+
+
+def test_a_body_that_quotes_the_far_start_of_its_base_comes_back():
+    start = random.Random(1).randbytes(500_000)
+    base, body = Base(1, 0, start + b"old"), start + start[:20_000]
+    packed = Envelope.pack(b"", body, base)
+    assert len(packed.data) < 1000
+    assert packed.unpack(base) == body

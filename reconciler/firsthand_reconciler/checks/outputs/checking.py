@@ -65,9 +65,9 @@ class _OutputCheck:
         self._tapped = read_tapped(chain, trace)
         self._results = Results(rows, knowledge.described.output)
         self._printed = {claim: printed for claim in ran.claims if (printed := self._tapped.of(claim))}
-        self._unused: dict[str, dict[int, Printed]] = defaultdict(dict)  # by command and identity
+        self._unused: dict[str, dict[Printed, None]] = defaultdict(dict)  # by command, in order
         for claim, printed in self._printed.items():
-            self._unused[claim.command] |= {} if printed.problem else {id(printed): printed}
+            self._unused[claim.command] |= {} if printed.problem else {printed: None}
         self.result = OutputResult()
 
     def judge(self, claim: Claim) -> None:
@@ -124,12 +124,10 @@ class _OutputCheck:
     def _candidates(self, claim: Claim, own: Printed) -> Iterator[Printed]:
         """Nothing says which of two runs of one command is which call's, if both fell in that call's time."""
         unused = self._unused[claim.command]
-        if id(own) in unused:
+        if own in unused:
             yield own
-        others = [
-            each for each in unused.values() if each is not own and claim.step.covers(each.program.at_us)
-        ]
-        yield from others if others or id(own) in unused else [own]
+        others = [each for each in unused if each is not own and claim.step.covers(each.program.at_us)]
+        yield from others if others or own in unused else [own]
 
     def _worst(self, claim: Claim, accounts: list[Account], printed: Printed) -> Verdict:
         was_hooked = any(printed.program.at_us < hook.at_us <= claim.step.end_us for hook in self._hooks)
@@ -142,7 +140,7 @@ class _OutputCheck:
         if verdict.standing is Standing.SAYS_NOTHING:
             return
         if verdict.standing is Standing.CONFIRMED and not is_disputed:
-            self._unused[claim.command].pop(id(printed), None)
+            self._unused[claim.command].pop(printed, None)
             seen = Observation(
                 "output confirmed", f"{command} printed {printed.size:,} bytes", (printed.event,)
             )
