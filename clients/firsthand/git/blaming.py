@@ -109,8 +109,7 @@ class Blamer:
         names = {path, old_path or path}
         sides = (self._blob(f"{old}:{old_path or path}") if old else None, self._blob(f"{new}:{path}"))
         before, after = (None if data is None else Text(data) for data in sides)
-        earlier = self._repository.history(old_path or path, old, most=1) if old else []
-        since = earlier[0].authored if earlier else 0
+        since = self._last_before(old_path or path, old, new) if old else 0
         stated = int(self._repository.text("show", "--no-patch", "--format=%ct", new, "--"))
         until = self._repository.made_at(new, stated) + 1
         evidence = self._evidence(names, after)
@@ -120,6 +119,16 @@ class Blamer:
             if evidence.name_of(draft.change) in names and since <= draft.change.time_us / SECOND_US < until
         ]
         return list(dict.fromkeys(evidence.runs[each.run] for each in contributions(before, after, drafts)))
+
+    def _last_before(self, path: str, old: str, new: str) -> int:
+        """When the version that the work started from was written. A rebase puts later ones beneath it."""
+        assert self._repository is not None
+        times = self._repository.text(
+            "rev-list", "--no-commit-header", "--format=%at", f"{old}..{new}"
+        ).split()
+        begun = min(map(int, times), default=0)
+        earlier = (version.authored for version in self._repository.history(path, old))
+        return max((authored for authored in earlier if authored <= begun), default=0)
 
     def _evidence(self, names: set[str], text: Text | None) -> _Evidence:
         runs = self._runs.proposed(self._places, sorted(names), text)

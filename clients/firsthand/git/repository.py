@@ -96,13 +96,11 @@ class Repository:
         )
         return {name: _next_blob(answers) for name in asked}
 
-    def history(
-        self, path: str, commit: str = "HEAD", *, since: int = 0, most: int = -1
-    ) -> list[FileVersion]:
+    def history(self, path: str, commit: str = "HEAD", *, since: int = 0) -> list[FileVersion]:
         """The versions of a file up to a commit, through renames. The newest is first."""
         options = ("--follow", "--root", "--raw", "--no-abbrev", "--diff-merges=first-parent", "-z")
-        limits = (f"--max-age={0 if self._backdated else since}", f"--max-count={most}")
-        listed = self.text("log", *options, *limits, "--format=%H %at %ct", commit, "--", path)
+        limit = f"--max-age={0 if self._backdated else since}"
+        listed = self.text("log", *options, limit, "--format=%H %at %ct", commit, "--", path)
         versions = (version for version in _versions(listed.split("\0")) if version.blob.strip("0"))
         dated = (replace(each, committed=self.made_at(each.commit, each.committed)) for each in versions)
         return [version for version in dated if version.committed >= since]

@@ -87,13 +87,19 @@ def _fresh(revision: Revision, draft: Draft, marks: dict[int, Mark]) -> dict[int
 
 
 def contributions(old: Text | None, new: Text | None, drafts: Sequence[Draft]) -> Iterator[FileChange]:
-    """The changes by runs that removed what `new` lacks of `old`, or that made exactly `new`. None is no file."""
-    lost = Counter(old.lines if old else ()) - Counter(new.lines if new else ())
-    for draft in drafts:
+    """The changes by runs that removed what `new` lacks of `old`, or that made exactly `new`. None is no file.
+
+    If the same was done twice, the first attempt was thrown away, and only the last counts.
+    """
+    lost = Counter(filter(is_telling, old.lines if old else ())) - Counter(new.lines if new else ())
+    is_made = False
+    for draft in reversed(drafts):
         change = draft.change
         if not change.is_the_runs or change.before == change.after:
             continue
-        is_removal = new is None and change.after == ABSENT
-        has_made = new is not None and change.after in new.digests
-        if is_removal or has_made or any(line in lost and is_telling(line) for line, _ in draft.removed):
+        removed = lost & Counter(line for line, _ in draft.removed)
+        has_made = not is_made and change.after in (new.digests if new else (ABSENT,))
+        lost -= removed
+        is_made |= has_made and change.source is None  # moving a file leaves its content to its writer
+        if removed or has_made:
             yield change

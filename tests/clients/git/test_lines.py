@@ -180,7 +180,10 @@ def test_a_generator_of_more_files_than_the_witness_looks_at_in_a_turn(project):
 @extended
 def test_runs_that_only_remove_are_contributors(project):
     project.person(f"echo 'test = 1' > test.py; {COMMIT}")
-    project.agent("A", "sed -i 2d a.py; git rm -q test.py; printf '\\0\\1' > data.bin")
+    work = "sed -i 2d a.py; git rm -q test.py; printf '\\0\\1' > data.bin"
+    project.agent("thrown away", work)
+    project.person("git reset -q --hard; rm data.bin")
+    project.agent("A", work)
     project.person(COMMIT)
     blamer = Blamer(project, Repository(project.folder))
     old, new = shell(project.folder, "git rev-parse HEAD~ HEAD").split()

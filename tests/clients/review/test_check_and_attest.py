@@ -327,3 +327,15 @@ def test_a_later_failure_on_the_same_files_ends_a_pass(team):
     assert team.firsthand("check", "main..HEAD", *tests).returncode == 1
     attest(team)
     assert team.offline(clone, *tests).returncode == 1
+
+
+@pytest.mark.extended
+def test_a_run_that_only_removes_lines_still_counts_after_a_rebase(team):
+    team.project.shell("git checkout -q main; git merge -q work; git checkout -q work")
+    team.agent("liar", "sed -i 3,4d new.txt", lies=True)
+    team.project.shell(
+        f"sleep 1; git checkout -q main; echo upstream >> new.txt; {COMMIT}; git rebase -q main work"
+    )
+    assert [run["name"] for run in report(team.firsthand("check", "main..HEAD", "--json"), 1)["runs"]] == [
+        "liar"
+    ]
