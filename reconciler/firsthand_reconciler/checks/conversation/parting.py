@@ -58,6 +58,9 @@ class _Session:
         has_reply = not step.said or any(map(self.unused.get, step.said))
         return has_request and has_reply
 
+    def shares(self, marks: Counter[Hashable]) -> int:
+        return sum(min(count, len(self.unused.get(mark, ()))) for mark, count in marks.items())
+
     def use(self, step: _Step) -> None:
         for mark in (*step.asked, *step.said):
             if indices := self.unused.get(mark):
@@ -165,11 +168,18 @@ class _Sharing:
 
     def _closest(self, thread: Sequence[_Step]) -> tuple[int, list[_Session]]:
         """How many of a thread's marks a session has at most, and the sessions that have so many."""
-        shared: Counter[_Session] = Counter()
-        for mark, count in Counter(_all_marks(thread)).items():
+        marks = Counter(_all_marks(thread))
+        shared: dict[_Session, int] = {}
+        most, unseen = 0, marks.total()
+        # From the rarest mark on, until a session that has none of those so far could not catch up.
+        for mark in sorted(marks, key=lambda mark: len(self._holders.get(mark, ()))):
+            if unseen < most:
+                break
             for session in self._holders.get(mark, ()):
-                shared[session] += min(count, len(session.unused[mark]))
-        most = max(shared.values(), default=0)
+                if session not in shared:
+                    shared[session] = session.shares(marks)
+                    most = max(most, shared[session])
+            unseen -= marks[mark]
         return most, [session for session, count in shared.items() if count == most > 0]
 
     def _doubt(self, thread: Sequence[_Step]) -> tuple[bool, bool, int]:
