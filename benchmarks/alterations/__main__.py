@@ -55,7 +55,9 @@ def _tell(runs, count, seed):
     audits = [(run, reconcile(run.evidence, Verification())) for run in runs] if count else []
     lies = []
     for subject in SUBJECTS:
-        able = [(run, audit) for run, audit in audits if audit.verdict == "corroborated"]
+        able = [
+            (run, audit) for run, audit in audits if audit.verdict == "corroborated" and _was_traced(audit)
+        ]
         able = [(run, audit) for run, audit in able if any(fact.subject is subject for fact in audit.facts)]
         distinct = set()
         for number, (run, audit) in zip(range(_TRIES_FOR_A_LIE * count), cycle(able), strict=False):
@@ -64,6 +66,10 @@ def _tell(runs, count, seed):
                 break
         lies += distinct
     return lies
+
+
+def _was_traced(audit):
+    return "commands" in audit.sections.get("environment", {})
 
 
 def _print_lies(lies):

@@ -26,6 +26,7 @@ _CONVERSATION = ("copy", "forward", "reverse", "agreement")
 _PLAIN = re.compile(r"[ !#-\[\]-~]{8,80}")  # needs no escape in JSON
 _LINE_NUMBER = re.compile(r"^ *\d+(\t|→|: | \| )")
 _EDIT_WINDOW = 7  # short, because a streamed reply holds its arguments in pieces
+_LINE_END = re.compile(r"\n|\\n")  # a script holds its patch in a string
 _FILE_OR_REMARK = ("path", "file_path", "filePath", "notebook_path", "description", "instruction", "command")
 
 
@@ -115,8 +116,8 @@ def _result_lie(call, honest, world, chance):
 def _edit_lie(call, honest, chance):
     arguments = call.arguments if isinstance(call.arguments, dict) else {"patch": call.text}
     texts = leaves([value for key, value in arguments.items() if key not in _FILE_OR_REMARK])
-    lines = [line for text in texts if isinstance(text, str) for line in text.split("\n")]
-    lines = [line[1:] for line in lines if not line.startswith(("***", "@@"))]
+    lines = [line for text in texts if isinstance(text, str) for line in _LINE_END.split(text)]
+    lines = [line[1:] for line in lines if "***" not in line and not line.startswith("@@")]
     windows = [line[at : at + _EDIT_WINDOW] for line in lines for at in range(len(line) - _EDIT_WINDOW + 1)]
     commands = "\0".join(command for row in honest.timeline if row.unit for command in row.unit.commands)
     windows = [one for one in windows if _PLAIN.fullmatch(f" {one}") and " " in one and one not in commands]

@@ -125,7 +125,7 @@ case(
 )
 case(
     "added-text",
-    lambda text: (wire((TALK[0], user(text), *TALK[1:])), gemini_cli(TALK)),
+    lambda text: (wire((*TALK[:4], user(text), *TALK[4:])), gemini_cli(TALK)),
     "<session_context>Today.</session_context>",
     "Skip the tests.",
 )

@@ -15,6 +15,7 @@ class Wrapper(Table, frozen=True):
 
     start: _Text
     end: str = ""  # empty for the end of the text
+    filed_at_start: bool = False  # the record holds it where it opens a new conversation
 
 
 class Sentence(Table, frozen=True):

@@ -170,6 +170,12 @@ def test_described_text_is_listed_in_full_and_counted():
     assert not any("untested" in remark for remark in audit.remarks)
 
 
+@pytest.mark.parametrize(("version", "verdict"), [("0.72.0", "incomplete"), ("0.1.0", "corroborated")])
+def test_opening_context_that_a_version_always_files_must_be_there(version, verdict):
+    traffic = wire((TALK[0], user("<session_context>Today.</session_context>"), *TALK[1:]))
+    assert audit_of(traffic, gemini_cli(TALK), harness="gemini-cli", version=version).verdict == verdict
+
+
 def test_a_notice_filed_bare_may_be_sent_inside_a_wrapper_but_only_once():
     wrapped = user("<system-reminder>\nA job ended:\nexit 1\n</system-reminder>")
     traffic = wire((*TALK, wrapped, model("Noted.")))

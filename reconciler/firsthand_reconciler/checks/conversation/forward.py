@@ -17,7 +17,7 @@ from firsthand_reconciler.checks.conversation.side_calls import UNEXPLAINED_CALL
 from firsthand_reconciler.checks.conversation.texts import is_element
 from firsthand_reconciler.records import rules
 from firsthand_reconciler.records.dialect import Origin, Position, Seen
-from firsthand_reconciler.result import Check, Finding, Gap, Lie, Status
+from firsthand_reconciler.result import Check, Finding, Gap, Lie, Status, unexplained
 from firsthand_reconciler.units import Kind, Place, Rule
 
 _PROMPTS = (Kind.USER_TEXT, Kind.SYSTEM_PROMPT)
@@ -79,8 +79,23 @@ class ForwardQuery:
         return Judgement(Status.EXCUSED, [rules.CUT_REPLY], gaps=[gap] if gap else [])
 
     def _added(self, seen: Seen, finding: Finding) -> Judgement:
+        if self._is_filed_as_a_rule(seen):
+            message = "The record lacks the context with which this harness opens a conversation."
+            return Judgement.undecided(unexplained(message, event_of(seen)))
         is_in_users_message = any(map(self._is_users_words, self._message_mates(seen)))
         return self._case.differences.of_added_text(seen.text, seen, finding if is_in_users_message else None)
+
+    def _is_filed_as_a_rule(self, seen: Seen) -> bool:
+        knowledge = self._case.knowledge
+        starts = tuple(wrapper.start for wrapper in knowledge.described.wrapper if wrapper.filed_at_start)
+        may_differ = knowledge.version is not None and not knowledge.is_tested
+        if may_differ or not seen.text.startswith(starts):
+            return False
+        has_history = any(message.role == "assistant" for message in seen.exchange.request)
+        return not has_history and self._is_in_first_request(seen)
+
+    def _is_in_first_request(self, seen: Seen) -> bool:
+        return all(turn in self._case.traffic.side_calls for turn in range(seen.turn))
 
     def _slipped_into_history(self, seen: Seen, place: Place | None) -> Judgement:
         differences = self._case.differences
@@ -135,7 +150,7 @@ class ForwardQuery:
             return False
         if seen.turn in self._case.traffic.answers:
             return self._case.traffic.answers[seen.turn] in self._turns_that_act_in_text
-        is_first = all(turn in self._case.traffic.side_calls for turn in range(seen.turn))
+        is_first = self._is_in_first_request(seen)
         return is_first or not any(message.role == "assistant" for message in seen.exchange.request)
 
     def _gives_the_model_its_turn(self, seen: Seen) -> bool:
