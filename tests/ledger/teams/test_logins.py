@@ -115,7 +115,7 @@ def test_a_plans_counts_do_not_tell_a_right_guess_from_a_wrong_one(teams, login,
         return [line for line in lines if "Filter: (" not in line and "Planning" not in line]
 
     with teams.connect_as(login) as connection:
-        connection.execute("SET enable_seqscan = off")
+        connection.execute("SET enable_seqscan = off; SET jit = off")
         assert counts(private("blue")) == counts(private("bleu"))
 
 

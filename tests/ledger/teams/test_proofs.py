@@ -45,7 +45,12 @@ def test_verify_holds_for_each_reader_and_names_its_scope(teams, command, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("home", "run"), [("red-host", "judged"), ("red-host", "erased"), ("red-agent", "served")]
+    ("home", "run"),
+    [
+        ("red-host", "judged"),
+        pytest.param("red-host", "erased", marks=pytest.mark.extended),
+        ("red-agent", "served"),
+    ],
 )
 def test_a_host_verifies_shows_and_exports_its_own_run(teams, command, tmp_path, home, run):
     run = teams.runs["red"][run]
