@@ -22,6 +22,8 @@ def kill_sealer(site, rng):
     stuck = """SELECT application_name FROM pg_stat_activity
         WHERE wait_event_type = 'Lock' AND starts_with(query, 'INSERT INTO firsthand.unstamped')"""
     with connected(site.url()) as connection, connection.transaction():
+        # A step of the database's clock can set these off at once, and the lock would go with the session.
+        connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0")
         connection.execute("LOCK firsthand.unstamped IN SHARE MODE")
         sealer = site.servers[SERVER_PORTS.index(int(site.wait(lambda: site.ask(stuck))))]
         sealer.kill()
