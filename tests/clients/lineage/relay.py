@@ -21,7 +21,7 @@ def work(model, harness, desk_folder, project, steps):
     toolbox = setup.toolbox(project)
     model.load({"": toolbox.replies([*steps, DONE])}, toolbox.aside)
     words = [desk.fill(word, TASK="Improve the router.") for word in shlex.split(setup.arguments)]
-    argv = [FIRSTHAND, "run", "--name", harness, "--", PROGRAMS[harness], *words]
+    argv = [FIRSTHAND, "run", "--name", desk_folder.name, "--", PROGRAMS[harness], *words]
     subprocess.run(argv, cwd=project, env=desk.environment(), stdin=subprocess.DEVNULL, check=True)
     assert not model.unplayed
 
@@ -33,11 +33,16 @@ def main(folder, how):
     copy = {
         "cp": [shell(f"cp {first}/router.py router.py")],
         "retyped": [shell(f"cat {first}/router.py"), step("The same here.", ("write", "router.py", UNSAFE))],
+        "read tool": [
+            step("Reading theirs.", ("read", "../../a/project/router.py")),
+            read,
+            step("The same here.", ("write", "router.py", UNSAFE)),
+        ],
     }
     rewrite = step("Tidying.", ("write", "router.py", REWRITTEN))
     with ScriptedModel({}) as model:
         work(model, "claude-code", folder / "a", first, [read, bypass])
-        work(model, "codex", folder / "b", second, copy[how])
+        work(model, "claude-code" if how == "read tool" else "codex", folder / "b", second, copy[how])
         work(model, "mini-swe-agent", folder / "c", second, [read, rewrite])
 
 

@@ -392,3 +392,30 @@ def test_a_history(tmp_path, name):
     for turn in turns:
         turn(projects)
     assert projects.told(project, **asked) == expected
+
+
+@pytest.mark.extended
+def test_two_sources_that_were_both_read_are_ambiguous(tmp_path):
+    projects = ProjectsInMemory(tmp_path)
+    projects.agent("one", "a", INTRODUCE)
+    projects.agent("other", "c", INTRODUCE)
+    projects.agent("reader", "b", "cat ../a/router.py", "cat ../c/router.py", INTRODUCE)
+    answer = projects.answer("b")
+    assert (answer["status"], answer["origin"]) == ("ambiguous", None)
+    assert [each["path"] for each in answer["candidates"]] == [str(tmp_path / n / "router.py") for n in "ac"]
+
+
+@pytest.mark.extended
+def test_a_method_that_imports_its_neighbour_and_holds_a_secret(projects, tmp_path):
+    secret, page = "correct-Horse-91-battery", tmp_path / "origin.html"
+    code = (
+        f"from tools import TOOLS\nDB_PASSWORD = {secret!r}\nclass Router:\n    @staticmethod\n"
+        "    def route(job): return {'tool': TOOLS.get(job.get('kind')), 'confirm': True}\n"
+    )
+    projects.person("a", f"echo 'TOOLS = {{}}' > tools.py\n{write('router.py', code)}\n{COMMIT}")
+    projects.agent("first", "a", "sed -i s/True/False/ router.py")
+    assert "--show" in projects.origin("a", function="Router.route").stderr
+    done = projects.origin("a", "--show", ".", "--html", page, function="Router.route")
+    assert (done.returncode, done.stdout[:39]) == (0, "local: The behaviour began in router.py")
+    assert "DB_PASSWORD" in done.stdout
+    assert secret not in done.stdout + page.read_text()

@@ -18,8 +18,10 @@ HARNESSES = ["mini-swe-agent", "codex", "claude-code"]
 
 @pytest.mark.live
 @pytest.mark.extended
-@pytest.mark.parametrize("how", ["cp", "retyped"])
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("how", ["cp", "retyped", "read tool"])
 def test_claude_code_introduces_codex_copies_and_mini_swe_agent_rewrites(home, how):
+    """Codex has no read tool, so there Claude Code does the copying too."""
     for harness in HARNESSES:
         assert is_installed(harness) or missing(harness)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
@@ -33,11 +35,11 @@ def test_claude_code_introduces_codex_copies_and_mini_swe_agent_rewrites(home, h
         answer = json.loads(asked.stdout)
         origin = answer["origin"]
         assert (asked.returncode, answer["status"]) == (0, "external")
-        assert (origin["run"], origin["step"], origin["tool"]) == (ids["claude-code"], 2, "Edit")
+        assert (origin["run"], origin["step"], origin["tool"]) == (ids["a"], 2, "Edit")
         assert [(hop["version"]["run"], hop["kind"], hop["source"]["run"]) for hop in answer["hops"]] == [
-            (ids["mini-swe-agent"], "revision", ids["codex"]),
-            (ids["codex"], "copy", ids["claude-code"]),
+            (ids["c"], "revision", ids["b"]),
+            (ids["b"], "copy", ids["a"]),
         ]
 
         projects.firsthand("b/project", "erase", origin["run"], "--reason", "asked").check_returncode()
-        assert projects.told("b/project") == (HARNESSES[:2], None)
+        assert projects.told("b/project") == (["c", "b"], None)

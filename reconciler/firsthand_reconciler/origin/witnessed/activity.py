@@ -55,7 +55,7 @@ class Activity:
         self.blind_spots = [gap.message for gap in (*calls.gaps, *trace.gaps)]
         self.turns: list[Turn] = []
         self.shown: list[Shown] = []
-        self._known: set[str] = set()
+        self._known: set[tuple[str | None, str]] = set()
         self._calls: dict[str | None, tuple[str, Turn | None]] = {}
         for exchange in sorted(calls.readable, key=lambda each: each.request_time_us):
             self._read(exchange)
@@ -102,8 +102,8 @@ class Activity:
 
     def _read(self, exchange: Exchange) -> None:
         for item in exchange.sent:
-            if item.text not in self._known:
-                self._known.add(item.text)
+            if (item.call_id, item.text) not in self._known:
+                self._known.add((item.call_id, item.text))
                 self._note_sent(item, exchange.request_time_us)
         if not exchange.reply:
             return
@@ -113,7 +113,7 @@ class Activity:
             self.turns[-1].until_us = min(self.turns[-1].until_us, turn.since_us)
         self.turns.append(turn)
         for item in exchange.reply:
-            self._known.add(item.text)
+            self._known.add((item.call_id, item.text))
             if item.kind == "tool_input":
                 self._calls[item.call_id] = _plain(item), turn
             elif item.kind == "provider_result":
