@@ -139,7 +139,7 @@ def start_servers(stack, folder):
     )
     argv = [sys.executable, "-m", __spec__.name, "--role", "proxy"]
     proxy = start(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    wait_for(lambda: all(map(listening, PORTS.values())), 170)
+    wait_for(lambda: all(map(listening, PORTS.values())), 500)
     return proxy
 
 
