@@ -7,6 +7,7 @@ response. A run may name only what a reply in that same run has named first.
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NoReturn
 
 from firsthand.gateway.endpoints import Api
 from firsthand.run.witness.proxy.messages import Refusal
@@ -40,7 +41,7 @@ class StoredState:
 
     def check(self, body: bytes) -> None:
         """Refuses a request that names anything but this run's own state."""
-        if self._api not in _SIGNS:
+        if not _may_refer(self._api, body):
             return
         request = _parsed(body)
         for fields in (request, as_object(request.get("response"))):  # some WebSockets wrap a request
@@ -73,9 +74,16 @@ class StoredState:
         return [document for line in lines for document in documents(line).values]
 
 
+def _may_refer(api: Api, body: bytes) -> bool:
+    """Spares most requests their parsing. A field's name can also be spelled with escapes, or in UTF-16."""
+    if api not in _SIGNS:
+        return False
+    return api is Api.RESPONSES or _SIGNS[api] in body or b"\\u00" in body or b"\0" in body[:8]
+
+
 def _parsed(message: bytes) -> Object:
     try:
-        request = json.loads(message.decode("utf-8-sig"), object_pairs_hook=_Fields)
+        request = json.loads(message.decode("utf-8-sig"), object_pairs_hook=_fields)
     except (ValueError, RecursionError) as error:
         raise Refusal(400, "the request is not JSON in UTF-8, or is nested too deeply") from error
     if not isinstance(request, dict):
@@ -83,18 +91,17 @@ def _parsed(message: bytes) -> Object:
     return request
 
 
-class _Fields(dict[str, object]):
-    """Parsers differ on a field that is given twice or in another case, so `get` admits only one reading."""
+def _fields(pairs: list[tuple[str, object]]) -> Object:
+    """Some parsers take a field's name in any case, and they differ on a field that is given twice."""
+    fields = {name.casefold(): value for name, value in pairs}
+    return fields if len(fields) == len(pairs) else _Ambiguous()
 
-    def __init__(self, pairs: list[tuple[str, object]]) -> None:
-        self._pairs = pairs
-        super().__init__(pairs)
 
-    def get(self, name: str, default: object = None) -> object:
-        values = [value for key, value in self._pairs if key.casefold() == name]
-        if len(values) > 1:
-            raise Refusal(400, f"the request gives the field {name} more than once")
-        return values[0] if values else default
+class _Ambiguous(dict[str, object]):
+    """It is refused only where it is looked into, since a tool's schema may well have both `id` and `ID`."""
+
+    def get(self, name: str, default: object = None) -> NoReturn:
+        raise Refusal(400, "the request gives one of its fields more than once")
 
 
 def _references(api: Api, fields: Object) -> Iterator[tuple[str, object]]:

@@ -150,6 +150,7 @@ def test_a_refused_call_contradicts_no_honest_agent(site, gateway):
         (Api.RESPONSES, '{"input": [{"type": "mcp_approval_response", "approval_request_id": "X"}]}'),
         (Api.RESPONSES, '{"tools": [{"type": "code_interpreter", "container": "X"}]}'),
         (Api.MESSAGES, '{"container": "X"}'),
+        (Api.MESSAGES, '{"c\\u006fntainer": "X"}'),
         (Api.MESSAGES, '{"container": {"id": "X", "skills": []}}'),
         (Api.CHAT, '{"messages": [{"role": "assistant", "audio": {"id": "X"}}]}'),
     ],
@@ -183,7 +184,7 @@ def test_history_from_an_earlier_run_may_be_sent_whole():
         {"type": "function_call", "id": "fc_1", "call_id": "c", "arguments": '{"id": "X"}'},
         {"type": "function_call_output", "call_id": "c", "output": ""},
     ]
-    tools = [{"type": "code_interpreter", "container": {"type": "auto"}}]
+    tools = [{"type": "code_interpreter", "container": {"type": "auto"}}, {"parameters": {"id": 1, "ID": 2}}]
     body = json.dumps({"input": items, "tools": tools, "previous_response_id": None}).encode()
     own = set()
     screen = StoredState(Api.RESPONSES, own)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import quote
 
 from multidict import CIMultiDict
@@ -100,9 +101,15 @@ class Outgoing:
         """Providers quote a key that they refuse, and the harness must not learn it that way."""
         for key in self.injected:
             if len(key.secret) >= _SHORTEST_IN_HEADERS:
-                for spelling in spellings(key.secret):
+                for spelling in key_spellings(key.secret):
                     data = data.replace(spelling.encode(), key.placeholder.encode())
         return data
+
+
+@lru_cache(maxsize=64)
+def key_spellings(value: str) -> frozenset[str]:
+    """Cached, because every request has the same few credentials, and each is looked for many times."""
+    return frozenset(spellings(value))
 
 
 def prepare(url: URL, headers: CIMultiDict[str], keys: Sequence[ProviderKey]) -> Outgoing:
@@ -180,7 +187,7 @@ def _strange_values(url: URL, headers: Mapping[str, str]) -> Iterator[str]:
 
 
 def _longest_first(values: Iterable[str]) -> list[bytes]:
-    spelled = {spelling for value in values for spelling in spellings(value)}
+    spelled = {spelling for value in values for spelling in key_spellings(value)}
     return sorted((each.encode("utf-8", "surrogateescape") for each in spelled), key=len, reverse=True)
 
 

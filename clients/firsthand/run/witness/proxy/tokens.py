@@ -12,11 +12,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from firsthand.run.witness.proxy.credentials import WITHHELD
+from firsthand.run.witness.proxy.credentials import WITHHELD, key_spellings
 from firsthand_reconciler.secrets import is_secret_name, may_be_secret_name
 from firsthand_reconciler.secrets.found import Found, merged
 from firsthand_reconciler.secrets.shapes import find_shaped
-from firsthand_reconciler.secrets.spellings import spellings
 
 # OAuth's names for what can be exchanged for a token, and short names for the tokens themselves.
 _GRANT = re.compile(r"(?:\w+_)?(?:code|assertion)|code_?verifier|refresh|access|bearer|session", re.I)
@@ -40,7 +39,9 @@ class Tokens:
 
     def remember(self, values: Iterable[str]) -> None:
         """Passes over what is too short, or too much like a sentence, to be a token."""
-        spelled = [spelling for value in filter(_TOKEN.fullmatch, values) for spelling in spellings(value)]
+        spelled = [
+            spelling for value in filter(_TOKEN.fullmatch, values) for spelling in key_spellings(value)
+        ]
         with self._lock:
             for spelling in spelled:
                 self._known.pop(spelling, None)
