@@ -120,6 +120,9 @@ class Witnessed:
         span, path = self._span, change.after.path
         blamed = self._blamer.lines(path, span.head) if change.added_lines else []
         writers = {line.number: line.run.id for line in blamed if line.run}
+        only_adds = bool(change.hunks) and not any(hunk.removed for hunk in change.hunks)
+        if only_adds and writers.keys() >= set(change.added_lines):
+            return ReviewedFile.of(change, writers, ())
         others = self._blamer.contributors(path, span.base, span.head, change.before.path)
         return ReviewedFile.of(change, writers, (run.id for run in others))
 

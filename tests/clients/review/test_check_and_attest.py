@@ -339,3 +339,14 @@ def test_a_run_that_only_removes_lines_still_counts_after_a_rebase(team):
     assert [run["name"] for run in report(team.firsthand("check", "main..HEAD", "--json"), 1)["runs"]] == [
         "liar"
     ]
+
+
+@pytest.mark.extended
+def test_a_secret_in_a_runs_name_or_command_does_not_travel(team):
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+    team.agent(f"with {secret} \x1b[2J", f"echo 'LIMIT = 100' >> calc.py; ls -d . -I {secret}")
+    attest(team)
+    assert secret not in json.dumps(statement_of(note(team.project)))
+    done = team.offline(team.clone(), "--tests", f"ls -d . -I {secret}")
+    assert done.returncode == 3 and "with [secret 1]" in done.stdout
+    assert secret not in done.stdout and "\x1b" not in done.stdout
