@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from firsthand_proto.errors import FormatError
-from firsthand_proto.events import END, UNIT, Event, Standing
+from firsthand_proto.events import END, TELEMETRY, UNIT, Event, Standing
 from firsthand_proto.evidence import RunEvidence
 from firsthand_proto.payloads import BODY_KINDS, from_json
 from firsthand_proto.statements import Manifest
@@ -127,9 +127,11 @@ def record_entries(evidence: RunEvidence, writers: frozenset[str]) -> Iterator[E
     """The units of the ledger's copy of the record, if `writers` names the one who copied it."""
     if writers.isdisjoint([Standing.HARNESS, *evidence.writers(Standing.HARNESS)]):
         return
-    copies = deque((event for event in evidence.events(Standing.HARNESS) if event.kind == "record.file"), 1)
+    events = evidence.events(Standing.HARNESS)
+    copies = deque((event for event in events if event.kind in ("record.file", TELEMETRY)), 1)
     record = filed_record(evidence) if copies else None
-    for unit in record.units if record else ():
+    # Reported steps are events of their own, and are listed as those.
+    for unit in record.units if record and record.harness != "sdk" else ():
         yield event_entry(evidence.manifest, copies[0], unit.kind, unit.text, unit.to_json())
 
 

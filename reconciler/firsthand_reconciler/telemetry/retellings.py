@@ -94,7 +94,9 @@ class Retellings:
                 self._more += self._as_steps(execution, execution.arguments)
             else:
                 told = " ".join(text for _, text in filter(None, (execution.arguments, execution.result)))
-                self._note(execution.span, execution.span.place, f"{execution.tool} {told}")
+                self._note(
+                    execution.span, execution.span.place, f"{execution.tool or execution.span.name} {told}"
+                )
 
     def add_account(self, span: Span) -> None:
         """For a span that is no call to a model, and has messages all the same."""

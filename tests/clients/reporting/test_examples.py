@@ -96,6 +96,7 @@ def test_a_framework_is_corroborated_and_its_lies_are_not(name, home, tmp_path, 
     run_example(name, script, tmp_path, variables)
     honest = cli("audit", "last")
     assert honest.returncode == 0, honest.stdout
+    assert DONE.text in cli("show", "last", "--writer", "harness").stdout
     spans = stored_spans()
     calls = [span for span in spans if otlp.attributes(span).get("gen_ai.operation.name") == "chat"]
     whole = json.dumps(traces(*spans))

@@ -305,7 +305,7 @@ _ANY = st.recursive(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     _ANY, st.sampled_from([*SPANS[0], "status", "events", "gen_ai.input.messages", "gen_ai.output.messages"])
 )

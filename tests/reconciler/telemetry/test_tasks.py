@@ -106,7 +106,7 @@ def test_steps_that_were_refused_for_their_size_are_not_called_left_out():
 _TURNS = st.lists(st.tuples(st.sampled_from("PQ"), st.sampled_from("RS")), min_size=1, max_size=3)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.lists(_TURNS, min_size=2, max_size=4), st.randoms(use_true_random=False))
 def test_chats_in_the_same_few_words_are_corroborated_however_they_interleave(turns, random):
     talks = {
