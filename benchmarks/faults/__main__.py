@@ -59,7 +59,11 @@ def run(options):
     except AssertionError as error:
         traceback.print_exc()
         stopped = str(error)
-    outcome.settle(site)
+    try:
+        outcome.settle(site)
+    except AssertionError as error:  # the damage is counted all the same
+        traceback.print_exc()
+        stopped = stopped or f"the ledger did not settle: {error}"
     result = {"faults": dict(injected), "slowest_recovery_seconds": dict(slowest), "stopped_early": stopped}
     result["only_spooled_at_power_cuts"] = site.only_spooled_at_power_cuts
     result |= outcome.count_damage(site) | outcome.check_evidence(site)

@@ -1,6 +1,7 @@
 """Holds the ledger against what its clients were told."""
 
 import json
+import math
 from collections import Counter
 
 from benchmarks.faults.client import payload
@@ -23,7 +24,10 @@ def settle(site):
                 kept = Home(site.folder / "home").folder(f"receipts/{receipts.name}")
                 (kept / receipt.name).write_bytes(receipt.read_bytes())
     waiting = "SELECT (SELECT count(*) FROM firsthand.unstamped) + (SELECT count(*) FROM firsthand.pending)"
-    wait_for(lambda: site.ask(waiting) == 0, 300)
+    left = math.inf
+    while left:  # on a busy machine there is a backlog, which has to shrink
+        wait_for(lambda left=left: (now := site.ask(waiting)) is not None and now < left, 120)
+        left = min(left, site.wait(lambda: site.ask(f"SELECT ARRAY[({waiting})]"))[0])
 
 
 def count_damage(site):

@@ -160,6 +160,8 @@ class Site:
             f"127.0.0.1:{port}",
             "--tsa",
             authority,
+            "--tsa-interval",
+            0,
             "--seal-interval",
             0.5,
             "--public-log",
