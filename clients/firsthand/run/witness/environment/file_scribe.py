@@ -103,9 +103,7 @@ class FileScribe:
             filter(None, (path, fact.source and self._workspace.relative(fact.source)))
         )
         if path and fact.action not in ("delete", "chmod") and not fact.linked:
-            self._writers.note_traced(
-                path, fact.source and self._workspace.relative(fact.source), fact.clock_us
-            )
+            self._writers.note_traced(path, fact.clock_us, is_move=fact.action == "rename")
         event = self._event(fact)
         event.record = is_record
         if fact.action != "chmod":

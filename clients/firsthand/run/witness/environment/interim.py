@@ -54,16 +54,19 @@ class Interim:
         """The states since this was last asked, each by other writers than the next. `last` ends them."""
         self._add(path, last)
         states = self._states.pop(path)
-        # One state alone can look foreign because the trace lagged.
+        _join_the_last_two(states)
         writes = sum((state.writes for state in states), Writes())
         return states if writes.has_foreign else [replace(last, writes=writes)]
 
     def _add(self, path: str, state: State) -> None:
+        """Who wrote the newest state is settled only once there is a newer, since the trace may lag."""
         states = self._states.setdefault(path, [])
-        state = replace(state, writes=self._writers.take(path))
-        if states and (len(states) >= _MOST_STATES or _continues(states[-1], state)):
-            state = replace(state, writes=states.pop().writes + state.writes)
-        states.append(state)
+        writes = self._writers.take(path)
+        if states and (len(states) >= _MOST_STATES or _is_unchanged(states[-1], state)):
+            writes += states.pop().writes
+        else:
+            _join_the_last_two(states)
+        states.append(replace(state, writes=writes))
 
 
 def stamp_now(path: str) -> tuple[int, int, int] | None:
@@ -74,6 +77,10 @@ def stamp_now(path: str) -> tuple[int, int, int] | None:
         return None
 
 
-def _continues(earlier: State, later: State) -> bool:
-    is_unchanged = earlier.content and later.content and earlier.content.stamp == later.content.stamp
-    return bool(is_unchanged) or earlier.writers == later.writers
+def _is_unchanged(earlier: State, later: State) -> bool:
+    return bool(earlier.content and later.content and earlier.content.stamp == later.content.stamp)
+
+
+def _join_the_last_two(states: list[State]) -> None:
+    if len(states) > 1 and states[-2].writers == states[-1].writers:
+        states[-2:] = [replace(states[-1], writes=states[-2].writes + states[-1].writes)]

@@ -7,21 +7,21 @@ reports those that the run opened for writing or moved. Whatever is left over wa
 import os
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inotify_simple import INotify, flags
 
 _MOST_FOLDERS = 2000  # the user's own tools draw on the same allowance
 _FINISHED = flags.CLOSE_WRITE | flags.MOVED_TO
 # The kernel drops a report that repeats the one before it. ATTRIB is asked for to stand between two.
-_WANTED = _FINISHED | flags.MODIFY | flags.ATTRIB | flags.ONLYDIR | flags.DONT_FOLLOW
+_WANTED = _FINISHED | flags.MODIFY | flags.MOVED_FROM | flags.ATTRIB | flags.ONLYDIR | flags.DONT_FOLLOW
 
 
 @dataclass(frozen=True, slots=True)
 class Writes:
     """How often one file was written in some time."""
 
-    finished: int = 0  # by anybody
+    finished: int = 0  # or at least begun, by anybody
     traced: int = 0
 
     def __add__(self, other: "Writes") -> "Writes":
@@ -33,6 +33,17 @@ class Writes:
         return self.finished > self.traced
 
 
+@dataclass(slots=True)
+class _Tally:
+    """Of one file, since it was last taken."""
+
+    finished: int = 0
+    opened: int = 0  # by the run, and not yet matched with a write
+    moved: int = 0  # here, by the run. The kernel's report may come before the tracer's.
+    is_open: bool = False  # its write was counted when it began, so its closing is not
+    in_all: Writes = field(default_factory=Writes)
+
+
 class Writers:
     """Paths are relative to the workspace. It watches nothing if the kernel's allowance is used up."""
 
@@ -40,10 +51,8 @@ class Writers:
         self._root = root
         self._folders: dict[int, str] = {}
         self._watches: dict[str, tuple[int, int]] = {}  # each folder's watch, and since when it has had it
-        self._writes: dict[str, Writes] = defaultdict(Writes)
-        self._taken: dict[str, tuple[int, int]] = {}
-        self._unfinished: set[str] = set()  # written to, and not yet closed
-        self._moves: list[tuple[str, str]] = []
+        self._tallies: dict[str, _Tally] = defaultdict(_Tally)
+        self._moved_while_open: int | None = None  # the kernel's number for that move
         self._overflowed_us = 0
         self.lately: dict[str, None] = {}  # the files that were finished since this was last emptied
         try:
@@ -66,13 +75,12 @@ class Writers:
         began_us = self._watch(os.path.dirname(path))
         return began_us is not None and max(began_us, self._overflowed_us) <= since_us
 
-    def note_traced(self, path: str, source: str | None, clock_us: int) -> None:
-        """The run opened the file for writing, or moved `source` to it."""
+    def note_traced(self, path: str, clock_us: int, *, is_move: bool) -> None:
+        """The run opened the file for writing, or moved another to its name."""
         watch = self._watches.get(os.path.dirname(path))
         if watch and watch[1] <= clock_us:
-            self._writes[path] += Writes(traced=1)
-        if source:
-            self._moves.append((source, path))
+            self._tallies[path].moved += is_move
+            self._tallies[path].opened += not is_move
 
     def read_reports(self) -> None:
         """Call before catching up with the trace, which is then at least as far."""
@@ -80,31 +88,32 @@ class Writers:
             if report.mask & flags.Q_OVERFLOW:
                 self._overflowed_us = _now_us()
             elif report.wd in self._folders and not report.mask & flags.ISDIR:
-                self._note(os.path.join(self._folders[report.wd], report.name), report.mask)
+                self._note(os.path.join(self._folders[report.wd], report.name), report.mask, report.cookie)
 
     def take(self, path: str) -> Writes:
-        """The file's writes since this was last asked. An opening that is yet unused counts again the next time."""
-        writes, (finished, traced) = self.in_all(path), self._taken.get(path, (0, 0))
-        since = Writes(writes.finished - finished, writes.traced - traced)
-        self._taken[path] = writes.finished, traced + min(since.traced, since.finished)
-        return since
+        """The file's writes since this was last asked. An opening that is yet unused is left for the next time."""
+        tally = self._tallies[path]
+        used = min(tally.opened, max(tally.finished - tally.moved, 0))
+        writes = Writes(tally.finished, tally.moved + used)
+        tally.finished, tally.moved, tally.opened = 0, 0, tally.opened - used
+        tally.in_all += writes
+        return writes
 
     def in_all(self, path: str) -> Writes:
-        """The file's writes since the run began. One that has changed the file counts as finished."""
-        for source, target in self._moves:  # a file that is moved while open is closed under its new name
-            still_open = max(self._writes[source].traced - self._writes[source].finished, 0)
-            self._unfinished.discard(source)
-            self._writes[source] += Writes(traced=-still_open)
-            self._writes[target] += Writes(traced=still_open)
-        self._moves.clear()
-        return self._writes[path] + Writes(finished=int(path in self._unfinished))
+        """The file's writes since the run began."""
+        self.take(path)
+        return self._tallies[path].in_all
 
-    def _note(self, path: str, mask: int) -> None:
-        if mask & flags.MODIFY:
-            self._unfinished.add(path)
-        elif mask & _FINISHED:
-            self._unfinished.discard(path)
-            self._writes[path] += Writes(finished=1)
+    def _note(self, path: str, mask: int, move: int) -> None:
+        tally = self._tallies[path]
+        if mask & flags.MOVED_FROM:
+            self._moved_while_open, tally.is_open = move if tally.is_open else None, False
+        elif mask & flags.MOVED_TO:
+            tally.finished, tally.is_open = tally.finished + 1, move == self._moved_while_open
+        elif mask & (flags.MODIFY | flags.CLOSE_WRITE):
+            tally.finished += not tally.is_open
+            tally.is_open = bool(mask & flags.MODIFY)
+        if mask & _FINISHED:
             self.lately[path] = None
 
     def _watch(self, folder: str) -> int | None:
