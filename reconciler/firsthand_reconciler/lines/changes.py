@@ -1,6 +1,7 @@
 """A witnessed change of one file, and who made it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from firsthand_reconciler.units import EventRef
@@ -29,6 +30,8 @@ class Step:
     text: str  # all the text in its arguments
     event: EventRef | None  # where the model witness saw it
     is_edit: bool = False
+    # Whether the model had been shown a text before it made this call.
+    had_seen: Callable[[str], bool] = field(default=lambda _: False, compare=False, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

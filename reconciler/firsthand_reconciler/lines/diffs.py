@@ -7,12 +7,12 @@ from hashlib import sha256
 
 from firsthand_reconciler.lines.alignment import decoded, differences, split
 from firsthand_reconciler.lines.changes import ABSENT, FileChange
-from firsthand_reconciler.lines.sliding import Hole, settled
+from firsthand_reconciler.lines.sliding import Hole
 from firsthand_reconciler.lines.words import MASKED
-from firsthand_reconciler.sequences import common, holes
 
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", re.MULTILINE)
 _LINE = re.compile(r"^([ +-])([^\n]*\n)(\\ No newline at end of file\n)?", re.MULTILINE)
+_UNKNOWN = "\0"  # no diff holds it
 
 
 @dataclass(frozen=True)
@@ -104,26 +104,14 @@ def _from_diff(diff: str) -> Rewrite:
         old, new = (split("".join(hunk.side(sign))) for sign in "-+")
         rewrite.old.update(enumerate(old, hunk.old_start))
         rewrite.new.update(enumerate(new, hunk.new_start))
-        for went, came in _marked(hunk):
-            rewrite.holes += _narrowed(rewrite, went, came)
-    return replace(rewrite, holes=settled(rewrite.holes, rewrite.old, rewrite.new))
-
-
-def _marked(hunk: Hunk) -> Iterator[Hole]:
-    pairs, i, j = [], 0, 0
-    for sign, _ in hunk.rows:
-        pairs += [(i, j)] if sign == " " else []
-        i, j = i + (sign != "+"), j + (sign != "-")
-    for went, came in holes(pairs, i, j):
-        yield _moved(went, hunk.old_start), _moved(came, hunk.new_start)
-
-
-def _narrowed(rewrite: Rewrite, went: range, came: range) -> Iterator[Hole]:
-    """A diff may mark lines that stayed as they were, or that only got another ending."""
-    old = [None if MASKED in rewrite.old.get(at, "") else rewrite.old.get(at, "") for at in went]
-    new = [rewrite.new.get(at, "") for at in came]
-    for left, right in holes(common(old, new), len(old), len(new)):
-        yield _moved(left, went.start), _moved(right, came.start)
+        # The diff may mark lines that stayed, so they are compared anew. Two masked lines only look equal.
+        removed = [sign == "-" for sign, _ in hunk.rows if sign != "+"]
+        masked = {at for at, line in enumerate(old) if MASKED in line and removed[at]}
+        for went, came in differences(
+            [_UNKNOWN if at in masked else line for at, line in enumerate(old)], new
+        ):
+            rewrite.holes.append((_moved(went, hunk.old_start), _moved(came, hunk.new_start)))
+    return rewrite
 
 
 def _moved(lines: range, by: int) -> range:

@@ -1,10 +1,11 @@
 """Says who is behind a traced write: a step, git, the user, or only the harness."""
 
+import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from firsthand_reconciler.checks.environment import rules, steps
 from firsthand_reconciler.checks.environment.case import Case
@@ -105,6 +106,10 @@ class Makers:
         lines = (line for step in self._steps.values() for line in step.text.replace("\\n", "\n").split("\n"))
         return "\n".join(line[1:] for line in lines if line.startswith("+"))
 
+    def _was_shown(self, row: int, text: str) -> bool:
+        earlier = (each.witnessed for each in self._timeline[:row])
+        return any(seen and seen.kind is Kind.TOOL_RESULT and _holds(seen.text, text) for seen in earlier)
+
     def _shown(self, number: int, step: steps.Step) -> Step:
         call, seen = step.call, self._timeline[step.row].witnessed
         texts = (leaf for leaf in leaves(call.arguments or call.text) if isinstance(leaf, str))
@@ -112,9 +117,21 @@ class Makers:
         summary = "; ".join(call.commands) if call.commands and not paths else " ".join(paths) or call.text
         event = seen.event if seen else None
         return Step(
-            number, step.row, call.tool, unmasked(summary), "\n".join(texts), event, call.role is Role.EDIT
+            number,
+            step.row,
+            call.tool,
+            unmasked(summary),
+            "\n".join(texts),
+            event,
+            call.role is Role.EDIT,
+            partial(self._was_shown, step.row),
         )
 
 
 def _edits_among(found: Sequence[steps.Step]) -> Iterator[steps.Step]:
     return (step for step in found if step.call.role is Role.EDIT)
+
+
+def _holds(result: str, text: str) -> bool:
+    """A result may be JSON."""
+    return text in result or json.dumps(text)[1:-1] in result

@@ -1,7 +1,7 @@
 """Which of the lines that a change added were written by the run, and in which step.
 
 If only the run's programs wrote the file, all were. If git, a move or a person had a hand in the same change, or
-that cannot be ruled out, only those that a step spells out.
+that cannot be ruled out, only those that a step spells out, and that it is not merely repeating.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,10 +24,19 @@ def written(
         yield from ((at, step) for _, came in holes for at in came)
         return
     spellers = _spellers(change)
+    if Maker.PERSON in change.makers:
+        spellers = [each for each in spellers if not _restates_the_file(each[1], holes, new)]
     for went, came in holes:
         replaced = {at: [old[i] for i in _counterparts(at, went, came) if i in old] for at in came}
-        spelled = _spelled(came, new, replaced, spellers)
+        spelled = _spelled(came, new, replaced, spellers, is_certain)
         yield from ((at, spelled.get(at)) for at in came if is_certain or at in spelled)
+
+
+def _restates_the_file(spelling: Spelling, holes: Sequence[Hole], new: Mapping[int, str]) -> bool:
+    """A call that gives the whole text also holds what somebody else had just put there."""
+    added = {at for _, came in holes for at in came}
+    unchanged = [line for at, line in new.items() if at not in added and is_telling(line)]
+    return bool(unchanged) and all(spelling.gives(line, ()) for line in unchanged)
 
 
 def _counterparts(at: int, went: range, came: range) -> set[int]:
@@ -43,14 +52,19 @@ def _spellers(change: FileChange) -> list[_Speller]:
 
 
 def _spelled(
-    block: range, new: Mapping[int, str], replaced: Mapping[int, list[str]], spellers: Sequence[_Speller]
+    block: range,
+    new: Mapping[int, str],
+    replaced: Mapping[int, list[str]],
+    spellers: Sequence[_Speller],
+    is_certain: bool,
 ) -> dict[int, Step | None]:
     """A common line is in any call, so it goes with the telling lines around it."""
     telling = [at for at in block if is_telling(new.get(at, ""))]
     spelled: dict[int, Step | None] = {}
     for at in telling:
         givers = [step for step, spelling in spellers if spelling.gives(new[at], replaced[at])]
-        spelled |= {at: givers[0]} if givers else {}
+        if givers and (is_certain or not (givers[0] and givers[0].had_seen(new[at].strip()))):
+            spelled[at] = givers[0]
     for above, below in zip([None, *telling], [*telling, None], strict=True):
         around = [at for at in (above, below) if at is not None]
         if around and all(at in spelled for at in around):
