@@ -1,6 +1,7 @@
 """Load, restarts, outages, limits and TLS."""
 
 import json
+import socket
 import ssl
 import subprocess
 import threading
@@ -212,3 +213,19 @@ def test_tls_with_client_certificates(site, tmp_path, monkeypatch):
 def test_it_does_not_serve_in_the_clear_off_loopback(cli):
     refused = cli("gateway", "--upstream=own=http://127.0.0.1:1", "--listen=0.0.0.0:0")
     assert refused.returncode == 2 and "--allow-plaintext" in refused.stderr
+
+
+@pytest.mark.extended
+def test_slow_clients_are_given_up_on(site, gateway):
+    run = site.open(gateway)
+    host, _, port = gateway.address.partition(":")
+    head = f"POST {run.base_url.partition(gateway.address)[2]}/chat/completions HTTP/1.1\r\nHost: x\r\n"
+    starts = ["", head, f"{head}Content-Length: 99\r\n\r\n{{"]
+    clients = [socket.create_connection((host, int(port)), timeout=200) for _ in starts]
+    for client, start in zip(clients, starts, strict=True):
+        client.sendall(start.encode())
+    assert [client.recv(12) for client in clients] == [b"", b"", b"HTTP/1.1 408"]
+    for client in clients:
+        client.close()
+    send(f"{run.base_url}/_firsthand/close", b"")
+    assert "within 120 seconds" in " ".join(gap.message for gap in site.audits(run.id)[0].audit.gaps)
