@@ -57,8 +57,9 @@ class Record:
             raise FormatError(f"the {cls.NAME} is larger than {MAX_RECORD_BYTES} bytes")
         if not cls.matches(data):
             raise FormatError(f"not a version {cls.VERSION} {cls.NAME}")
+        shape: type = cls  # mypy takes type[Self] for unhashable
         try:
-            record: Self = _decoder(cls)(data[len(domain(cls.NAME, cls.VERSION)) :])
+            record: Self = _decoder(shape)(data[len(domain(cls.NAME, cls.VERSION)) :])
         except (ValueError, FormatError) as error:
             raise FormatError(f"malformed {cls.NAME}: {error}") from error
         if record.encode() != data:

@@ -123,7 +123,7 @@ class RunOnCommit:
             each for each in self._programs if words and each != invocation and words[0] in _bare(each.words)
         ]
         best = min(alike, key=lambda each: len({*words} ^ {*_bare(each.words)}), default=None)
-        return best and f"Run {self.run[:12]} ran another command: {best}"
+        return f"Run {self.run[:12]} ran another command: {best}" if best else None
 
     def _attempts(self, invocation: Invocation) -> Iterator[Attempt]:
         programs = self._programs.get(invocation, [])
