@@ -59,12 +59,13 @@ class _Block:
     links: list[Hashable]
     before: int  # a hash of the prompts and results before it
     last_before: Hashable
+    said_before: int  # a hash of the model's items before it
 
 
 class _Threads:
     def __init__(self) -> None:
         self._turns: list[Turn] = []
-        self._ends: list[tuple[int, Hashable]] = []  # `before` and `last_before` of each turn's reply
+        self._ends: list[_Block] = []  # where each turn's reply stands
         self._sayers: dict[Hashable, list[int]] = defaultdict(list)
         self._askers: dict[tuple[str, int], list[int]] = defaultdict(list)
         self._responses: dict[str | None, int] = {}
@@ -75,7 +76,7 @@ class _Threads:
         parent = self._parent(turn, blocks)
         number = len(self._turns)
         self._turns.append(turn)
-        self._ends.append((end.before, end.last_before))
+        self._ends.append(end)
         self._askers[turn.trace, end.before].append(number)
         if turn.response_id:
             self._responses[turn.response_id] = number
@@ -90,7 +91,7 @@ class _Threads:
             return self._responses[turn.previous_response_id]
         for block in reversed(blocks):
             if candidates := self._originals(turn, block):
-                return min(candidates, key=lambda number: self._rank(number, turn, block.before))
+                return min(candidates, key=lambda number: self._rank(number, turn, block))
         # A provider that keeps the history is sent only the results.
         calls = [("tool_input", item.call_id) for item in turn.sent if item.kind == "tool_result"]
         callers = [number for call in calls for number in self._sayers.get(call, ())]
@@ -102,7 +103,7 @@ class _Threads:
             number
             for key in block.links
             for number in self._sayers.get(key, ())
-            if self._is_call(key) or block.last_before in (None, self._ends[number][1])
+            if self._is_call(key) or block.last_before in (None, self._ends[number].last_before)
         ]
         if originals or not turn.trace:
             return originals
@@ -112,22 +113,25 @@ class _Threads:
     def _is_call(key: Hashable) -> bool:
         return isinstance(key, tuple) and key[0] == "tool_input"
 
-    def _rank(self, number: int, turn: Turn, before: int | None) -> tuple[bool, bool, bool, int]:
+    def _rank(self, number: int, turn: Turn, block: _Block | None) -> tuple[bool, bool, bool, bool, int]:
+        end = self._ends[number]
         is_of_other_trace = self._turns[number].trace != turn.trace
-        has_other_history = self._ends[number][0] != before
-        return is_of_other_trace, has_other_history, number in self._answered, number
+        was_asked_otherwise = block is None or end.before != block.before
+        said_otherwise = block is None or end.said_before != block.said_before
+        return is_of_other_trace, was_asked_otherwise, said_otherwise, number in self._answered, number
 
 
 def _blocks(sent: Sequence[Item]) -> Iterator[_Block]:
     """The last one is empty, and stands where the reply will."""
-    block = _Block([], 0, None)
+    block, all_said = _Block([], 0, None, 0), 0
     for item in sent:
         if item.kind in _SAID:
             block.links.append(link(item))
+            all_said = hash((all_said, link(item)))
         elif item.kind in _ASKED:
             if block.links:
                 yield block
-            block = _Block([], hash((block.before, link(item))), link(item))
+            block = _Block([], hash((block.before, link(item))), link(item), all_said)
     if block.links:
         yield block
-    yield _Block([], block.before, block.last_before)
+    yield _Block([], block.before, block.last_before, all_said)

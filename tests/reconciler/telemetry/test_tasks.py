@@ -1,7 +1,9 @@
 """An agent's tasks go on at once, and each has an order and a result of its own."""
 
+from random import Random
+
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from firsthand_proto.events import REFUSED, SESSION_ATTRIBUTE
@@ -108,6 +110,8 @@ _TURNS = st.lists(st.tuples(st.sampled_from("PQ"), st.sampled_from("RS")), min_s
 
 @settings(max_examples=30)
 @given(st.lists(_TURNS, min_size=2, max_size=4), st.randoms(use_true_random=False))
+@example([["QR", "QR", "PR"], ["QS", "QR"]], Random(0))
+@example([["PR", "PS", "QS"], ["PS", "PR", "QS"]], Random(0))
 def test_chats_in_the_same_few_words_are_corroborated_however_they_interleave(turns, random):
     talks = {
         f"t{n}": tuple(say for asked, said in each for say in (user(asked), model(said)))

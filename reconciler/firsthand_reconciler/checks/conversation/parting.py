@@ -7,6 +7,7 @@ every part is then checked exactly, so a wrong choice can raise an alarm but nev
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice, pairwise
 
 from firsthand_reconciler.checks.conversation.comparing import filed_id
 from firsthand_reconciler.checks.conversation.traffic import content_key
@@ -65,6 +66,12 @@ class _Session:
         for mark in (*step.asked, *step.said):
             if indices := self.unused.get(mark):
                 self._placed.append((indices.popleft(), step.turn))
+
+    def disorder(self, marks: Sequence[Hashable]) -> int:
+        """How often its units stand in another order than these marks."""
+        left = {mark: iter(self.unused.get(mark, ())) for mark in marks}
+        places = [index for mark in marks for index in islice(left[mark], 1)]
+        return sum(later < earlier for earlier, later in pairwise(places))
 
     def urgency(self, marks: Iterable[Hashable], turn: int) -> tuple[bool, int]:
         """Of sessions that hold the same steps, the one whose next step came soonest gets the earliest."""
@@ -188,7 +195,8 @@ class _Sharing:
 
     def _best(self, thread: Sequence[_Step]) -> _Session | None:
         marks, (_, closest) = _all_marks(thread), self._closest(thread)
-        return min(closest, key=lambda session: session.urgency(marks, thread[0].turn), default=None)
+        turn = thread[0].turn
+        return min(closest, key=lambda each: (each.disorder(marks), each.urgency(marks, turn)), default=None)
 
     def _acquaintance(self, thread: Sequence[_Step]) -> str | None:
         """For a thread that no session has room for: a second try of a request, or a side call."""
