@@ -15,8 +15,7 @@ from support.tools import wait_for
 
 def settle(site):
     """Stops the load, and lets a later command deliver what the clients left in their spools."""
-    for client in site.clients:
-        client.stop()
+    site.stop_clients()
     for home in site.client_disk.path.iterdir():
         connect(f"127.0.0.1:{SERVER_PORTS[0]}", Home(home)).close()
         for receipts in home.glob("receipts/*"):

@@ -110,6 +110,11 @@ class Site:
             max(0, seq - self.ask(head, bytes.fromhex(run), writer)) for writer, seq in acknowledged.items()
         )
 
+    def stop_clients(self):
+        self._must_live = [self.monitor]
+        for client in self.clients:
+            client.stop()
+
     def wait_for_servers(self):
         for server, port in zip(self.servers, SERVER_PORTS, strict=True):
             self.wait(lambda server=server, port=port: server.check_alive() or _listens(port))
