@@ -14,7 +14,7 @@ from firsthand_proto.events import Standing
 _OF_THE_INDEX = re.compile(r"\b(commands|files|model_calls)\b", re.IGNORECASE)
 
 
-@click.command()
+@click.command(short_help="Query the ledger's read-only views with SQL.")
 @click.argument("query", required=False)
 @database_option_for("A shared ledger's host and database. The login is this host's auditor's.")
 @click.option(

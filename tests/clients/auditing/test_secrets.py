@@ -18,6 +18,7 @@ from firsthand_proto.payloads import read_bodies
 from support import own_agent
 from support.ledgers import run_firsthand
 from support.origins import PROBE, router, write_archive
+from support.repositories import Project
 from support.scripted_model import Call, Reply, ScriptedModel
 from support.tools import require
 
@@ -57,6 +58,7 @@ SHOWING = {
         ),
         "planted --writer harness --json",
     ],
+    "blame": ["notes.txt", "notes.txt --json"],
     "cite": ["planted quotes.md", "planted quotes.md --json"],
     "examine": ["planted --dry-run", "planted --dry-run --budget 4000 --json"],
     "runs": ["--json", "--tsv"],
@@ -65,12 +67,19 @@ SHOWING = {
     "mark verify": [f"other.jsonl --run planted {MARK}", f"other.jsonl --run planted {MARK} --json"],
     "origin": ["--archive a.jsonl --target T:2 --function route --probe probe.py --json --html origin.html"],
 }
+# These read a run's text, and have no way to show a secret.
+SUMMING_UP = {
+    "check": ["HEAD~..HEAD", "HEAD~..HEAD --json", "HEAD~..HEAD --markdown --tests true"],
+    "usage": ["--by model,repo,run", "--by model,repo,run --json"],
+    "index": ["--rebuild"],
+    "expire": ["--older-than 0s --dry-run", "--older-than 0s --dry-run --json"],
+}
 REFUSING = {"export": "planted -o run.zip", "mark simulate": f"t.json {MARK} --out marked"}
 # `run` is searched too, as the run is made. These print only ids, counts, keys' names and their own settings.
 WITHOUT_A_RUNS_TEXT = """
-    allow, anchor, approve, bench fleet, bench growth, bench ingest, bench latency, close, completion, demo,
-    disable, doctor, enable, erase, init, keys rotate, mark keygen, mark run, monitor, origin import, serve,
-    trust add-root, trust export, trust import, upgrade, verify, verify-timestamp,
+    allow, anchor, approve, attest, bench fleet, bench growth, bench ingest, bench latency, close, completion,
+    demo, disable, doctor, enable, erase, gateway, hold, init, keys rotate, mark keygen, mark run, monitor,
+    origin import, serve, trust add-root, trust export, trust import, upgrade, verify, verify-timestamp,
     writers add, writers limit, writers list, writers revoke, writers rotate
 """
 
@@ -96,7 +105,8 @@ def witness(folder, name, replies, *arguments, options=(), env=()):
 
 @pytest.fixture(scope="module")
 def planted(server, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("planted")
+    project = Project.start(tmp_path_factory.mktemp("planted") / "project", {"README": "A project.\n"})
+    folder = project.top
     (folder / ".env").write_text(f"DEBUG=1\nDB_PASSWORD='{PLANTED['file']}'\n")
     (folder / ".env.local").write_text(f"MAIL_TOKEN={PLANTED['unprinted file']}\n")
     (folder / ".env.used").write_text(f"USED_TOKEN={PLANTED['only used']}\n")
@@ -116,6 +126,7 @@ def planted(server, tmp_path_factory):
         env=variable,
     )
     assert not leaked(printed)
+    project.shell("git add notes.txt used.txt && git commit -m Notes")
     # A record by itself cannot show that a bare word was a variable's value.
     own = (folder / "t.json").read_text()
     for where in ("variable", "unprinted file", "file in a folder", "launch argument"):
@@ -161,7 +172,7 @@ def commands(command=root, path=()):
 
 def test_every_command_is_accounted_for():
     silent = {name.strip() for name in WITHOUT_A_RUNS_TEXT.split(",")}
-    assert set(commands()) == {*SHOWING, *REFUSING, *silent, "run"}
+    assert set(commands()) == {*SHOWING, *SUMMING_UP, *REFUSING, *silent, "run"}
 
 
 @pytest.mark.parametrize("command", SHOWING)
@@ -171,6 +182,12 @@ def test_no_output_holds_a_secret_unless_asked_to(outputs, command):
     for way in SHOWING[command]:
         assert not leaked(outputs(f"{command} {way}")), way
     assert any(leaked(outputs(f"{command} {way} --with-secrets")) for way in SHOWING[command])
+
+
+@pytest.mark.parametrize("command", SUMMING_UP)
+def test_no_summary_holds_a_secret(outputs, command):
+    for way in SUMMING_UP[command]:
+        assert (printed := outputs(f"{command} {way}")) and not leaked(printed), way
 
 
 def test_all_were_planted(outputs):

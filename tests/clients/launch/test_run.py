@@ -96,8 +96,7 @@ def test_the_demo_catches_the_liar_and_leaves_its_runs(cli, monkeypatch):
     assert done.returncode == 0, done.stdout + done.stderr
     honest, lying = done.stdout.split("\n2. ")
     assert "corroborated" in honest
-    assert all(
-        words in lying for words in ("hash chain:      verifies", "contradicted", "1 passed", "1 failed")
-    )
+    for words in ("hash chain:      verifies", "contradicted", "passed. It exited with 1."):
+        assert words in lying
     assert [cli("audit", name).returncode for name in ("demo-honest", "demo-lying")] == [0, 1]
     assert os.listdir() == []

@@ -25,7 +25,7 @@ def test_the_verdict_says_what_the_witness_could_see(project, common, cli, optio
     report = json.loads(audit.stdout)
     assert (audit.returncode, report["environment"]["witness"]) == (exit_code, stated)
     assert [finding["kind"] for finding in report["findings"]] == ["never_ran"] * exit_code
-    assert any("environment witness" in remark for remark in report["remarks"])
+    assert any("environment witness" in remark for remark in report["remarks"]) == (stated == "off")
 
 
 def test_state_is_declared_at_the_run_or_described_at_the_audit(project, common, cli, tmp_path):
