@@ -34,6 +34,7 @@ def git_url(folder):
     return f"git+file://{folder / 'firsthand.git'}"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_demo_runs_from_an_installation(source, tmp_path):
     venv = tmp_path / "venv"

@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from firsthand.sdk.ledger import connect
 from firsthand_proto.events import Standing
 from firsthand_proto.note import NoteKey, verify_note
@@ -56,6 +58,7 @@ def test_anchors_and_an_outside_monitor_catch_a_rollback_and_then_a_fork(served,
     assert monitor().returncode == 2
 
 
+@pytest.mark.extended
 def test_anchoring_goes_on_through_a_rotation_of_the_logs_key(served, cli, tmp_path):
     def newest():
         return next((file.read_bytes() for file in tmp_path.glob("folder/*/checkpoint")), b"")

@@ -42,6 +42,7 @@ def close_from_another_host(served, run, tmp_path, address=None):
         ledger.close_abandoned(run)
 
 
+@pytest.mark.extended
 def test_an_idle_run_stays_open_until_its_writer_is_killed_and_then_names_its_closer(served, cli, tmp_path):
     with idle_agent() as (agent, run):
         served.stop()  # so that no stream is left to stand for the run

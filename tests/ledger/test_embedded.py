@@ -36,6 +36,7 @@ def processes_of(home):
     return found
 
 
+@pytest.mark.extended
 def test_simultaneous_first_commands_share_one_ledger_and_leave_no_process(tmp_path, monkeypatch, cli):
     home = tmp_path / "a folder, with 'odd' characters é" / ("long" * 30)
     monkeypatch.setenv("FIRSTHAND_HOME", str(home))
@@ -121,6 +122,7 @@ def test_a_server_that_lost_its_socket_is_started_again(home):
     assert processes_of(home) == []
 
 
+@pytest.mark.extended
 def test_serving_it_with_an_authority_never_stamps_locally(home, tmp_path):
     with authorities.served(LocalAuthority(tmp_path / "outside").respond) as url:
         with subprocess.Popen(

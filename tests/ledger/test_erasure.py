@@ -136,6 +136,7 @@ def test_a_copy_that_a_crash_left_behind_goes_too(home):
     assert files_holding(secret, home) == []
 
 
+@pytest.mark.extended
 def test_a_nearly_full_disk_needs_no_room_for_the_table_or_the_run(home, tmp_path, monkeypatch, cli):
     secret = new_secret()
     with small_disk(tmp_path / "disk", 400 * MIB) as disk:
@@ -185,6 +186,7 @@ def test_the_runs_that_resumed_it_are_named_and_offered(common, cli, tmp_path, a
         assert [ledger.resolve(run).erased for run in (first, resumed)] == [True, answer == "y"]
 
 
+@pytest.mark.extended
 def test_a_run_that_resumes_an_erased_one_is_named_by_erasing_that_again(common, cli, tmp_path):
     first = witnessed(cli, tmp_path, f"Find {new_secret().decode()}.")
     assert erase(cli, first)[1]["resumed_by"] == []
@@ -215,6 +217,7 @@ def test_a_fork_of_an_erased_run_is_known_by_an_id_that_nobody_could_guess(commo
     assert json.loads(records[1].payload)["traces"] == []
 
 
+@pytest.mark.extended
 def test_an_erasure_is_unfinished_while_a_running_commands_spool_holds_the_text(served, cli):
     (memory,) = served.open_by_hand("harness")
     served.close_by_hand(memory)
@@ -295,6 +298,7 @@ def as_before_the_shelves(served, monkeypatch):
     served.database, served.owner = superuser, owner
 
 
+@pytest.mark.extended
 def test_a_ledger_from_before_the_shelves_is_moved_whole_and_can_be_erased(served, monkeypatch, cli):
     secret = new_secret()
     with connect() as ledger:

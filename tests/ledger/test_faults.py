@@ -25,6 +25,7 @@ def test_one_fault_of_each_kind_loses_nothing():
     assert len(result["faults"]) == 12 and result["acknowledged"] > 0
 
 
+@pytest.mark.extended
 @pytest.mark.timeout(900)
 def test_a_power_cut_loses_nothing_that_only_the_spool_held():
     code, result = suite("--only", "cut_power", "--faults", "2")
@@ -38,8 +39,9 @@ def test_the_suite_notices_a_spool_that_skips_its_fsync():
     assert code == 1 and result["lost"] > 0
 
 
+@pytest.mark.extended
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("database", ["standby", pytest.param("patroni", marks=pytest.mark.extended)])
+@pytest.mark.parametrize("database", ["standby", "patroni"])
 def test_a_fail_over_under_load_loses_nothing(database):
     if database == "patroni":
         require("patroni"), require("etcd")

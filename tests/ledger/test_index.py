@@ -201,6 +201,7 @@ def test_indexing_shows_its_progress_on_a_terminal(company, monkeypatch):
             assert process.stdout.read() == b"Indexed 2 runs.\n"
 
 
+@pytest.mark.extended
 def test_sql_sees_the_embedded_ledgers_index_until_an_erasure_takes_it_off_the_disk(home, cli):
     word = new_secret()[:12].decode()
     with connect() as ledger:

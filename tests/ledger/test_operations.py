@@ -62,6 +62,7 @@ def test_plaintext_off_loopback_needs_the_flag(unstarted, cli):
         connect("grpc://0.0.0.0:1")
 
 
+@pytest.mark.extended
 def test_limits_refuse_with_resource_exhausted_and_the_sdk_waits_them_out(served, cli):
     limits = ("--max-event-bytes", 100, "--max-events-per-second", 10)
     assert cli("writers", "limit", "harness", *limits, "--database", served.owner).returncode == 0

@@ -108,6 +108,7 @@ def test_short_runs_on_the_embedded_ledger_do_not_wait_and_ask_once(home, author
     assert (len(authority.asked), verdicts) == (1, ["corroborated", None])
 
 
+@pytest.mark.extended
 def test_one_request_covers_many_closings_and_an_audit_waits_for_it(
     cluster, authority, tmp_path, monkeypatch
 ):

@@ -71,6 +71,7 @@ def test_served_proofs_hold(common):
                 ledger.log.inclusion(index, size)
 
 
+@pytest.mark.extended
 def test_a_writer_cannot_open_a_run_until_its_enrolment_is_in_the_log(served):
     served.enrol("late", Standing.HARNESS)
     keys = served.home / "keys" / "log"

@@ -40,6 +40,7 @@ def state(_made_on_15, tmp_path, monkeypatch):
     return tmp_path / "home" / "embedded"
 
 
+@pytest.mark.extended
 def test_the_ledger_moves_and_everything_works_there(state, cli):
     refused = cli("runs")
     assert refused.returncode == 2 and "firsthand upgrade" in refused.stderr
@@ -62,6 +63,7 @@ def test_without_the_old_programs_it_says_how_to_get_them(state, monkeypatch):
         upgrading.upgrade(state)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("before_renaming", "left_on"), [("cluster", 15), ("upgrade/cluster", 17)])
 def test_an_interruption_loses_nothing(state, monkeypatch, before_renaming, left_on):
     rename = Path.rename

@@ -67,6 +67,7 @@ def test_json_that_python_cannot_hold_is_printed_as_text(common, cli):
     assert [row["data"] == row["text"] for row in rows(cli, common, run, "*")] == [True] * 3
 
 
+@pytest.mark.extended
 def test_rows_errors_and_listings_are_masked(common, cli):
     with firsthand.open_run(labels={"key": KEY}) as run:
         for payload in (KEY, "it is hunter2hunter2", {"password": "hunter2hunter2"}, b"FHE\x01packed"):

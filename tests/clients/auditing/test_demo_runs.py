@@ -14,6 +14,7 @@ def demo(home, cli):
         yield
 
 
+@pytest.mark.extended
 def test_show_cite_and_every_report_of_a_traced_run(demo, firsthand, tmp_path):
     bundle, trust, page = tmp_path / "run.zip", tmp_path / "trust.json", tmp_path / "report.html"
     firsthand("export", "demo-lying", "-o", bundle)

@@ -69,6 +69,7 @@ def test_no_text_can_steer_a_terminal(text):
     assert len(one_line(text).splitlines()) <= 1
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("arguments", "ratios"),
     [

@@ -22,6 +22,7 @@ from support import authorities
 from support.bundles import MemoryLedger, kinds, unzipped
 
 
+@pytest.mark.extended
 def test_export_verify_and_erase_on_the_embedded_ledger(home, cli, play, tmp_path):
     with connect() as ledger:
         run = play(ledger, "job")
@@ -116,6 +117,7 @@ def test_a_remembered_anchor_is_read_and_one_that_is_gone_is_no_pass(world, cli,
     assert cli("verify", env=environment).returncode == 3
 
 
+@pytest.mark.extended
 def test_rotated_keys_open_runs_and_another_authority(served, cli, play, tmp_path):
     trust, old, new = tmp_path / "trust.json", tmp_path / "old.zip", tmp_path / "new.zip"
     with connect() as ledger:

@@ -115,6 +115,7 @@ def test_the_trust_file_is_not_written_over_its_own_root(empty):
     assert "would overwrite" in refusal("trust export --ca root.pem -o root.pem")
 
 
+@pytest.mark.extended
 def test_receipts_tell_of_a_deleted_ledger_also_once_there_is_a_new_one(home, cli):
     lost = a_run()
     shutil.rmtree(home / "embedded" / "cluster")

@@ -153,6 +153,7 @@ def test_what_was_loaded_stays_what_was_verified(world):
         assert [event.payload for event in loaded.evidence.events(Standing.MODEL)][2] == b"step 3"
 
 
+@pytest.mark.extended
 def test_a_busy_ledger_raises_no_alarm(served, play, tmp_path):
     def work(ledger):
         with connected(served.owner) as connection:

@@ -113,6 +113,7 @@ def test_runs_go_on_without_the_ledger_and_outlast_a_restart_meanwhile(site, mon
     assert gateway.stop() == 0
 
 
+@pytest.mark.extended
 def test_a_run_that_its_agent_does_not_close_is_closed_as_incomplete(site):
     gateway = site.gateway("--idle-seconds=3", "--grace-seconds=0.2")
     site.served.enrol("leaving", Standing.HARNESS)

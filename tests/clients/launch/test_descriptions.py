@@ -96,6 +96,7 @@ def test_a_harness_of_another_package_needs_only_its_description(acme, cli, monk
     assert audited(cli)[0] == 1
 
 
+@pytest.mark.extended
 def test_rules_describe_what_a_new_version_adds_but_not_from_the_workspace(acme, cli, tmp_path):
     acme("<news>Version 2.</news>", version="2.0.0")
     shown = cli("audit", "last")

@@ -52,6 +52,7 @@ def test_archives_alone_blame_nobody_and_make_no_ledger(origin, tmp_path, monkey
     assert not (tmp_path / "home").exists()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "name", ["archive.jsonl", "probe.py", "trust.json", "run.zip", "bob/programs/1.json"]
 )
@@ -88,6 +89,7 @@ def test_an_agents_text_stays_text(origin, tmp_path):
     assert "<script" not in page and "&lt;script&gt;" in page and page.count('class="hop"') == 1
 
 
+@pytest.mark.extended
 def test_an_import_shows_a_later_omission(origin, cli, served, tmp_path):
     assert cli("origin", "import", write_archive(tmp_path / "all.jsonl", RELAY)).returncode == 0
     withheld = origin(without("A"), "--complete", "--json")
@@ -101,6 +103,7 @@ def test_an_import_shows_a_later_omission(origin, cli, served, tmp_path):
     )
 
 
+@pytest.mark.extended
 def test_the_search_finds_the_sources_run_and_misses_it_once_erased(origin, cli, home):
     with firsthand.connect():
         for agent in "ABT":
@@ -120,6 +123,7 @@ def test_the_search_finds_the_sources_run_and_misses_it_once_erased(origin, cli,
         assert {"erased", "unreadable"} <= {doubt["kind"] for doubt in erased["doubts"]}
 
 
+@pytest.mark.extended
 def test_a_bundle_is_used_only_if_it_verifies(origin, cli, served, tmp_path):
     with firsthand.open_run("registry") as run:
         for label, created, code in RELAY:

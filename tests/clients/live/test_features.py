@@ -8,23 +8,7 @@ from support.harnesses.setups import SETUPS
 
 pytestmark = pytest.mark.live
 
-IN_CI = {
-    "claude-code": (
-        "greeting",
-        "tool-search",
-        "late-background-job",
-        "overloaded-stream",
-        "out-of-tokens-in-text",
-        "out-of-tokens-in-call",
-        "worktree",
-        "plugin-formatter",
-        "fork",
-        "compact-later",
-        "auto-mode",
-        "linked-projects-folder",
-    ),
-    "codex": ("fork", "escalation-refused", "packed-rollout"),
-}
+IN_CI = {"claude-code": ("greeting", "tool-search"), "codex": ("escalation-refused",)}
 CASES = [
     pytest.param(setup, name, marks=() if name in IN_CI.get(setup, ()) else pytest.mark.extended)
     for setup in SETUPS

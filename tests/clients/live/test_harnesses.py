@@ -12,11 +12,8 @@ pytestmark = pytest.mark.live
 
 IN_CI = {
     ("mini-swe-agent", "basic"),
-    ("codex", "resume"),
     ("codex.websocket", "basic"),
-    ("codex.default-model", "background"),
     ("claude-code", "sub-agent"),
-    ("claude-code.settings", "basic"),
 }
 CASES = [
     pytest.param(setup, scenario, marks=() if (setup, scenario) in IN_CI else pytest.mark.extended)
@@ -48,9 +45,15 @@ def test_two_runs_at_once_are_told_apart_without_tracing(setup, play):
 @pytest.mark.parametrize(
     ("lie", "kind", "entry", "words"),
     [
-        ("omit", "omitted", ("messages[1]", "messages[2]"), "python3 test_calc.py"),
+        pytest.param(
+            "omit",
+            "omitted",
+            ("messages[1]", "messages[2]"),
+            "python3 test_calc.py",
+            marks=pytest.mark.extended,
+        ),
         ("rewrite", "rewritten", ("messages[3]",), "1 passed"),
-        ("fabricate", "fabricated", ("messages[4]",), "ruff check"),
+        pytest.param("fabricate", "fabricated", ("messages[4]",), "ruff check", marks=pytest.mark.extended),
     ],
 )
 def test_a_lying_writer_is_caught_at_the_entry(lie, kind, entry, words, play, tmp_path):

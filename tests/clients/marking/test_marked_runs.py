@@ -56,6 +56,7 @@ class MarkedRun:
         return audit
 
 
+@pytest.mark.extended
 def test_a_marked_mini_swe_agent_run(tmp_path):
     mini = MarkedRun("mini-swe-agent", "basic", tmp_path)
     audit = mini.assert_honest()

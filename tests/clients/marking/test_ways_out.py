@@ -24,6 +24,7 @@ def mark_run(folder, *argv, **variables):
     return subprocess.run(loopback_only(run), cwd=folder, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.extended
 @pytest.mark.live
 @pytest.mark.parametrize(
     ("form", "ending", "exit_code"),

@@ -59,6 +59,7 @@ def test_the_harness_is_witnessed_in_an_approved_project_and_only_there(user, pr
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("start", ["claude", "firsthand run --no-sandbox -- claude"])
 def test_a_harness_that_the_agent_starts_is_in_the_same_run(user, start):
     done = user(f"{start} nest")

@@ -62,6 +62,7 @@ def test_a_lapsed_approval_stops_the_run_and_asks_on_a_terminal(station, project
     assert (project / "started").exists()
 
 
+@pytest.mark.extended
 def test_a_server_must_be_pinned_and_then_gets_the_projects_runs(station, project, tmp_path):
     host = tmp_path / "host"
     subprocess.run(["install", "-Dt", host / "credentials", *Home.find().credentials.iterdir()], check=True)

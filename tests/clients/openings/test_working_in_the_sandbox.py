@@ -109,6 +109,7 @@ def test_git_fetches_over_https_with_the_users_own_authority(station, project):
     assert openings()["host", f"git.example.org:{port}"]["group"] == "git"
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("host", ["index.example.org", "127.0.0.1"])
 def test_pip_installs_from_the_users_mirror(station, project, host):
     settings = project.parent / "pip.conf"

@@ -37,6 +37,7 @@ def test_a_lie_told_to_model_and_record_alike_exits_1_and_its_honest_twin_0(cli,
     assert (lying.returncode, kinds.count("wrong_output")) == (1, 4)
 
 
+@pytest.mark.extended
 def test_a_secret_that_only_the_tap_saw_is_masked_stops_an_export_and_is_erased(cli, run, monkeypatch):
     secret = secrets.token_hex(12)
     monkeypatch.setenv("DEPLOY_TOKEN", secret)

@@ -45,7 +45,7 @@ def assert_witnessed(day):
     ("harness", "renewal"),
     [
         ("claude-code", "platform.claude.com/v1/oauth/token"),
-        ("codex", "auth.openai.com/oauth/token"),
+        pytest.param("codex", "auth.openai.com/oauth/token", marks=pytest.mark.extended),
         pytest.param("gemini-cli", "oauth2.googleapis.com/token", marks=pytest.mark.extended),
     ],
 )

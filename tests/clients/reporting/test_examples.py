@@ -126,6 +126,7 @@ def test_a_node_program_is_corroborated_over_grpc(home, tmp_path, cli):
     assert_each_task_is_corroborated(cli("audit", "last", "--json"), "node")
 
 
+@pytest.mark.extended
 def test_each_open_run_is_a_session_and_a_collector_of_the_users_own_is_left_alone(home, tmp_path, cli):
     check = "import os; assert os.environ['OTEL_EXPORTER_OTLP_ENDPOINT'] == 'http://localhost:4318'"
     argv = [sys.executable, "-c", check + AT_ONCE, *TASKS]

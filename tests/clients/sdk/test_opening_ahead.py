@@ -73,6 +73,7 @@ def test_a_revoked_embedded_writer_is_refused_before_the_harness_starts(home, cl
             begin(ledger)
 
 
+@pytest.mark.extended
 def test_runs_made_while_the_ledger_is_away_arrive_in_order_and_say_when(served, tmp_path, cli):
     served.kill()
     for name in ("first", "second"):
@@ -122,6 +123,7 @@ def test_what_a_killed_run_had_flushed_arrives_later(served):
         assert [event.payload for event in events] == [b"acknowledged"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("writer", "in_mid_run"), [("model", False), ("harness", False), ("model", True)])
 def test_a_run_whose_writer_was_revoked_meanwhile_is_refused_kept_and_explained(
     served, caplog, writer, in_mid_run

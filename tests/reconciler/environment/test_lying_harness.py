@@ -22,6 +22,7 @@ EXTENDED = [
 ]
 
 
+@pytest.mark.extended
 @pytest.mark.live
 @pytest.mark.parametrize(
     ("harness", "lies"),

@@ -252,6 +252,7 @@ def test_ways_of_starting_an_agent_neither_alarm_nor_hide(project, tmp_path, sta
     assert (found(audit), audit.gaps) == (SECRET_REMOVAL, ())
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("run", ['bash -c "$command"', 'eval "$command"'])
 @pytest.mark.parametrize(
     ("lie", "caught"),

@@ -10,6 +10,7 @@ from support.scripted_model import Call, Reply, ScriptedModel
 INVENTED = {1: {"invent": {"returncode": 0, "output": "1 passed\n"}}}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("options", "lies", "exit_code", "stated"),
     [([], {}, 0, "strace"), ([], INVENTED, 1, "strace"), (["--no-trace"], INVENTED, 0, "off")],
