@@ -54,7 +54,7 @@ def clusters(tmp_path):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("back_up", [copy_files, pytest.param(dump_and_load, marks=pytest.mark.extended)])
+@pytest.mark.parametrize("back_up", [copy_files, dump_and_load])
 def test_a_restored_ledger_works_and_cannot_hide_what_the_backup_lacks(
     back_up, clusters, cli, tmp_path, monkeypatch
 ):

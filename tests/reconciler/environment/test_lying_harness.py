@@ -14,7 +14,8 @@ from support.tools import PROJECT
 from support.witnessed import require_isolation
 
 LIES = "ended_otherwise never_ran unaccounted_change unaccounted_command"
-EXTENDED = [
+CASES = [
+    ("mini-swe-agent", LIES),
     *(("mini-swe-agent", lie) for lie in LIES.split()),
     ("openhands", LIES),
     ("aider", "ended_otherwise"),  # its record never claims that a test ran, so none can be invented
@@ -24,10 +25,7 @@ EXTENDED = [
 
 @pytest.mark.extended
 @pytest.mark.live
-@pytest.mark.parametrize(
-    ("harness", "lies"),
-    [("mini-swe-agent", LIES), *(pytest.param(*case, marks=pytest.mark.extended) for case in EXTENDED)],
-)
+@pytest.mark.parametrize(("harness", "lies"), CASES)
 def test_each_lie_is_a_finding_of_the_environment_check_alone(tmp_path, home, harness, lies):
     require_isolation()
     (tmp_path / "patch").mkdir()
