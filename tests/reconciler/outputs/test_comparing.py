@@ -42,6 +42,7 @@ FORMS = [
     ("codex", CODEX + "{}", "line 1\n"),
     ("codex", CODEX + "Total output lines: 9000\n\n{}…900 tokens truncated…" + LOG[-50:], LOG[:50]),
     ("gemini-cli", GEMINI, "line 1\nError: this line is output"),
+    ("gemini-cli", GEMINI.replace(">", ' source="shell_remote">', 1), "line 1\nline 2"),
     ("opencode", "...output truncated...\n\nFull output saved to: /x\n\n{}", LOG[1:]),
 ]
 
@@ -61,6 +62,21 @@ def test_a_harnesss_form_fits_the_truth_and_no_changed_line(harness, form, shown
     assert comparison.fit(form.format(shown)) is Fit.YES
     false = form.format(shown.replace("line 1\n", "line 7\n"))
     assert (comparison.fit(false), comparison.explanation(false, is_described=True)) == (Fit.NO, None)
+
+
+@pytest.mark.parametrize(("harness", "form", "shown"), FORMS, ids=range(len(FORMS)))
+@pytest.mark.parametrize(
+    "around", ['<new kind="a">\n{}', "{}\n[A new remark.]", "<new>\n{}\n(A new remark.)"]
+)
+def test_a_new_remark_around_a_harnesss_form_is_no_conflict_and_hides_none(harness, form, shown, around):
+    whole = LOG if len(shown) >= 50 else shown
+    comparison = Comparison(printed(whole.encode()), harnesses()[harness].description.output)
+    true = around.format(form.format(shown))
+    assert comparison.fit(true) or "[[output.note]]" in comparison.explanation(true, is_described=True)
+    for false in (true.replace("line 1\n", "line 7\n"), f"[3 passed]\n{form.format(shown)}"):
+        lines = comparison.explanation(false, is_described=True)
+        assert comparison.fit(false) is Fit.NO
+        assert lines is None or "[[output.cut]]" in lines  # all of a result in tags may be a cut's marker
 
 
 def test_a_short_output_is_never_hidden_behind_a_described_marker():

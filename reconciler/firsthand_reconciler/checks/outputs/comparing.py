@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from firsthand_reconciler.checks.outputs.cleaning import plain, renderings
-from firsthand_reconciler.checks.outputs.explaining import Form, explanation
+from firsthand_reconciler.checks.outputs.explaining import Form, explanation, without_outer_remarks
 from firsthand_reconciler.checks.outputs.fitting import Fit, fit
 from firsthand_reconciler.checks.outputs.printed import Printed, Stream
 from firsthand_reconciler.checks.outputs.told import Reading, readings
@@ -50,6 +50,10 @@ class Comparison:
             found = [_explained(*part, form) for part in unfit]
             if None not in found:
                 return "\n".join(filter(None, found))
+        # A new remark may stand outside the harness's usual words, and so keep those from being known.
+        for rest, lines in without_outer_remarks(text):
+            if self.fit(rest):
+                return lines
         return None if is_described else self._unsent_stream(text)
 
     def _unsent_stream(self, text: str) -> str | None:

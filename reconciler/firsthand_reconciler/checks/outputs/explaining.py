@@ -38,6 +38,16 @@ def explanation(texts: Sequence[Text], body: str, form: Form) -> str | None:
     return next((lines for lines in _attempts(texts, body, form) if lines is not None), None)
 
 
+def without_outer_remarks(text: str) -> Iterator[tuple[str, str]]:
+    """The text less a first or last line that is a remark, and the lines that would describe that remark."""
+    lines = text.strip().split("\n")
+    for first, end in ((1, len(lines)), (0, len(lines) - 1), (1, len(lines) - 1)):
+        before, after = "".join(lines[:first]), "".join(lines[end:])
+        notes = _notes(before, after, Form.DESCRIBED)
+        if notes and first < end and not _PASSING.search(f"{before}\n{after}"):
+            yield "\n".join(lines[first:end]), notes
+
+
 def _attempts(texts: Sequence[Text], body: str, form: Form) -> Iterator[str | None]:
     streams = [text.head + (text.tail or "") for text in texts]
     for whole in dict.fromkeys(glue.join(order) for order in (streams, streams[::-1]) for glue in ("", "\n")):

@@ -9,7 +9,7 @@ from firsthand_reconciler.records.values import with_copies
 from firsthand_reconciler.units import Copy, Place, Unit
 
 _RESULT = re.compile(
-    r"(?:Output too large[^\n]*\n)?(?:<untrusted_context>\n)?Output: (.*?)"
+    r"(?:Output too large[^\n]*\n)?(?:<untrusted_context[^>\n]*>\n)?Output: (.*?)"
     r"((?:\n(?:Error|Exit Code|Signal|Background PIDs|Process Group PGID): [^\n]*){0,5})"
     r"(?:\n</untrusted_context>(?:\n\n(?:\[System\] |<hook_context>).*)?)?",
     re.DOTALL,
