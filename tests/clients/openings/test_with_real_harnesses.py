@@ -31,7 +31,14 @@ def sessions(audit):
     return [(each["harness"], each["record"]) for each in audit["started_sessions"]]
 
 
-@pytest.mark.parametrize(("option", "record"), [("", "compared"), ("--no-session-persistence", "unchecked")])
+@pytest.mark.parametrize(
+    ("option", "record"),
+    [
+        ("--session-id 00000000-0000-4000-8000-000000000000", "compared"),  # its file is read first
+        ("--session-id ffffffff-ffff-4fff-bfff-ffffffffffff", "compared"),
+        ("--no-session-persistence", "unchecked"),
+    ],
+)
 def test_claude_code_starts_claude_code(tmp_path, option, record):
     steps = [
         shell(f"claude -p '{INNER}' {option} --allowedTools Bash < /dev/null", gives="the inner one"),

@@ -56,6 +56,8 @@ class _Matcher:
                 self._by_text[text].append(program)
         self._masked = [text for text in self._by_text if MASK in text]
         self.owner: dict[Program, Claim] = {}
+        # A harness that a command starts may claim its own commands, in a session of the same record.
+        self._lent: set[Program] = set()
 
     def carry_on_time(self, claim: Claim) -> None:
         self._carry(claim, self._carriers(claim, claim.step.start_us, claim.step.end_us))
@@ -126,12 +128,16 @@ class _Matcher:
         is_wrapped = self._shell.evaluates and wrapped_text(program, self._shell) is not None
         others = wrappers_own(program, claim.script) if is_wrapped else ()
         spared = {member for other in others for member in other.family()}
-        for member in program.family():
-            if member not in spared:
-                self.owner.setdefault(member, claim)
+        members = [member for member in program.family() if member not in spared and self._is_free(member)]
+        self.owner |= dict.fromkeys(members, claim)
+        self._lent.difference_update(members)
+        self._lent.update(_under_harnesses(program).intersection(members))
+
+    def _is_free(self, program: Program) -> bool:
+        return program not in self.owner or program in self._lent
 
     def _carry(self, claim: Claim, candidates: Iterable[Program]) -> None:
-        free = [program for program in candidates if program not in self.owner]
+        free = list(filter(self._is_free, candidates))
         if not free:
             return
         # Of two that ran at once, either may be this one.
@@ -166,6 +172,11 @@ class _Matcher:
 
     def _text(self, program: Program) -> str:
         return carried_text(program, self._shell) or ""
+
+
+def _under_harnesses(program: Program) -> set[Program]:
+    harnesses = (member for member in program.family() if member.wrote_record and member.called_model)
+    return {below for harness in harnesses for child in harness.children for below in child.family()}
 
 
 def _without_nested(shells: list[Program]) -> list[Program]:
