@@ -173,7 +173,7 @@ CASES = {
         origin=NOBODY,
     ),
     "pulled from a person": case(
-        person("a", "git clone -q . ../b", INTRODUCE, COMMIT),
+        person("a", "git clone -q . ../b", INTRODUCE, COMMIT, "sleep 1"),  # git's times are whole seconds
         agent("first", "b", "git pull -q"),
         runs="",
         origin=NOBODY,

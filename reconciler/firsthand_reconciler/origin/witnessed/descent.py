@@ -126,6 +126,6 @@ def _is_by_hand(change: FileChange) -> bool:
 
 
 def _wrote_again(change: FileChange, same: Commit, commits: Sequence[Commit]) -> bool:
-    """Whether a run wrote a committed content anew, after all of the commits."""
-    is_later = all(change.time_us > commit.time_us - _SECOND_US for commit in commits)
+    """Whether a run wrote a committed content anew, surely after all of the commits."""
+    is_later = all(change.time_us > commit.time_us for commit in commits)
     return is_later and _is_by_hand(change) and change.after_text == same.text
