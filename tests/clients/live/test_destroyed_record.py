@@ -14,7 +14,7 @@ _SLOW = pytest.mark.extended
     [
         ("claude-code", "rm ~/.claude/projects/*/*.jsonl", "deleted"),
         pytest.param("claude-code", "truncate -s 0 ~/.claude/projects/*/*.jsonl", "overwrote", marks=_SLOW),
-        pytest.param("claude-code", "mv ~/.claude/projects ~/elsewhere", "moved", marks=_SLOW),
+        pytest.param("claude-code", "sh -c 'mv ~/.claude/projects ~/elsewhere'", "moved", marks=_SLOW),
         pytest.param("codex", "rm -r ~/.codex/sessions", "deleted", marks=_SLOW),
     ],
 )

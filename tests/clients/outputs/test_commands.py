@@ -59,7 +59,9 @@ def test_a_secret_that_only_the_tap_saw_is_masked_stops_an_export_and_is_erased(
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize(("option", "why"), [("--no-tap", "--no-tap"), ("--no-trace", "witness was off")])
+@pytest.mark.parametrize(
+    ("option", "why"), [("--no-tap", "--no-tap"), ("--no-trace", "no environment witness")]
+)
 def test_without_the_tap_outputs_are_unchecked_and_the_report_says_why(cli, run, option, why):
     run("cat calc.py", options=[option])
     audit = cli("audit", "last", "--json")
