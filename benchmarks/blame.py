@@ -86,7 +86,6 @@ def speed(small=10, large=1000):
         project = Project(Path(folder, "project"), "seq -f 'mine_%g = 0' 1000 > big.py")
         project.agent("wanted", "seq -f 'value_%g = 1' 1000 >> big.py")
         project.agent("other", "seq -f 'other_0000_%g = 1' 20 > other_0000.py")
-        project.person(COMMIT)
         cluster = Cluster(Path(folder))
         cluster.start()
         stack.callback(cluster.stop)
@@ -94,6 +93,7 @@ def speed(small=10, large=1000):
             stack.enter_context(ledger_with(cluster, Path(folder, str(n)), project, n))
             for n in (small, large)
         ]
+        project.person(COMMIT)  # only now, since a commit cannot hold the lines of a later run
         for way in (as_command, net_of_start_up):
             rounds = [[timed(partial(way, each, project.folder)) for each in ledgers] for _ in range(ROUNDS)]
             for index, clock in enumerate(("clock", "CPU")):
