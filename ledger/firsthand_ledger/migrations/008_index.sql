@@ -69,7 +69,10 @@ GRANT SELECT, INSERT, DELETE, UPDATE (format, size, tokens, summary, commands, f
 -- For the server's own login. Without the setting, a shelf that has no statistics may be scanned.
 CREATE FUNCTION firsthand.runs_with(wanted bigint[], any_one boolean) RETURNS SETOF bytea
 LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off AS $$
-    SELECT run FROM firsthand.index_entries WHERE any_one AND tokens && wanted
+    -- A hundred at a time, because a GIN scan costs the square of its keys. OFFSET keeps each a scan of its own.
+    SELECT DISTINCT run FROM generate_series(1, cardinality(wanted), 100) first, LATERAL (
+        SELECT run FROM firsthand.index_entries WHERE tokens && wanted[first:first + 99] OFFSET 0
+    ) found WHERE any_one
     UNION ALL
     SELECT run FROM firsthand.index_entries WHERE NOT any_one AND tokens @> wanted
 $$;
