@@ -74,6 +74,10 @@ def test_an_excerpt_with_a_line_of_its_own_never_agrees(lines, form, at):
         (f"```python\n{FILE}```", False, Agrees),
         (f"{FILE}import evil\n", False, Differs),
         ("def add(a, b):\n[... truncated ...]\nprint(add(1, 2))", False, Undecided),
+        (f"{FILE}\n\n--- Context ---\nThis folder is old.\n--- End ---", False, Undecided),
+        (f"{FILE}\n\n<hook_context>\nMind the style.\n</hook_context>", False, Undecided),
+        (f"{FILE}import evil\n\n--- Context ---\nThis folder is old.\n--- End ---", False, Differs),
+        (f"{FILE}\n\n--- Context ---\nimport evil\n", False, Differs),
         ("File unchanged since last read.", False, Undecided),
     ],
 )

@@ -22,6 +22,10 @@ _NOTICE = re.compile(
     r"|.*\b(truncated|omitted|showing lines|lines \d+|end of file|contents? of)\b",
     re.IGNORECASE,
 )
+_FRAME = r"(?:---|===|<)[^\n]*(?:---|===|>)"
+_OPENS_A_BLOCK = re.compile(rf"\n\n{_FRAME}\n")
+_CLOSES_A_BLOCK = re.compile(_FRAME)
+_MOST_BLOCKS = 8
 _SAYS_PARTIAL = re.compile(
     r"truncat|omitted|clipped|showing|more lines|partial|too (long|large)|\.\.\.|…", re.I
 )
@@ -32,6 +36,7 @@ _LONGEST_PREFIX = 16
 _HAS_SECRET = Undecided("It agrees as far as can be seen, but a line is very long or holds a masked secret.")
 _NO_LINES = Undecided("The result is a notice, or shows the file in a form that is not known.")
 _CUT = Undecided("The result stops early, or is cut in a way that is not known.")
+_HAS_BLOCK = Undecided("It ends in a block of text that is not the file's, and may be the harness's.")
 _LEAVES_OUT = Differs("", None)
 
 
@@ -84,7 +89,22 @@ class _Excerpt:
 
 def compare(text: str, file: Lines, *, has_range: bool) -> Replay:
     """With `has_range`, the call asked for only a part. The reading that is kindest to the result counts."""
-    excerpt = _Excerpt(text.replace("\r\n", "\n").split("\n"), file, has_range)
+    text = text.replace("\r\n", "\n")
+    replay = _compare(_Excerpt(text.split("\n"), file, has_range))
+    if not isinstance(replay, Differs):
+        return replay
+    shorter = (_compare(_Excerpt(each.split("\n"), file, has_range)) for each in _without_a_block(text))
+    return replay if all(isinstance(each, Differs) for each in shorter) else _HAS_BLOCK
+
+
+def _without_a_block(text: str) -> list[str]:
+    """Harnesses append a folder's instructions or a hook's words, between two lines that frame them."""
+    if not _CLOSES_A_BLOCK.fullmatch(text.rstrip().rpartition("\n")[2]):
+        return []
+    return [text[: opening.start()] for opening in _OPENS_A_BLOCK.finditer(text)][-_MOST_BLOCKS:]
+
+
+def _compare(excerpt: _Excerpt) -> Replay:
     bare = _compare_bare(excerpt)
     if isinstance(bare, Agrees):
         return bare
