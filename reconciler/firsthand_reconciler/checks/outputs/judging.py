@@ -93,7 +93,7 @@ class Judge:
         if outcome.says_tests_passed:
             return None
         if self._is_withheld():
-            return "It is not text, and the harness did not pass it on as it is."
+            return "It is not text, or holds something else that the harness does not pass on as it is."
         is_no_report = outcome.declined or not outcome.codes or self._has_own_words
         if (comparison.may_lack_end and is_no_report and 0 not in outcome.codes) or outcome.denies_execution:
             return "The command was stopped or had not ended, and its result is in the harness's own words."

@@ -48,4 +48,10 @@ def _read(unit: Unit, output: str, facts: str, place: Place, shown: str | None) 
         return unit
     if not output:
         return with_copies(unit, Copy(place, shown, bool(_NO_OUTPUT.fullmatch(shown.strip()))))
-    return with_copies(unit, cut_copy(place, shown, Cut.whole(shown.strip()), Cut.at(_CUT, output.strip())))
+    full, sent = (_escaped(text.strip()) for text in (shown, output))
+    return with_copies(unit, cut_copy(place, shown, Cut.whole(full), Cut.at(_CUT, sent)))
+
+
+def _escaped(output: str) -> str:
+    """As it is sent to the model, so that it cannot close its wrapper."""
+    return output.replace("</untrusted_context>", "&lt;/untrusted_context&gt;")
